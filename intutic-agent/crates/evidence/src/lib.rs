@@ -1,0 +1,1 @@
+//! The event log, reconciliation, signing and verifying.

@@ -1,0 +1,1 @@
+//! Secret and PII scanning.

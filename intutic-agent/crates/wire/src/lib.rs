@@ -1,0 +1,3 @@
+//! Provider protocols, SSE and splicing, with no I/O.
+
+pub mod coding;

@@ -1,0 +1,3 @@
+//! Runs an AI agent in a sandbox whose only way out is an inspecting proxy.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Types shared by the eBPF programs and user space.

@@ -1,0 +1,1 @@
+//! Namespaces, mounts, cgroup, capabilities, seccomp and init.

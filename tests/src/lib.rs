@@ -1,0 +1,1 @@
+//! The test network, the mock provider and the end-to-end tests.

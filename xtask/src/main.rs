@@ -1,0 +1,3 @@
+//! Builds, runs, tests and measures intutic.
+
+fn main() {}
