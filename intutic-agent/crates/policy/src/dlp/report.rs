@@ -1,0 +1,49 @@
+//! What a scan of a request found, in a form that holds no secret.
+
+use super::Pattern;
+
+/// What became of a hit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Redacted,
+    /// The request must not be sent.
+    Blocked,
+}
+
+/// The hits of one pattern that had one outcome.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Finding {
+    pub pattern: &'static Pattern,
+    pub outcome: Outcome,
+    pub count: u64,
+}
+
+/// The result of scanning a head or a body. A credential that may pass is not listed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Report {
+    pub findings: Vec<Finding>,
+    /// Bytes of binary content: searched for literal secrets, but not understood.
+    pub opaque_bytes: u64,
+}
+
+impl Report {
+    /// Whether anything was redacted.
+    pub fn changed(&self) -> bool {
+        self.findings.iter().any(|finding| finding.outcome == Outcome::Redacted)
+    }
+
+    /// The first pattern for which the request must be refused.
+    pub fn blocked(&self) -> Option<&'static Pattern> {
+        self.findings
+            .iter()
+            .find(|found| found.outcome == Outcome::Blocked)
+            .map(|found| found.pattern)
+    }
+
+    pub(super) fn add(&mut self, pattern: &'static Pattern, outcome: Outcome) {
+        match self.findings.iter_mut().find(|f| f.pattern == pattern && f.outcome == outcome) {
+            Some(finding) => finding.count += 1,
+            None => self.findings.push(Finding { pattern, outcome, count: 1 }),
+        }
+    }
+}
