@@ -1,1 +1,35 @@
-//! The test network, the mock provider and the end-to-end tests.
+//! The test network: a network and mount namespace with no route out, in which every test,
+//! benchmark and demo runs the whole product against hosts of its own.
+//!
+//! ```ignore
+//! TestNet::run(|net| {
+//!     let host = net.host("denied.example.com").start();
+//!     let run = net.sandbox(&[], &["probe", "http", "https://denied.example.com/"]);
+//!     assert!(run.stdout.contains("egress_denied"), "{run}");
+//!     assert!(host.trace().is_empty());
+//! });
+//! ```
+//!
+//! This is a fixture, so it panics with the cause where a library would return an error.
+
+pub mod body;
+mod ca;
+pub mod fake;
+mod host;
+mod namespace;
+mod net;
+mod netlink;
+mod process;
+mod product;
+mod provider;
+mod recorder;
+mod resolver;
+pub mod tools;
+
+pub use ca::{Ca, Identity};
+pub use host::{Certificate, Connection, Datagram, Host, HostBuilder, RecordedRequest, Trace};
+pub use net::TestNet;
+pub use process::{Finished, Process, wait_until};
+pub use product::{Run, Running};
+pub use provider::{PROVIDER_HOST, Provider, Turn};
+pub use resolver::{Query, Resolver};

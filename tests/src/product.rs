@@ -1,0 +1,141 @@
+//! Runs the product in the test network, as its contract describes it.
+
+use std::ffi::OsStr;
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, fs};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::{Finished, Process, TestNet, tools};
+
+/// An `intutic run` in progress.
+pub struct Running<'net> {
+    net: &'net TestNet,
+    pub process: Process,
+    /// Its `--out` folder.
+    pub out: PathBuf,
+}
+
+/// An `intutic run` that has ended. It derefs to its status and output.
+pub struct Run<'net> {
+    net: &'net TestNet,
+    finished: Finished,
+    /// Its `--out` folder.
+    pub out: PathBuf,
+}
+
+impl TestNet {
+    /// `program`, outside any sandbox, in the workspace, with no input and no variables but
+    /// `PATH` (which has `probe`), `HOME`, `INTUTIC_HOME` and `SSL_CERT_FILE`.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.workspace())
+            .stdin(Stdio::null())
+            .env_clear()
+            .env("PATH", format!("{}:{}", tools::build_folder().display(), tools::SYSTEM_PATH))
+            .env("HOME", self.home())
+            .env("INTUTIC_HOME", self.state())
+            .env("SSL_CERT_FILE", self.ca_file());
+        command
+    }
+
+    /// [`Self::command`] for the product.
+    pub fn intutic(&self) -> Command {
+        self.command(tools::intutic())
+    }
+
+    /// Runs `command` to its end with no sandbox.
+    pub fn direct(&self, command: &[&str]) -> Finished {
+        Process::run(self.command(command[0]).args(&command[1..]))
+    }
+
+    /// Runs `intutic run FLAGS --out DIR -- COMMAND` to its end.
+    pub fn sandbox(&self, flags: &[&str], command: &[&str]) -> Run<'_> {
+        self.start_sandbox(&mut self.intutic(), flags, command).wait()
+    }
+
+    /// Starts the same through `intutic`, which is [`Self::intutic`] with any changes.
+    pub fn start_sandbox(
+        &self,
+        intutic: &mut Command,
+        flags: &[&str],
+        command: &[&str],
+    ) -> Running<'_> {
+        static RUNS: AtomicUsize = AtomicUsize::new(0);
+        let out = self.home().join(format!("evidence-{}", RUNS.fetch_add(1, Ordering::Relaxed)));
+        intutic.arg("run").args(flags).arg("--out").arg(&out).arg("--").args(command);
+        Running { net: self, process: Process::spawn(intutic), out }
+    }
+
+    /// A file that holds what `intutic key` prints.
+    pub fn public_key(&self) -> PathBuf {
+        let key = Process::run(self.intutic().arg("key"));
+        key.assert_exit(0);
+        let path = self.scratch().join("public.pem");
+        fs::write(&path, key.stdout).expect("a writable scratch folder");
+        path
+    }
+}
+
+impl<'net> Running<'net> {
+    pub fn wait(self) -> Run<'net> {
+        Run { net: self.net, finished: self.process.wait(), out: self.out }
+    }
+}
+
+impl Run<'_> {
+    /// The records of `events.jsonl`.
+    pub fn events(&self) -> Vec<Value> {
+        self.read("events.jsonl").lines().map(|line| parse(line.as_bytes())).collect()
+    }
+
+    /// The records whose `type` is `kind`.
+    pub fn events_of(&self, kind: &str) -> Vec<Value> {
+        self.events().into_iter().filter(|event| event["type"] == kind).collect()
+    }
+
+    /// The predicate in `attestation.json`, unverified.
+    pub fn predicate(&self) -> Value {
+        let bundle = parse(self.read("attestation.json").as_bytes());
+        let payload = bundle["dsseEnvelope"]["payload"].as_str().expect("a DSSE payload");
+        parse(&BASE64_STANDARD.decode(payload).expect("base64"))["predicate"].take()
+    }
+
+    /// Runs `intutic verify DIR --key PUBLIC.pem FLAGS`.
+    pub fn verify(&self, flags: &[&str]) -> Finished {
+        let key = self.net.public_key();
+        Process::run(
+            self.net.intutic().arg("verify").arg(&self.out).arg("--key").arg(key).args(flags),
+        )
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.out.join(name)).unwrap_or_else(|error| {
+            panic!("cannot read {name}: {error}\nthe run ended with {self}")
+        })
+    }
+}
+
+impl Deref for Run<'_> {
+    type Target = Finished;
+
+    fn deref(&self) -> &Finished {
+        &self.finished
+    }
+}
+
+impl fmt::Display for Run<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.finished.fmt(f)
+    }
+}
+
+fn parse(json: &[u8]) -> Value {
+    serde_json::from_slice(json)
+        .unwrap_or_else(|error| panic!("not JSON ({error}): {}", String::from_utf8_lossy(json)))
+}
