@@ -1,3 +1,57 @@
 //! Builds, runs, tests and measures intutic.
 
-fn main() {}
+mod cargo;
+mod ebpf;
+mod process;
+mod root;
+mod run;
+mod test;
+mod tools;
+mod workspace;
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  run                            show the offline demo
+  run [FLAGS] -- COMMAND...      build, then `intutic run FLAGS -- COMMAND...`
+  run --mock [FLAGS] -- COMMAND...
+                                 the same, offline, against the mock provider
+  test [--all] [FILTER]          run the tests; --all adds those that need outside programs
+  bench                          measure start-up and latency against their targets
+  ebpf [--check]                 rebuild the eBPF object, or check that it is current";
+
+fn main() -> ExitCode {
+    let args: Vec<OsString> = env::args_os().skip(1).collect();
+    match dispatch(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[OsString]) -> Result<()> {
+    let Some((task, rest)) = args.split_first() else { bail!("no task was given\n\n{USAGE}") };
+    match (task.to_str(), rest) {
+        (Some("run"), []) => run::demo(),
+        (Some("run"), [flag, rest @ ..]) if flag == "--mock" => run::mock(rest),
+        (Some("run"), _) => run::product(rest),
+        (Some("test"), _) => test::run(rest),
+        (Some(test::RUNNER), [executable, rest @ ..]) => test::execute(executable, rest),
+        (Some("bench"), []) => run::bench(),
+        (Some("ebpf"), []) => ebpf::build(false),
+        (Some("ebpf"), [flag]) if flag == "--check" => ebpf::build(true),
+        (Some("help" | "--help" | "-h"), _) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("cannot understand `{}`\n\n{USAGE}", args.join(" ".as_ref()).display()),
+    }
+}

@@ -1,0 +1,45 @@
+//! The tasks that run a release build: `run` in its three forms, and `bench`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::{cargo, process, root, workspace};
+
+pub(crate) fn product(args: &[OsString]) -> Result<()> {
+    let mut intutic = Command::new(build(&["intutic"])?.join("intutic"));
+    cargo::restore_callers_environment(&mut intutic)?;
+    process::exec(intutic.arg("run").args(args))
+}
+
+pub(crate) fn demo() -> Result<()> {
+    process::exec(testnet()?.arg("demo"))
+}
+
+pub(crate) fn mock(args: &[OsString]) -> Result<()> {
+    // The state outlives the test network, so that the evidence can be looked at afterwards.
+    let state = workspace::target()?.join("mock-state");
+    process::exec(testnet()?.args(["mock", "--state"]).arg(state).arg("--").args(args))
+}
+
+pub(crate) fn bench() -> Result<()> {
+    process::exec(testnet()?.arg("bench").arg(workspace::root()))
+}
+
+fn testnet() -> Result<Command> {
+    root::command(build(&["intutic", "probe", "testnet"])?.join("testnet"))
+}
+
+/// Builds `binaries` and returns their folder.
+fn build(binaries: &[&str]) -> Result<PathBuf> {
+    let mut cargo = cargo::command("build");
+    // Always both packages: with other features, each form would build the dependencies again.
+    cargo.args(["--release", "--package", "intutic-agent", "--package", "intutic-tests"]);
+    for binary in binaries {
+        cargo.args(["--bin", binary]);
+    }
+    process::run(&mut cargo)?;
+    Ok(workspace::target()?.join("release"))
+}

@@ -1,0 +1,69 @@
+//! The `test` task.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::{cargo, process, root, tools, workspace};
+
+/// The hidden task through which cargo starts each test executable.
+pub(crate) const RUNNER: &str = "execute-test";
+
+const COSIGN: &str = "cosign=3.0.4";
+const NPM_PACKAGES: &[&str] = &["@anthropic-ai/claude-code@2.1.358"];
+const FROM_THE_MACHINE: &[&str] = &["curl", "git", "node", "python3", "sudo"];
+
+pub(crate) fn run(args: &[OsString]) -> Result<()> {
+    let mut all = false;
+    let mut filter = None;
+    for arg in args {
+        match arg.to_str() {
+            Some("--all") => all = true,
+            Some(word) if !word.starts_with('-') && filter.is_none() => filter = Some(word),
+            _ => bail!("unexpected `{}`; usage: cargo xtask test [--all] [FILTER]", arg.display()),
+        }
+    }
+
+    // Read before the build, which may replace this executable.
+    let runner = format!("target.'cfg(unix)'.runner = [{:?}, {RUNNER:?}]", env::current_exe()?);
+    let mut build = cargo::command("build");
+    let mut test = cargo::command("test");
+    if all {
+        install_outside_programs()?;
+        let mut features = vec!["--features", "intutic-tests/outside"];
+        test.env("INTUTIC_TOOLS", workspace::tools());
+        match env::var_os("INTUTIC_CORPORA") {
+            Some(corpora) => {
+                features.extend(["--features", "intutic-policy/corpus"]);
+                // Each test starts in its own package's folder.
+                test.env("INTUTIC_CORPORA", path::absolute(corpora)?);
+            }
+            None => eprintln!("INTUTIC_CORPORA is not set, so the corpus tests are left out."),
+        }
+        build.args(&features);
+        test.args(&features);
+    }
+
+    // `cargo test` alone does not promise the `intutic` binary to another package's tests.
+    process::run(build.args(["--workspace", "--bins", "--tests"]))?;
+    process::exec(test.args(["--workspace", "--no-fail-fast", "--config", &runner]).args(filter))
+}
+
+/// Starts one test executable, as root only if it uses the test network.
+pub(crate) fn execute(executable: &OsStr, args: &[OsString]) -> Result<()> {
+    let mut command = match env::var("CARGO_PKG_NAME").as_deref() {
+        Ok("intutic-tests") => root::command(executable)?,
+        _ => Command::new(executable),
+    };
+    process::exec(command.args(args))
+}
+
+fn install_outside_programs() -> Result<()> {
+    tools::require(FROM_THE_MACHINE)?;
+    tools::conda("cosign", COSIGN)?;
+    tools::npm("npm", NPM_PACKAGES)?;
+    Ok(())
+}
