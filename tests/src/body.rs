@@ -1,6 +1,11 @@
 //! The bodies that a test host's handler reads and writes.
 
+use std::io;
+
 use bytes::Bytes;
+use flate2::read::MultiGzDecoder;
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
 use http_body_util::channel::{Channel, Sender};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
@@ -17,4 +22,16 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
 pub fn channel() -> (Sender<Bytes, Error>, Body) {
     let (sender, body) = Channel::new(1);
     (sender, body.boxed())
+}
+
+/// Undoes the content codings that real clients put on requests.
+pub(crate) fn decode(headers: &HeaderMap, bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut decoded = Vec::new();
+    match headers.get(CONTENT_ENCODING).map(|coding| coding.as_bytes()) {
+        None | Some(b"identity") => decoded.extend_from_slice(bytes),
+        Some(b"gzip") => _ = io::copy(&mut MultiGzDecoder::new(bytes), &mut decoded)?,
+        Some(b"zstd") => zstd::stream::copy_decode(bytes, &mut decoded)?,
+        Some(_) => return Err(io::Error::other("the test network decodes only gzip and zstd")),
+    }
+    Ok(decoded)
 }

@@ -7,8 +7,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::{fs, thread};
 
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use http::{Response, Version};
-use intutic_tests::{Certificate, Process, Query, TestNet, Turn, body, wait_until};
+use intutic_tests::{Certificate, PROVIDER_HOST, Process, Query, TestNet, Turn, body, wait_until};
 use serde_json::json;
 
 #[test]
@@ -257,7 +259,7 @@ fn provider_keeps_side_requests_out_of_the_script() {
     TestNet::run(|net| {
         let provider = net.provider([Turn::bash("true")]);
         let post = |path: &str| {
-            let url = format!("https://{}{path}", intutic_tests::PROVIDER_HOST);
+            let url = format!("https://{PROVIDER_HOST}{path}");
             let class = "x-claude-code-request-class: auxiliary";
             net.direct(&[
                 "probe",
@@ -274,6 +276,30 @@ fn provider_keeps_side_requests_out_of_the_script() {
         assert!(post("/v1/messages/count_tokens").ends_with(r#"{"input_tokens":7}"#));
         assert!(post("/api/hello").starts_with("HTTP/1.1 404"));
         assert_eq!((provider.host.requests().len(), provider.turns().len()), (3, 0));
+    });
+}
+
+#[test]
+fn compression_hides_nothing_from_the_provider_or_the_trace() {
+    TestNet::run(|net| {
+        let provider = net.provider([Turn::text("Understood.")]);
+        let prompt = "squeeze me ".repeat(50);
+        let plain = json!({ "model": "m", "messages": [{ "role": "user", "content": prompt }] })
+            .to_string();
+        let mut gzip = Vec::new();
+        GzEncoder::new(plain.as_bytes(), Compression::best()).read_to_end(&mut gzip).unwrap();
+        for (coding, bytes) in
+            [("gzip", gzip), ("zstd", zstd::encode_all(plain.as_bytes(), 0).unwrap())]
+        {
+            net.write("body", &bytes);
+            let url = format!("https://{PROVIDER_HOST}/v1/messages");
+            let header = format!("content-encoding: {coding}");
+            let probe = net.direct(&["probe", "http", &url, "-H", &header, "--body-file", "body"]);
+            assert!(probe.stdout.contains("Understood."), "{probe}");
+            let request = provider.turns().pop().unwrap();
+            assert_eq!(request.body, bytes);
+            assert!(request.contains(&prompt));
+        }
     });
 }
 

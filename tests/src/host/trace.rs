@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 use http::{HeaderMap, Method, Version};
 use serde_json::Value;
 
+use crate::body;
+
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub connections: Vec<Connection>,
@@ -37,7 +39,7 @@ pub struct RecordedRequest {
     pub authority: Option<String>,
     pub version: Version,
     pub headers: HeaderMap,
-    /// What has arrived so far.
+    /// What has arrived so far, still compressed if it was sent so.
     pub body: Vec<u8>,
     pub trailers: HeaderMap,
     /// Whether the body came to its proper end.
@@ -55,21 +57,24 @@ impl RecordedRequest {
         self.headers.get(name).map(|value| value.to_str().expect("an ASCII header"))
     }
 
+    /// The body, decompressed.
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
+        let decoded = body::decode(&self.headers, &self.body).expect("a decodable body");
+        String::from_utf8_lossy(&decoded).into_owned()
     }
 
     pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body)
-            .unwrap_or_else(|error| panic!("the body is not JSON ({error}): {}", self.text()))
+        let text = self.text();
+        serde_json::from_str(&text)
+            .unwrap_or_else(|error| panic!("the body is not JSON ({error}): {text:.500}"))
     }
 
-    /// Whether `text` is in the target, a header, the body or a trailer.
+    /// Whether `text` is in the target, a header, the decompressed body or a trailer.
     pub fn contains(&self, text: &str) -> bool {
         let fields = self.headers.iter().chain(&self.trailers);
         fields
             .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()])
-            .chain([self.target.as_bytes(), &self.body])
+            .chain([self.target.as_bytes(), self.text().as_bytes()])
             .any(|part| String::from_utf8_lossy(part).contains(text))
     }
 }

@@ -63,6 +63,10 @@ async fn answer(request: Request<Body>, script: Arc<[Turn]>) -> Response<Body> {
     let Ok(bytes) = body.collect().await.map(|body| body.to_bytes()) else {
         return invalid("the body broke off");
     };
+    let bytes = match body::decode(&head.headers, &bytes) {
+        Ok(decoded) => decoded,
+        Err(cause) => return invalid(&format!("the body cannot be decompressed: {cause}")),
+    };
     let input_tokens = message::tokens_in(bytes.len());
     match (&head.method, head.uri.path()) {
         (&Method::POST, "/v1/messages") => {}
