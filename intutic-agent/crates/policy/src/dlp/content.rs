@@ -1,0 +1,139 @@
+//! What the bytes before a hit say about the place it is in.
+
+use memchr::{memchr, memchr2};
+
+use super::pattern::{CARD, Pattern};
+use super::scanner::{Hit, Quoting};
+
+/// Follows a text that may be JSON far enough to tell a number from the inside of a string.
+#[derive(Default)]
+pub(super) struct JsonPlace {
+    /// Decided by the first byte that is not white space.
+    is_json: Option<bool>,
+    in_string: bool,
+    escaped: bool,
+    last: u8,
+}
+
+impl JsonPlace {
+    pub(super) fn in_document() -> Self {
+        Self { is_json: Some(true), ..Self::default() }
+    }
+
+    pub(super) fn advance(&mut self, mut bytes: &[u8]) {
+        self.is_json = self.is_json.or_else(|| opens_json(bytes));
+        if self.is_json != Some(true) {
+            return;
+        }
+        self.last = bytes.last().copied().unwrap_or(self.last);
+        while !bytes.is_empty() {
+            if std::mem::take(&mut self.escaped) {
+                bytes = &bytes[1..];
+            }
+            let Some(at) = memchr2(b'"', b'\\', bytes) else { break };
+            self.escaped = bytes[at] == b'\\';
+            self.in_string ^= bytes[at] == b'"';
+            bytes = &bytes[at + 1..];
+        }
+    }
+
+    /// Fits the placeholder of a hit that starts here. False for a negative number or an exponent,
+    /// which is no card.
+    pub(super) fn fit(&self, hit: &mut Hit) -> bool {
+        if self.is_json != Some(true) || self.in_string || *hit.pattern != CARD {
+            return true;
+        }
+        hit.quoting = Quoting::JsonString;
+        !matches!(self.last, b'-' | b'+')
+    }
+}
+
+/// Whether a text that starts with `bytes` looks like JSON, once it has more than white space.
+pub(super) fn opens_json(bytes: &[u8]) -> Option<bool> {
+    bytes.trim_ascii_start().first().map(|first| b"{[\"".contains(first))
+}
+
+/// Tells text from binary content by its bytes, whatever it is declared to be. A body, or a part of
+/// a multipart body, is binary from its first control character on.
+#[derive(Default)]
+pub(super) struct Content {
+    pub(super) json: JsonPlace,
+    /// What starts a part, or nothing; and how much of it the last bytes match.
+    delimiter: Vec<u8>,
+    matched: usize,
+    part: Part,
+    opaque_before_part: u64,
+}
+
+#[derive(Default)]
+struct Part {
+    length: u64,
+    binary: bool,
+    redacted: Option<&'static Pattern>,
+}
+
+impl Content {
+    pub(super) fn new(boundary: Option<&str>) -> Self {
+        let delimiter = boundary.map(|boundary| format!("\r\n--{boundary}").into_bytes());
+        Self { delimiter: delimiter.unwrap_or_default(), ..Self::default() }
+    }
+
+    pub(super) fn is_binary(&self) -> bool {
+        self.part.binary
+    }
+
+    pub(super) fn opaque_bytes(&self) -> u64 {
+        self.opaque_before_part + if self.part.binary { self.part.length } else { 0 }
+    }
+
+    pub(super) fn note_redaction(&mut self, pattern: &'static Pattern) {
+        self.part.redacted.get_or_insert(pattern);
+    }
+
+    /// Fails, with the pattern, when a part that had a redaction turns out to be binary.
+    pub(super) fn advance(&mut self, mut bytes: &[u8]) -> Result<(), &'static Pattern> {
+        if !self.part.binary {
+            self.json.advance(bytes);
+        }
+        while !bytes.is_empty() {
+            let part_end = self.find_delimiter_end(bytes);
+            let (within, rest) = bytes.split_at(part_end.unwrap_or(bytes.len()));
+            self.part.length += within.len() as u64;
+            self.part.binary =
+                self.part.binary || within.iter().fold(false, |any, &byte| any | is_control(byte));
+            if let (true, Some(pattern)) = (self.part.binary, self.part.redacted) {
+                return Err(pattern);
+            }
+            if part_end.is_some() {
+                self.opaque_before_part = self.opaque_bytes();
+                self.part = Part::default();
+            }
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    fn find_delimiter_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        let first = *self.delimiter.first()?;
+        let mut at = 0;
+        loop {
+            if self.matched == 0 {
+                at += memchr(first, &bytes[at..])?;
+            }
+            // The delimiter's first byte is nowhere else in it, so a mismatch can start afresh.
+            if *bytes.get(at)? != self.delimiter[self.matched] {
+                self.matched = 0;
+                continue;
+            }
+            (self.matched, at) = ((self.matched + 1) % self.delimiter.len(), at + 1);
+            if self.matched == 0 {
+                return Some(at);
+            }
+        }
+    }
+}
+
+/// A control character that neither text nor terminal output holds.
+fn is_control(byte: u8) -> bool {
+    (byte < 0x07) | ((0x0e..0x20).contains(&byte) & (byte != 0x1b))
+}

@@ -1,0 +1,225 @@
+//! Which credentials may pass to which hosts.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use http::header::{LOCATION, SET_COOKIE};
+use http::{HeaderMap, Uri};
+use sha2::{Digest as _, Sha256};
+
+use super::pattern::JWT;
+use super::scanner::{Hit, Scanner, Window};
+use super::view::Escapes;
+
+/// The issued values kept in each of two generations. One that is still in use moves to the newer.
+const GENERATION: usize = 8192;
+
+/// A service whose tokens are recognised.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Provider {
+    Anthropic,
+    OpenAi,
+    Google,
+    Aws,
+    GitHub,
+    GitLab,
+    Slack,
+    Stripe,
+    SendGrid,
+}
+
+impl Provider {
+    fn domains(self) -> &'static [&'static str] {
+        match self {
+            Self::Anthropic => &["anthropic.com", "claude.ai", "claude.com"],
+            Self::OpenAi => &["openai.com", "chatgpt.com"],
+            Self::Google => &["googleapis.com"],
+            Self::Aws => &["amazonaws.com", "amazonaws.com.cn", "api.aws", "on.aws"],
+            Self::GitHub => {
+                &["github.com", "githubusercontent.com", "githubcopilot.com", "ghe.com"]
+            }
+            Self::GitLab => &["gitlab.com"],
+            Self::Slack => &["slack.com"],
+            Self::Stripe => &["stripe.com"],
+            Self::SendGrid => &["sendgrid.com"],
+        }
+    }
+}
+
+/// Who may be shown a pattern's matches in an authorisation header.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Issuer {
+    Known(Provider),
+    /// Any allowed host. Registries' tokens are here too, since mirrors take the same ones.
+    Unknown,
+    Nobody,
+}
+
+/// Where in a request a hit is.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    /// An authorisation header.
+    Authorisation,
+    /// The body of a request to this provider's token endpoint.
+    TokenExchange(Provider),
+    Query,
+    Elsewhere,
+}
+
+/// A session's knowledge of who issued what. It keeps digests, never values.
+pub struct Credentials {
+    gateways: Vec<(Provider, String)>,
+    scanner: Scanner,
+    issued: Mutex<Issued>,
+}
+
+type Digest = [u8; 32];
+
+#[derive(Default)]
+struct Issued {
+    newer: HashSet<Digest>,
+    older: HashSet<Digest>,
+}
+
+impl Issued {
+    fn insert(&mut self, digest: Digest) {
+        if self.newer.len() >= GENERATION {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(digest);
+    }
+
+    fn recall(&mut self, digest: Digest) -> bool {
+        if self.older.remove(&digest) {
+            self.insert(digest);
+        }
+        self.newer.contains(&digest)
+    }
+}
+
+impl Credentials {
+    /// `extra_issuers` are hosts, such as a configured gateway, that count as a provider's own.
+    /// Here and below a host has no port.
+    pub fn new(extra_issuers: impl IntoIterator<Item = (Provider, String)>) -> Self {
+        let gateways =
+            extra_issuers.into_iter().map(|(provider, host)| (provider, normal(&host))).collect();
+        Self { gateways, scanner: Scanner::new(), issued: Mutex::default() }
+    }
+
+    /// Remembers what an allowed host issued in a redirect or a cookie, and for which host.
+    pub fn note_response(&self, host: &str, headers: &HeaderMap) {
+        for location in headers.get_all(LOCATION) {
+            let target = redirect_host(location.as_bytes());
+            self.remember(&normal(target.as_deref().unwrap_or(host)), location.as_bytes());
+        }
+        for cookie in headers.get_all(SET_COOKIE) {
+            let host = normal(host);
+            let text = String::from_utf8_lossy(cookie.as_bytes()).to_ascii_lowercase();
+            let domain = text
+                .split(';')
+                .skip(1)
+                .filter_map(|attribute| attribute.trim().strip_prefix("domain="))
+                .last();
+            let domain = domain
+                .map(|domain| domain.trim_start_matches('.'))
+                .filter(|d| d.contains('.') && is_within(&host, d));
+            // A leading dot marks a scope that includes subdomains.
+            self.remember(
+                &domain.map_or_else(|| host.clone(), |domain| format!(".{domain}")),
+                cookie.as_bytes(),
+            );
+        }
+    }
+
+    fn remember(&self, scope: &str, value: &[u8]) {
+        let scanned = self.scanner.scan_window(Window::whole(value, Escapes::ANY));
+        for hit in &scanned.hits {
+            self.issued().insert(digest(scope, &scanned.text[hit.decoded.clone()]));
+        }
+    }
+
+    /// Whether a hit in the decoded `text` may go to `host`.
+    pub(super) fn passes(&self, host: &str, place: Place, hit: &Hit, text: &[u8]) -> bool {
+        let host = normal(host);
+        let before = &text[..hit.decoded.start];
+        let in_its_place = match (hit.pattern.issuer, place) {
+            (Issuer::Unknown, Place::Authorisation) => true,
+            (Issuer::Unknown, Place::TokenExchange(_)) => *hit.pattern == JWT,
+            (Issuer::Known(issuer), Place::TokenExchange(provider)) => issuer == provider,
+            (Issuer::Known(issuer), Place::Authorisation) => self.is_issuer(issuer, &host),
+            (Issuer::Known(issuer @ Provider::Google), Place::Query) => {
+                (before == b"key=" || before.ends_with(b"&key=")) && self.is_issuer(issuer, &host)
+            }
+            (Issuer::Known(issuer @ Provider::Aws), _) => {
+                names_signer(before) && self.is_issuer(issuer, &host)
+            }
+            _ => false,
+        };
+        in_its_place && !hit.mixed || self.was_issued_for(&host, &text[hit.decoded.clone()])
+    }
+
+    fn was_issued_for(&self, host: &str, value: &[u8]) -> bool {
+        let dotted = format!(".{host}");
+        let domains = dotted.match_indices('.').map(|(at, _)| &dotted[at..]);
+        domains.chain([host]).any(|scope| self.issued().recall(digest(scope, value)))
+    }
+
+    fn is_issuer(&self, provider: Provider, host: &str) -> bool {
+        provider.domains().iter().any(|domain| is_within(host, domain))
+            || self.gateways.iter().any(|gateway| gateway.0 == provider && gateway.1 == host)
+    }
+
+    /// The place of a body that is sent to this host and path.
+    pub(super) fn place_of_body(&self, host: &str, path: &str) -> Place {
+        let host = normal(host);
+        // Paths are exact on the large sites, where others can own a path that ends the same way.
+        let provider = match (host.as_str(), path) {
+            ("oauth2.googleapis.com", "/token" | "/revoke" | "/tokeninfo")
+            | ("sts.googleapis.com", "/v1/token")
+            | ("www.googleapis.com", "/oauth2/v4/token")
+            | ("accounts.google.com", "/o/oauth2/token") => Some(Provider::Google),
+            ("github.com", "/login/oauth/access_token") => Some(Provider::GitHub),
+            _ if ["/oauth/token", "/oauth/revoke", "/oauth/token/revoke"]
+                .iter()
+                .any(|end| path.ends_with(end)) =>
+            {
+                [Provider::Anthropic, Provider::OpenAi]
+                    .into_iter()
+                    .find(|&provider| self.is_issuer(provider, &host))
+            }
+            _ => None,
+        };
+        provider.map_or(Place::Elsewhere, Place::TokenExchange)
+    }
+
+    fn issued(&self) -> MutexGuard<'_, Issued> {
+        self.issued.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether `before` ends with the name of the field, in a presigned URL or form, for a signer's key id.
+fn names_signer(before: &[u8]) -> bool {
+    let end = before.iter().rposition(u8::is_ascii_alphanumeric).map_or(0, |last| last + 1);
+    let name = before[end.saturating_sub(16)..end].to_ascii_lowercase();
+    before.len() - end <= 8 && (name == b"x-amz-credential" || name.ends_with(b"awsaccesskeyid"))
+}
+
+fn redirect_host(location: &[u8]) -> Option<String> {
+    let location = String::from_utf8_lossy(location);
+    let (scheme, rest) = location.split_once("//")?;
+    let authority =
+        rest.split(['/', '?', '#']).next().filter(|_| !scheme.contains(['/', '?', '#']))?;
+    Some(authority.parse::<Uri>().ok()?.host()?.to_owned())
+}
+
+fn normal(host: &str) -> String {
+    host.trim_end_matches('.').to_ascii_lowercase()
+}
+
+fn is_within(host: &str, domain: &str) -> bool {
+    host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+}
+
+fn digest(scope: &str, value: &[u8]) -> Digest {
+    Sha256::new().chain_update(scope).chain_update([0]).chain_update(value).finalize().into()
+}

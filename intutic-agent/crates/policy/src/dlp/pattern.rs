@@ -1,0 +1,150 @@
+//! The table of patterns.
+
+use super::credentials::{Issuer, Provider};
+use super::text::Matcher;
+use super::{pem, pii, tokens};
+
+/// What a request's hit leads to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Block,
+    Redact,
+}
+
+/// The kind of data, which names the placeholder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Category {
+    Secret,
+    Credential,
+    Pii,
+}
+
+impl Category {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Secret => "secret",
+            Self::Credential => "credential",
+            Self::Pii => "pii",
+        }
+    }
+}
+
+/// One kind of secret or personal data.
+#[derive(Debug)]
+pub struct Pattern {
+    pub name: &'static str,
+    pub category: Category,
+    pub action: Action,
+    pub(super) issuer: Issuer,
+    /// Every match starts with one of these, each of three bytes or more. Personal data has none.
+    pub(super) prefixes: &'static [&'static str],
+    pub(super) matcher: Matcher,
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Pattern {}
+
+impl Pattern {
+    /// Which pattern names overlapping hits. A block must not hide inside a redaction, nor a
+    /// recognised token behind the word `Bearer`.
+    pub(super) fn rank(&self) -> u8 {
+        match (self.action, self.category) {
+            (Action::Block, _) => 4,
+            (_, Category::Secret) => 3,
+            (_, Category::Credential) if *self != BEARER => 2,
+            (_, Category::Credential) => 1,
+            (_, Category::Pii) => 0,
+        }
+    }
+
+    const fn blocking(self) -> Self {
+        Self { action: Action::Block, ..self }
+    }
+
+    const fn of(self, category: Category) -> Self {
+        Self { category, ..self }
+    }
+}
+
+const fn secret(
+    name: &'static str,
+    issuer: Issuer,
+    prefixes: &'static [&'static str],
+    matcher: Matcher,
+) -> Pattern {
+    Pattern { name, category: Category::Secret, action: Action::Redact, issuer, prefixes, matcher }
+}
+
+const fn personal(name: &'static str, matcher: Matcher) -> Pattern {
+    secret(name, Issuer::Nobody, &[], matcher).of(Category::Pii)
+}
+
+const GITHUB: Issuer = Issuer::Known(Provider::GitHub);
+
+pub(super) static PREFIXED: [&Pattern; 18] = [
+    &secret(
+        "aws_access_key",
+        Issuer::Known(Provider::Aws),
+        &["AKIA", "ASIA", "ABIA", "ACCA", "A3T"],
+        tokens::aws,
+    ),
+    &secret(
+        "github_token",
+        GITHUB,
+        &["ghp_", "gho_", "ghu_", "ghs_", "ghr_"],
+        tokens::alphanumeric_36,
+    ),
+    &secret("github_fine_grained_pat", GITHUB, &["github_pat_"], tokens::github_fine_grained),
+    &secret(
+        "anthropic_api_key",
+        Issuer::Known(Provider::Anthropic),
+        &["sk-ant-"],
+        tokens::anthropic,
+    )
+    .blocking(),
+    &secret("openai_api_key", Issuer::Known(Provider::OpenAi), &["sk-"], tokens::openai),
+    &secret("gitlab_pat", Issuer::Known(Provider::GitLab), &["glpat-"], tokens::gitlab),
+    &secret(
+        "slack_token",
+        Issuer::Known(Provider::Slack),
+        &["xoxb-", "xoxa-", "xoxp-", "xoxr-", "xoxs-", "xoxe-", "xapp-"],
+        tokens::slack,
+    ),
+    &secret("slack_webhook_url", Issuer::Nobody, &["hooks.slack.com/"], tokens::slack_webhook),
+    &secret("google_api_key", Issuer::Known(Provider::Google), &["AIza"], tokens::google),
+    &secret(
+        "stripe_key",
+        Issuer::Known(Provider::Stripe),
+        &["sk_test_", "sk_live_", "sk_prod_", "rk_test_", "rk_live_", "rk_prod_"],
+        tokens::stripe,
+    ),
+    &secret("sendgrid_api_key", Issuer::Known(Provider::SendGrid), &["SG."], tokens::sendgrid),
+    &secret("npm_token", Issuer::Unknown, &["npm_"], tokens::alphanumeric_36),
+    &secret("pypi_token", Issuer::Unknown, &["pypi-AgEIcHlwaS5vcmc"], tokens::pypi),
+    &secret("huggingface_token", Issuer::Unknown, &["hf_", "api_org_"], tokens::huggingface),
+    &secret("private_key", Issuer::Nobody, &["-----B", "-----b"], pem::private_key).blocking(),
+    &secret(
+        "db_connection_string",
+        Issuer::Nobody,
+        &["postgres", "mysql", "mongodb", "redis", "amqp"],
+        tokens::database_url,
+    )
+    .of(Category::Credential),
+    &JWT,
+    &BEARER,
+];
+
+pub(super) static JWT: Pattern =
+    secret("jwt", Issuer::Unknown, &["eyJ", "eyA"], tokens::jwt).of(Category::Credential);
+pub(super) static BEARER: Pattern =
+    secret("bearer_token", Issuer::Unknown, &["Bearer", "bearer", "BEARER"], tokens::bearer)
+        .of(Category::Credential);
+
+pub(super) static CARD: Pattern = personal("pii.card", pii::card);
+pub(super) static PERSONAL: [&Pattern; 3] =
+    [&CARD, &personal("pii.iban", pii::iban), &personal("pii.ssn", pii::ssn)];

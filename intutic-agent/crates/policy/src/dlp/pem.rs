@@ -1,0 +1,87 @@
+//! The matcher for private keys: a PEM header, and key material after it.
+//!
+//! Agents see keys quoted, escaped, indented, diffed and numbered, so the lines are not parsed.
+//! The text after the header is read as runs of base64 with gaps between them.
+
+use std::ops::Range;
+
+use super::text::{Match, Text, alphanumeric, looks_random, space};
+
+/// How far after the header, or after a line of material, more material may start.
+const GAP_LIMIT: usize = 512;
+/// The shortest run that may be a line of a key, and the least material that makes a key.
+const SHORT_LINE: usize = 16;
+const MATERIAL: usize = 40;
+
+pub(super) fn private_key(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let Some(header) = armour_line(text, prefix.start, b"-----BEGIN") else { return Match::Miss };
+    let (mut at, mut end, mut material) = (header, header, 0);
+    // Whether a word lies between `end` and `at`: prose, a header field or a file name from grep.
+    let (mut worded, mut encrypted) = (false, false);
+    while at - end < GAP_LIMIT {
+        match text.get(at) {
+            0 => break,
+            b'"' if text.json => break,
+            b'\\' if b"\\\"nrt".contains(&text.get(at + 1)) => {
+                // However deeply `\n` is quoted, its letter is no material.
+                let after = text.run_within(at, 8, |byte| byte == b'\\');
+                let next = text.get(after);
+                at = after
+                    + usize::from(b"nrt".contains(&next) || next == b'"' && (after - at) % 2 == 1);
+            }
+            b'-' if text.has_any_case(at, b"-----BEGIN") => break,
+            b'-' if text.has_any_case(at, b"-----END") => {
+                end = armour_line(text, at, b"-----END").unwrap_or(end);
+                break;
+            }
+            byte if base64(byte) => {
+                let run_end = text.run(at, base64);
+                let run = &text.bytes[at..run_end];
+                let is_material = if worded {
+                    run.len() >= MATERIAL
+                        && looks_random(run)
+                        && (material > 0 || encrypted || opens_key(run))
+                } else {
+                    // A key that was cut short may end with a line of any length.
+                    run.len() >= MATERIAL
+                        || run.len() >= SHORT_LINE && looks_random(run)
+                        || material >= MATERIAL && (run.ends_with(b"=") || looks_random(run))
+                };
+                if is_material {
+                    (end, material, worded) = (run_end, material + run.len(), false);
+                } else {
+                    worded |= run.iter().any(u8::is_ascii_alphabetic);
+                    encrypted |= run == b"DEK";
+                }
+                at = run_end;
+            }
+            _ => at += 1,
+        }
+    }
+    if material >= MATERIAL { Match::Found(prefix.start..end) } else { Match::Miss }
+}
+
+/// The end of a `BEGIN` or `END` line at `at`, if it is a private key's.
+fn armour_line(text: &Text<'_>, at: usize, opening: &[u8]) -> Option<usize> {
+    if !text.has_any_case(at, opening) {
+        return None;
+    }
+    let start = at + opening.len();
+    let end = text.run_within(start, 64, |byte| alphanumeric(byte) || space(byte));
+    let label: Vec<u8> = text.bytes[start..end]
+        .iter()
+        .filter(|&&byte| !space(byte))
+        .map(u8::to_ascii_uppercase)
+        .collect();
+    let private = label.ends_with(b"PRIVATEKEY") || label.ends_with(b"PRIVATEKEYBLOCK");
+    (private && text.has(end, b"-----")).then_some(end + 5)
+}
+
+/// Whether a line starts as DER, OpenSSH's format or a PGP secret-key packet does.
+fn opens_key(line: &[u8]) -> bool {
+    matches!(line, [b'M', b'A'..=b'I', ..] | [b'b', b'3', b'B', b'l', ..] | [b'l' | b'x', ..])
+}
+
+fn base64(byte: u8) -> bool {
+    alphanumeric(byte) || matches!(byte, b'+' | b'/' | b'=')
+}

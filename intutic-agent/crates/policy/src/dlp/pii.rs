@@ -1,0 +1,213 @@
+//! Matchers for personal data, which has no prefix and is validated instead.
+
+use std::ops::Range;
+
+use super::text::{Match, Text, digit, space, word};
+
+const BLOCK: usize = 32;
+
+/// Calls `visit` at each offset from `from` where personal data could start, until it returns false.
+pub(super) fn for_each_candidate(bytes: &[u8], from: usize, mut visit: impl FnMut(usize) -> bool) {
+    for start in (from..bytes.len()).step_by(BLOCK) {
+        let block =
+            start.checked_sub(1).and_then(|before| bytes[before..].first_chunk::<{ BLOCK + 4 }>());
+        // No early exit and no branch, so that the compiler uses vector instructions.
+        let quiet = block.is_some_and(|b| {
+            !(0..BLOCK).fold(false, |any, i| {
+                any | could_start([b[i], b[i + 1], b[i + 2], b[i + 3], b[i + 4]])
+            })
+        });
+        if quiet {
+            continue;
+        }
+        for at in start..bytes.len().min(start + BLOCK) {
+            let window = at.checked_sub(1).and_then(|before| bytes[before..].first_chunk());
+            if window.is_none_or(|&window| could_start(window)) && !visit(at) {
+                return;
+            }
+        }
+    }
+}
+
+#[inline]
+fn could_start([before, a, b, c, d]: [u8; 5]) -> bool {
+    let number = !digit(before) & digit(a) & digit(b) & (digit(d) | (d == b'-'));
+    let country = a.is_ascii_uppercase() & b.is_ascii_uppercase() & digit(d);
+    digit(c) & (number | country)
+}
+
+fn starts_alone(text: &Text<'_>, at: usize) -> bool {
+    let before = text.behind(at, 1);
+    text.starts_word(at)
+        && before != b'_'
+        && !(matches!(before, b'.' | b'-') && digit(text.behind(at, 2)))
+}
+
+fn ends_alone(text: &Text<'_>, end: usize) -> bool {
+    let after = text.get(end);
+    !(word(after) || matches!(after, b'.' | b'-') && digit(text.get(end + 1)))
+}
+
+/// The end of digit groups of these lengths, joined by `separator`.
+fn groups(text: &Text<'_>, start: usize, lengths: &[usize], separator: u8) -> Option<usize> {
+    lengths.iter().try_fold(start, |end, &length| {
+        let at =
+            if end == start { start } else { (text.get(end) == separator).then_some(end + 1)? };
+        (text.run_within(at, length + 1, digit) == at + length).then_some(at + length)
+    })
+}
+
+pub(super) fn ssn(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
+    if !starts_alone(text, start) {
+        return Match::Miss;
+    }
+    let Some(end) = groups(text, start, &[3, 2, 4], b'-') else { return Match::Miss };
+    let number = &text.bytes[start..end];
+    let unissued = matches!(&number[..3], b"000" | b"666" | [b'9', ..])
+        || &number[4..6] == b"00"
+        || &number[7..] == b"0000";
+    if !unissued && ends_alone(text, end) { Match::Found(start..end) } else { Match::Miss }
+}
+
+pub(super) fn card(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
+    if !matches!(text.get(start), b'2'..=b'6') || !starts_alone(text, start) {
+        return Match::Miss;
+    }
+    let run = text.run_within(start, 20, digit);
+    let end = if run - start == 4 { grouped_card(text, start) } else { Some(run) };
+    let Some(end) = end.filter(|&end| end - start >= 13) else { return Match::Miss };
+    let digits: Vec<u8> = text.bytes[start..end]
+        .iter()
+        .filter(|&&byte| digit(byte))
+        .map(|byte| byte - b'0')
+        .collect();
+    let is_card = has_brand(&digits)
+        && passes_luhn(&digits)
+        && ends_alone(text, end)
+        && (end != run || !names_another_number(label_before(text, start)));
+    if is_card { Match::Found(start..end) } else { Match::Miss }
+}
+
+fn grouped_card(text: &Text<'_>, start: usize) -> Option<usize> {
+    let separator = Some(text.get(start + 4)).filter(|&byte| space(byte) || byte == b'-')?;
+    let layouts: [&[usize]; 3] = [&[4, 4, 4, 4], &[4, 6, 4], &[4, 6, 5]];
+    let end = layouts.iter().find_map(|layout| groups(text, start, layout, separator))?;
+    // A fifth group of four on either side makes it a row of a table.
+    let follows =
+        text.behind(start, 1) == separator && (2..=5).all(|back| digit(text.behind(start, back)));
+    let precedes = text.get(end) == separator && groups(text, end + 1, &[4], separator).is_some();
+    (!follows && !precedes).then_some(end)
+}
+
+fn has_brand(digits: &[u8]) -> bool {
+    let lead = digits.iter().take(4).fold(0, |lead, &digit| lead * 10 + u32::from(digit));
+    match digits.len() {
+        // Visa.
+        13 | 16 | 19 if lead / 1000 == 4 => true,
+        // Mastercard.
+        16 if matches!(lead, 5100..=5599 | 2221..=2720) => true,
+        // American Express.
+        15 if matches!(lead / 100, 34 | 37) => true,
+        // Discover, JCB and UnionPay.
+        16..=19 if matches!(lead, 6011 | 6440..=6599 | 3528..=3589 | 6200..=6299) => true,
+        // Diners Club.
+        14 | 16 => matches!(lead, 3000..=3059 | 3600..=3699 | 3800..=3999),
+        _ => false,
+    }
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let weigh = |(place, &digit): (usize, &u8)| {
+        u32::from(if place % 2 == 1 { digit * 2 % 10 + digit / 5 } else { digit })
+    };
+    digits.iter().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+}
+
+/// The name in `name = 1`, `"name": "1"` and the like.
+fn label_before<'a>(text: &Text<'a>, at: usize) -> &'a [u8] {
+    let before = text.before(at, 48);
+    let end =
+        before.iter().rposition(|byte| !b" \"'\\:=".contains(byte)).map_or(0, |last| last + 1);
+    let start = before[..end]
+        .iter()
+        .rposition(|&byte| !word(byte) && byte != b'-')
+        .map_or(0, |last| last + 1);
+    &before[start..end]
+}
+
+/// Whether a field's name says that its number is no card: one long number in ten passes Luhn.
+pub(super) fn names_another_number(label: &[u8]) -> bool {
+    const NAMES: [&str; 15] = [
+        "id",
+        "ids",
+        "time",
+        "timestamp",
+        "ts",
+        "ns",
+        "seed",
+        "hash",
+        "nonce",
+        "size",
+        "offset",
+        "max",
+        "min",
+        "maximum",
+        "minimum",
+    ];
+    let lower = label.to_ascii_lowercase();
+    let ends_with_word = |name: &&str| {
+        let Some(head) = lower.strip_suffix(name.as_bytes()) else { return false };
+        head.last().is_none_or(|last| !last.is_ascii_alphabetic())
+            || label[head.len()].is_ascii_uppercase() && label[head.len() - 1].is_ascii_lowercase()
+    };
+    NAMES.iter().any(ends_with_word) && memchr::memmem::find(&lower, b"card").is_none()
+}
+
+pub(super) fn iban(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
+    let head = |(at, class): (usize, fn(&u8) -> bool)| class(&text.get(at));
+    let classes =
+        [u8::is_ascii_uppercase, u8::is_ascii_uppercase, u8::is_ascii_digit, u8::is_ascii_digit];
+    if !starts_alone(text, start) || !(start..).zip(classes).all(head) {
+        return Match::Miss;
+    }
+    let Some(length) = iban_length(&text.bytes[start..start + 2]) else { return Match::Miss };
+    let (mut values, mut end) = (Vec::with_capacity(length), start);
+    while values.len() < length {
+        end += usize::from(space(text.get(end)));
+        match text.get(end) {
+            byte @ b'0'..=b'9' => values.push(u32::from(byte - b'0')),
+            byte @ b'A'..=b'Z' => values.push(u32::from(byte - b'A') + 10),
+            _ => return Match::Miss,
+        }
+        end += 1;
+    }
+    values.rotate_left(4);
+    let remainder =
+        values.iter().fold(0, |sum, value| (sum * if *value < 10 { 10 } else { 100 } + value) % 97);
+    if remainder == 1 && ends_alone(text, end) { Match::Found(start..end) } else { Match::Miss }
+}
+
+fn iban_length(country: &[u8]) -> Option<usize> {
+    const LENGTHS: [(usize, &str); 18] = [
+        (15, "NO"),
+        (16, "BE"),
+        (18, "DK FI FK FO GL NL SD"),
+        (19, "MK SI"),
+        (20, "AT BA EE KZ LT LU MN XK"),
+        (21, "CH HR LI LV"),
+        (22, "BG BH CR DE GB GE IE ME RS VA"),
+        (23, "AE GI IL IQ OM SO TL"),
+        (24, "AD CZ ES MD PK RO SA SE SK TN VG"),
+        (25, "LY PT ST"),
+        (26, "IS TR"),
+        (27, "BI DJ FR GR IT MC MR SM"),
+        (28, "AL AZ BY CY DO GT HN HU LB NI PL SV"),
+        (29, "BR EG PS QA UA"),
+        (30, "JO KW MU YE"),
+        (31, "MT SC"),
+        (32, "LC"),
+        (33, "RU"),
+    ];
+    let listed = |codes: &str| codes.as_bytes().chunks(3).any(|code| code[..2] == *country);
+    LENGTHS.iter().find(|(_, codes)| listed(codes)).map(|&(length, _)| length)
+}

@@ -1,0 +1,138 @@
+//! Scans a text that arrives in pieces, holding back only what could still become a match.
+
+use super::body::BodyError;
+use super::scanner::{Hit, Scanner, Window};
+use super::view::{Escapes, is_escaped};
+
+/// The most that may be held back for one undecided match.
+pub(super) const CANDIDATE_LIMIT: usize = 1 << 20;
+/// Input is scanned in pieces that end at multiples of this. The limit is checked only there, so
+/// that how the input was split cannot change the result.
+const PIECE: usize = 64 * 1024;
+/// The released bytes kept for matchers to look back on: 64 characters, even if all are escaped.
+const CONTEXT: usize = 6 * 64 + 6;
+/// A held tail of up to this length is scanned again at every push.
+const SHORT_TAIL: usize = 1024;
+
+/// A stretch of the text that is finally judged.
+pub(super) enum Settled<'a> {
+    Clean(&'a [u8]),
+    /// A hit, with its raw bytes and the decoded text that it refers to.
+    Hit {
+        hit: Hit,
+        raw: &'a [u8],
+        text: &'a [u8],
+    },
+}
+
+pub(super) trait Sink: FnMut(Settled<'_>) -> Result<(), BodyError> {}
+impl<F: FnMut(Settled<'_>) -> Result<(), BodyError>> Sink for F {}
+
+pub(super) struct Stream {
+    pub(super) escapes: Escapes,
+    /// Context, then the held tail from `held_from`.
+    buffer: Vec<u8>,
+    held_from: usize,
+    /// The bytes pushed in all, and since the last scan.
+    pushed: u64,
+    unscanned: usize,
+    /// Whether the long tail has outlasted a line's end, as only a key block does.
+    spans_lines: bool,
+}
+
+impl Stream {
+    pub(super) fn new() -> Self {
+        Self {
+            escapes: Escapes::ANY,
+            buffer: Vec::new(),
+            held_from: 0,
+            pushed: 0,
+            unscanned: 0,
+            spans_lines: false,
+        }
+    }
+
+    pub(super) fn pushed(&self) -> u64 {
+        self.pushed
+    }
+
+    /// How many bytes of the text have gone to a sink.
+    pub(super) fn settled(&self) -> u64 {
+        self.pushed - self.held() as u64
+    }
+
+    fn held(&self) -> usize {
+        self.buffer.len() - self.held_from
+    }
+
+    pub(super) fn push(
+        &mut self,
+        scanner: &Scanner,
+        mut bytes: &[u8],
+        mut sink: impl Sink,
+    ) -> Result<(), BodyError> {
+        while !bytes.is_empty() {
+            let room = PIECE - (self.pushed % PIECE as u64) as usize;
+            let (piece, rest) = bytes.split_at(room.min(bytes.len()));
+            self.buffer.extend_from_slice(piece);
+            self.pushed += piece.len() as u64;
+            self.unscanned += piece.len();
+            bytes = rest;
+
+            // A long tail that trickles in would cost quadratic time, so it is scanned again only
+            // when it has grown by a quarter or has probably ended.
+            let at_boundary = piece.len() == room;
+            let ends_word = || piece.iter().any(|&byte| byte <= b' ');
+            let due = self.held() <= SHORT_TAIL || self.unscanned >= self.held() / 4;
+            if at_boundary || due || !self.spans_lines && ends_word() {
+                self.scan(scanner, true, &mut sink)?;
+                self.spans_lines = self.held() > SHORT_TAIL
+                    && (self.spans_lines && self.held() > piece.len() || !due && !at_boundary);
+            }
+            if at_boundary && self.held() > CANDIDATE_LIMIT {
+                return Err(BodyError::CandidateTooLong);
+            }
+        }
+        Ok(())
+    }
+
+    /// Settles everything, at the end of the text or of a message in it.
+    pub(super) fn flush(
+        &mut self,
+        scanner: &Scanner,
+        mut sink: impl Sink,
+    ) -> Result<(), BodyError> {
+        if self.held() == 0 { Ok(()) } else { self.scan(scanner, false, &mut sink) }
+    }
+
+    fn scan(
+        &mut self,
+        scanner: &Scanner,
+        more: bool,
+        sink: &mut impl Sink,
+    ) -> Result<(), BodyError> {
+        let raw = &self.buffer[..];
+        let scanned = scanner.scan_window(Window {
+            from: self.held_from,
+            more,
+            ..Window::whole(raw, self.escapes)
+        });
+        let mut passed = self.held_from;
+        for hit in scanned.hits {
+            let range = hit.range.clone();
+            sink(Settled::Clean(&raw[passed..range.start]))?;
+            passed = range.end;
+            sink(Settled::Hit { hit, raw: &raw[range], text: &scanned.text })?;
+        }
+        sink(Settled::Clean(&raw[passed..scanned.settled]))?;
+
+        let context = scanned.settled.saturating_sub(CONTEXT);
+        let context = context - usize::from(is_escaped(raw, context));
+        self.held_from = scanned.settled - context;
+        // After a flush, the context could end in half an escape, which must not join what follows.
+        self.buffer
+            .drain(..if more { context } else { std::mem::take(&mut self.held_from) + context });
+        self.unscanned = 0;
+        Ok(())
+    }
+}

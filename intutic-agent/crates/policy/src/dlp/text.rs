@@ -1,0 +1,113 @@
+//! What matchers read from, and what they answer.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+/// A matcher's answer about one candidate.
+pub(super) enum Match {
+    Found(Range<usize>),
+    Miss,
+    /// No candidate with the same prefix matches before this offset either. A matcher that reads
+    /// far and then fails must say so, or repeated prefixes would take quadratic time.
+    MissUntil(usize),
+}
+
+/// Confirms a candidate, given the range of its prefix.
+pub(super) type Matcher = fn(&Text<'_>, Range<usize>) -> Match;
+
+/// Decoded text that notices a read past its end. That is how a stream knows that more input could
+/// change an answer, with no second, partial form of each pattern.
+#[derive(Clone)]
+pub(super) struct Text<'a> {
+    pub(super) bytes: &'a [u8],
+    /// Whether an unescaped `"` ends a JSON string, which no match may cross.
+    pub(super) json: bool,
+    pub(super) reached_end: Cell<bool>,
+}
+
+impl<'a> Text<'a> {
+    pub(super) fn new(bytes: &'a [u8], json: bool) -> Self {
+        Self { bytes, json, reached_end: Cell::new(false) }
+    }
+
+    /// The byte at `at`, or NUL past the end.
+    pub(super) fn get(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or_else(|| {
+            self.reached_end.set(true);
+            0
+        })
+    }
+
+    /// The byte `distance` before `at`, or NUL before the start.
+    pub(super) fn behind(&self, at: usize, distance: usize) -> u8 {
+        at.checked_sub(distance).map_or(0, |at| self.get(at))
+    }
+
+    /// Up to `length` bytes that end at `at`.
+    pub(super) fn before(&self, at: usize, length: usize) -> &'a [u8] {
+        &self.bytes[at.saturating_sub(length)..at]
+    }
+
+    /// The end of the run of `class` from `at`.
+    pub(super) fn run(&self, at: usize, class: impl Fn(u8) -> bool) -> usize {
+        self.run_within(at, usize::MAX, class)
+    }
+
+    /// The end of the run of `class`, which must not hold NUL, reading at most `limit` bytes.
+    pub(super) fn run_within(&self, at: usize, limit: usize, class: impl Fn(u8) -> bool) -> usize {
+        let mut end = at;
+        while end - at < limit && class(self.get(end)) {
+            end += 1;
+        }
+        end
+    }
+
+    pub(super) fn has(&self, at: usize, literal: &[u8]) -> bool {
+        literal.iter().zip(at..).all(|(&byte, at)| self.get(at) == byte)
+    }
+
+    pub(super) fn has_any_case(&self, at: usize, literal: &[u8]) -> bool {
+        literal.iter().zip(at..).all(|(byte, at)| self.get(at).eq_ignore_ascii_case(byte))
+    }
+
+    /// Whether no letter or digit precedes `at`. The last character of an escape (`\n`, `%20`, a
+    /// terminal colour) is neither: tool output holds them at any depth of quoting.
+    pub(super) fn starts_word(&self, at: usize) -> bool {
+        match (self.behind(at, 3), self.behind(at, 2), self.behind(at, 1)) {
+            (_, _, last) if !last.is_ascii_alphanumeric() => true,
+            (_, b'\\', b'n' | b'r' | b't' | b'b' | b'f') | (_, b'[', b'm' | b'K') => true,
+            (b'[' | b';' | b'0'..=b'9', b'0'..=b'9', b'm') => true,
+            (b'%', high, low) => high.is_ascii_hexdigit() && low.is_ascii_hexdigit(),
+            _ => false,
+        }
+    }
+}
+
+pub(super) fn digit(byte: u8) -> bool {
+    byte.is_ascii_digit()
+}
+
+pub(super) fn alphanumeric(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric()
+}
+
+pub(super) fn word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_'
+}
+
+/// The URL-safe base64 alphabet, in which most tokens are written.
+pub(super) fn token(byte: u8) -> bool {
+    word(byte) || byte == b'-'
+}
+
+/// A space, or what a form writes for one, whatever the body is declared to be.
+pub(super) fn space(byte: u8) -> bool {
+    matches!(byte, b' ' | b'+')
+}
+
+/// Whether `bytes` mixes digits and both cases, as random text does and words do not.
+pub(super) fn looks_random(bytes: &[u8]) -> bool {
+    [u8::is_ascii_digit, u8::is_ascii_uppercase, u8::is_ascii_lowercase]
+        .iter()
+        .all(|class| bytes.iter().any(class))
+}

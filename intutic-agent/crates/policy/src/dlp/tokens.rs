@@ -1,0 +1,257 @@
+//! Matchers for tokens with a known prefix.
+//!
+//! Where a prefix is unmistakable, a match needs no word boundary and takes the whole run: in a
+//! binary format the bytes beside a token are lengths and tags, which may well be letters.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::text::{Match, Text, alphanumeric, digit, looks_random, space, token, word};
+
+/// The longest JWT header. Base64 of any JSON starts like one, and a stream must not wait on a whole file.
+const JWT_HEADER_LIMIT: usize = 8192;
+/// The longest password in a URL, which may be a signed cloud token.
+const PASSWORD_LIMIT: usize = 4096;
+
+fn found_if(matches: bool, range: Range<usize>) -> Match {
+    if matches { Match::Found(range) } else { Match::Miss }
+}
+
+fn at_least(text: &Text<'_>, prefix: Range<usize>, length: usize, class: fn(u8) -> bool) -> Match {
+    let end = text.run(prefix.end, class);
+    found_if(end - prefix.end >= length, prefix.start..end)
+}
+
+/// For prefixes that also end ordinary words, as in "task-ant-colony": inside a word, only a long
+/// random tail counts.
+fn stands_out(text: &Text<'_>, prefix: &Range<usize>, class: fn(u8) -> bool) -> bool {
+    text.starts_word(prefix.start) || {
+        let end = text.run_within(prefix.end, 24, class);
+        end - prefix.end == 24 && looks_random(&text.bytes[prefix.end..end])
+    }
+}
+
+pub(super) fn aws(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let capital = |byte: u8| byte.is_ascii_uppercase() || digit(byte);
+    let base32 = |byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7');
+    let (start, end) = (prefix.start, prefix.start + 20);
+    let matches = text.starts_word(start)
+        && capital(text.get(start + 3))
+        && text.run_within(start + 4, 16, base32) == end
+        && !capital(text.get(end));
+    found_if(matches, start..end)
+}
+
+pub(super) fn alphanumeric_36(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    at_least(text, prefix, 36, alphanumeric)
+}
+
+pub(super) fn github_fine_grained(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    at_least(text, prefix, 82, word)
+}
+
+pub(super) fn anthropic(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    if stands_out(text, &prefix, token) { at_least(text, prefix, 10, token) } else { Match::Miss }
+}
+
+pub(super) fn openai(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    const MARKER: &[u8] = b"T3BlbkFJ";
+    const SIDE: usize = 20;
+    // The farthest marker follows "svcacct-" and 74 characters.
+    let reach = text.run_within(prefix.end, 8 + 74 + MARKER.len(), token);
+    let from = reach.min(prefix.end + SIDE);
+    match memmem::find(&text.bytes[from..reach], MARKER) {
+        Some(at) => at_least(text, prefix.start..from + at + MARKER.len(), SIDE, token),
+        None => Match::Miss,
+    }
+}
+
+pub(super) fn gitlab(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let mut end = text.run(prefix.end, token);
+    if end - prefix.end < 20 {
+        return Match::Miss;
+    }
+    // A routable token ends with a checksum, and may have a version before it.
+    for length in [2, 9] {
+        if text.get(end) == b'.'
+            && text.run_within(end + 1, length + 1, alphanumeric) == end + 1 + length
+        {
+            end += 1 + length;
+        }
+    }
+    Match::Found(prefix.start..end)
+}
+
+pub(super) fn slack(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    // Real tokens start with a number, unlike "xoxb-your-token-here".
+    let numbered = text.bytes[prefix.end..text.run_within(prefix.end, 10, token)]
+        .iter()
+        .any(u8::is_ascii_digit);
+    let is_app = text.get(prefix.start + 1) == b'a';
+    if !numbered || is_app && !(digit(text.get(prefix.end)) && text.get(prefix.end + 1) == b'-') {
+        return Match::Miss;
+    }
+    at_least(text, prefix, 10, |byte| alphanumeric(byte) || byte == b'-')
+}
+
+pub(super) fn slack_webhook(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let kinds: [&[u8]; 3] = [b"services/", b"workflows/", b"triggers/"];
+    kinds.iter().find(|kind| text.has(prefix.end, kind)).map_or(Match::Miss, |kind| {
+        at_least(text, prefix.start..prefix.end + kind.len(), 40, |byte| {
+            alphanumeric(byte) || byte == b'/'
+        })
+    })
+}
+
+pub(super) fn google(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let end = prefix.end + 35;
+    let matches = text.starts_word(prefix.start)
+        && text.run_within(prefix.end, 35, token) == end
+        // Four letters turn up in any large base64 blob, where more of it follows.
+        && !alphanumeric(text.get(end))
+        && !(token(text.behind(prefix.start, 1)) && token(text.get(end)));
+    found_if(matches, prefix.start..end)
+}
+
+pub(super) fn stripe(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    if stands_out(text, &prefix, alphanumeric) {
+        at_least(text, prefix, 10, alphanumeric)
+    } else {
+        Match::Miss
+    }
+}
+
+pub(super) fn sendgrid(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let dot = text.run_within(prefix.end, 24, token);
+    if dot - prefix.end < 20 || text.get(dot) != b'.' {
+        return Match::Miss;
+    }
+    at_least(text, prefix.start..dot + 1, 39, token)
+}
+
+pub(super) fn pypi(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    at_least(text, prefix, 50, token)
+}
+
+pub(super) fn huggingface(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let end = text.run_within(prefix.end, 35, alphanumeric);
+    let letters = text.bytes[prefix.end..end].iter().all(u8::is_ascii_alphabetic);
+    found_if(end - prefix.end == 34 && letters, prefix.start..end)
+}
+
+/// A run of `class` longer than `limit` rules out every candidate but those near its end.
+fn miss_in_long_run(text: &Text<'_>, from: usize, limit: usize, class: fn(u8) -> bool) -> Match {
+    // A copy reads on, because what it finds cannot change this candidate's answer.
+    Match::MissUntil(text.clone().run(from, class).saturating_sub(limit))
+}
+
+pub(super) fn jwt(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let start = prefix.start;
+    if !text.starts_word(start) {
+        return Match::Miss;
+    }
+    let header = text.run_within(start, JWT_HEADER_LIMIT + 1, token);
+    if header - start > JWT_HEADER_LIMIT {
+        return miss_in_long_run(text, header, JWT_HEADER_LIMIT, token);
+    }
+    if header - start >= 19 && text.has(header, b".ey") {
+        let payload = text.run(header + 1, token);
+        let dot = text.run_within(payload, 2, |byte| byte == b'=');
+        if payload - header > 19 && text.get(dot) == b'.' {
+            let end = text.run(dot + 1, token);
+            if end - dot > 10 {
+                return Match::Found(start..end);
+            }
+        }
+    }
+    Match::MissUntil(header)
+}
+
+/// The hit is the token alone, so that the text around a placeholder still reads as a header.
+pub(super) fn bearer(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    let start = text.run_within(prefix.end, 16, |byte| space(byte) || byte == b'\t');
+    let start = if text.has(start, b"\\t") { start + 2 } else { start };
+    if start == prefix.end || !text.starts_word(prefix.start) {
+        return Match::Miss;
+    }
+    let plus_is_space = text.get(start - 1) == b'+';
+    let run = text.run(start, |byte| {
+        token(byte) || b".~/|".contains(&byte) || byte == b'+' && !plus_is_space
+    });
+    let value = &text.bytes[start..run];
+    let value = &value[..value.iter().rposition(|&byte| byte != b'.').map_or(0, |last| last + 1)];
+
+    let count = |class: fn(&u8) -> bool| value.iter().filter(|byte| class(byte)).count();
+    let (upper, lower) = (count(u8::is_ascii_uppercase), count(u8::is_ascii_lowercase));
+    let is_token = if count(u8::is_ascii_digit) > 0 {
+        value.len() >= 8
+            && ![&b"oauth"[..], b"rfc"]
+                .iter()
+                .any(|name| value.len() < 16 && text.has_any_case(start, name))
+    } else {
+        // Without a digit: cases mixed more evenly than in an identifier, or longer than any word.
+        value.len() >= 16 && upper.min(lower) * 4 >= value.len()
+            || value.len() >= 24 && upper.max(lower) == value.len()
+    };
+    found_if(is_token, start..text.run_within(start + value.len(), 2, |byte| byte == b'='))
+}
+
+/// From the scheme through the `@`: the host stays.
+pub(super) fn database_url(text: &Text<'_>, prefix: Range<usize>) -> Match {
+    fn userinfo(byte: u8) -> bool {
+        byte > b' ' && !matches!(byte, b'"' | b'\'' | b'`' | b'\\' | b'@')
+    }
+    const USER_LIMIT: usize = 256;
+    // The rest of the scheme: "ql", "s", "+srv" or a driver's name.
+    const SCHEME_LIMIT: usize = 24;
+
+    let scheme =
+        text.run_within(prefix.end, SCHEME_LIMIT, |byte| alphanumeric(byte) || byte == b'+');
+    if !text.has(scheme, b"://") {
+        return Match::Miss;
+    }
+    // Some clouds put an `@` in the user's name.
+    let colon = text.run_within(scheme + 3, USER_LIMIT, |byte| {
+        byte == b'@' || userinfo(byte) && !b":/[".contains(&byte)
+    });
+    if text.get(colon) != b':' {
+        return Match::Miss;
+    }
+    let start = colon + 1;
+    let port = text.run_within(start, 5, digit);
+    if port > start && b"/,?".contains(&text.get(port)) {
+        return Match::Miss;
+    }
+    let mut at = text.run_within(start, PASSWORD_LIMIT + 1, userinfo);
+    if at - start > PASSWORD_LIMIT {
+        let lead = prefix.len() + SCHEME_LIMIT + "://:".len() + USER_LIMIT;
+        return miss_in_long_run(text, at, PASSWORD_LIMIT + lead, userinfo);
+    }
+    if text.get(at) != b'@' {
+        return Match::MissUntil(at);
+    }
+    // A password may hold an `@` of its own: the last one before the path ends it.
+    loop {
+        let next =
+            text.run_within(at + 1, USER_LIMIT, |byte| userinfo(byte) && !b"/,;".contains(&byte));
+        if text.get(next) != b'@' || next - start > PASSWORD_LIMIT {
+            break;
+        }
+        at = next;
+    }
+    found_if(!is_template(&text.bytes[start..at]), prefix.start..at + 1)
+}
+
+/// Whether a password only marks the place of one.
+fn is_template(password: &[u8]) -> bool {
+    match password {
+        _ if password.len() > 64 => false,
+        [b'$' | b'#', b'{', .., b'}']
+        | [b'$' | b'%', b'(', .., b')' | b's']
+        | [b'%', b's' | b'v'] => true,
+        [b'{', .., b'}'] | [b'<', .., b'>'] | [b'[', .., b']'] => true,
+        [b'$', name @ ..] => name.iter().all(|&byte| byte.is_ascii_uppercase() || byte == b'_'),
+        _ => password.iter().all(|byte| b"*.".contains(byte)),
+    }
+}
