@@ -1,3 +1,44 @@
 //! Provider protocols, SSE and splicing, with no I/O.
+//!
+//! A request is read into one [`Request`] model and changed only by [`splice`]. A response passes
+//! through a [`Gate`], which holds each tool call until the caller has ruled on it.
 
+mod anthropic;
 pub mod coding;
+mod gate;
+pub mod json;
+mod model;
+mod protocol;
+mod splice;
+mod sse;
+
+pub use gate::{Gate, GateError, Judge, Ruling};
+pub use model::{
+    Message, PastCall, Reply, Request, Role, Sealed, ToolCall, ToolDefinition, ToolResult, Usage,
+};
+pub use protocol::{Protocol, error_body, ungated_protocol};
+pub use splice::{Edit, SpliceError, splice};
+
+/// The most that one exchange may ask of us. Past a limit it is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// A model request, decoded.
+    pub request_bytes: usize,
+    /// How deep JSON lists and objects may nest.
+    pub json_depth: usize,
+    /// One server-sent event.
+    pub event_bytes: usize,
+    /// What waits for a ruling: a streamed tool call, or a response that is not streamed.
+    pub held_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 64 << 20,
+            json_depth: 256,
+            event_bytes: 32 << 20,
+            held_bytes: 32 << 20,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! What one run remembers. It keeps digests only, and a bounded number of them.
+
+use std::collections::HashMap;
+
+use sha2::{Digest, Sha256};
+
+use crate::Handling;
+
+/// A table keeps at least this many of its most recently used entries, and at most twice that.
+const REMEMBERED: usize = 50_000;
+
+/// Names a secret, a call or a conversation without holding it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Id([u8; 16]);
+
+impl Id {
+    pub(crate) fn of(parts: &[&[u8]]) -> Self {
+        let mut hash = Sha256::new();
+        for part in parts {
+            hash.update((part.len() as u64).to_le_bytes());
+            hash.update(part);
+        }
+        let digest = hash.finalize();
+        Self(std::array::from_fn(|i| digest[i]))
+    }
+
+    /// Names something within what `self` names.
+    pub(crate) fn child(self, name: &[u8]) -> Self {
+        Self::of(&[&self.0, name])
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Session {
+    /// For each refused item, the prompt that its conversation had reached.
+    pub(crate) refused: Recent<Id>,
+    /// Re-asks so far, by node and detector.
+    pub(crate) strikes: Recent<u8>,
+    /// For each secret, the handlings already reported, as bits.
+    secrets: Recent<u8>,
+}
+
+/// How much of a secret's story the log already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum News {
+    NewSecret,
+    NewHandling,
+    Nothing,
+}
+
+impl Session {
+    pub(crate) fn note_secret(&mut self, secret: Id, handling: Handling) -> News {
+        let before = self.secrets.get(secret).unwrap_or(0);
+        let after = before | 1 << handling as u8;
+        self.secrets.insert(secret, after);
+        match before {
+            0 => News::NewSecret,
+            _ if before != after => News::NewHandling,
+            _ => News::Nothing,
+        }
+    }
+}
+
+/// A map that forgets what has gone unused the longest. A forgotten item is judged as new.
+#[derive(Debug)]
+pub(crate) struct Recent<V> {
+    young: HashMap<Id, V>,
+    old: HashMap<Id, V>,
+}
+
+impl<V> Default for Recent<V> {
+    fn default() -> Self {
+        Self { young: HashMap::new(), old: HashMap::new() }
+    }
+}
+
+impl<V: Copy> Recent<V> {
+    pub(crate) fn get(&mut self, id: Id) -> Option<V> {
+        if let Some(&value) = self.young.get(&id) {
+            return Some(value);
+        }
+        let value = self.old.remove(&id)?;
+        self.insert(id, value);
+        Some(value)
+    }
+
+    pub(crate) fn insert(&mut self, id: Id, value: V) {
+        self.young.insert(id, value);
+        if self.young.len() >= REMEMBERED {
+            self.old = std::mem::take(&mut self.young);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_stays_bounded_and_keeps_what_is_in_use() {
+        let id = |n: usize| Id((n as u128).to_le_bytes());
+        let mut table = Recent::default();
+        for n in 0..3 * REMEMBERED {
+            table.insert(id(n), n);
+            assert_eq!(table.get(id(0)), Some(0));
+            assert!(table.young.len() + table.old.len() <= 2 * REMEMBERED);
+        }
+        assert_eq!(table.get(id(1)), None);
+    }
+}

@@ -1,0 +1,73 @@
+//! Where our own text goes in a request.
+
+use super::text_block;
+use crate::Edit;
+use crate::json::{Value, quote};
+
+const BILLING_HEADER: &str = "x-anthropic-billing-header:";
+const IDENTITIES: [&str; 2] = ["You are Claude Code", "You are a Claude agent"];
+
+/// Puts `text` at the front of the system prompt, behind what Claude Code needs first.
+pub(crate) fn add_instructions(request: Value<'_>, text: &str) -> Vec<Edit> {
+    let Some(system) = request.get("system") else {
+        return vec![Edit::insert(
+            request.range().end - 1,
+            format!(r#","system":{}"#, quote(text)),
+        )];
+    };
+    let range = system.range();
+    let inside_string = |text: String| {
+        let quoted = quote(&text);
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let edit = if system.is_list() {
+        let block = text_block(text);
+        match last_leading_block(system) {
+            Some(leader) => Edit::insert(leader.range().end, format!(",{block}")),
+            None if system.items().next().is_none() => Edit::insert(range.start + 1, block),
+            None => Edit::insert(range.start + 1, format!("{block},")),
+        }
+    } else if system.raw() == "null" || system.is("") {
+        Edit::replace(range, quote(text))
+    } else if must_lead(system) {
+        Edit::insert(range.end - 1, inside_string(format!("\n\n{text}")))
+    } else if system.is_string() {
+        Edit::insert(range.start + 1, inside_string(format!("{text}\n\n")))
+    } else {
+        // No provider takes a system prompt of another type, and it words that error best.
+        return Vec::new();
+    };
+    vec![edit]
+}
+
+/// The provider knows Claude Code by its first blocks, and caches those up to a `global` mark
+/// across all its users.
+fn last_leading_block(system: Value<'_>) -> Option<Value<'_>> {
+    let opening = system.items().take_while(|block| block.get("text").is_some_and(must_lead));
+    let shared = system
+        .items()
+        .filter(|block| block.get("cache_control").is_some_and(|mark| mark.has("scope", "global")));
+    opening.chain(shared).max_by_key(|block| block.range().end)
+}
+
+fn must_lead(text: Value<'_>) -> bool {
+    text.starts_with(BILLING_HEADER) || IDENTITIES.iter().any(|line| text.starts_with(line))
+}
+
+/// Puts `text` last in a message, since tool results must come first.
+pub(crate) fn add_note(message: Value<'_>, text: &str) -> Vec<Edit> {
+    let Some(content) = message.get("content") else { return Vec::new() };
+    let (range, block) = (content.range(), text_block(text));
+    if let Some(last) = content.items().last() {
+        vec![Edit::insert(last.range().end, format!(",{block}"))]
+    } else if content.is_list() || content.is("") {
+        vec![Edit::replace(range, format!("[{block}]"))]
+    } else if content.is_string() {
+        vec![
+            Edit::insert(range.start, r#"[{"type":"text","text":"#),
+            Edit::insert(range.end, format!("}},{block}]")),
+        ]
+    } else {
+        Vec::new()
+    }
+}

@@ -1,0 +1,65 @@
+//! Reads JSON without copying it, and keeps where each value lies so that a change can be a splice.
+//!
+//! A document that two parsers could read differently is refused, because what we judge must be
+//! what the other side acts on. Lone surrogate escapes are the exception: real clients send them
+//! when they cut a tool's output in the middle of a character.
+
+mod parse;
+mod text;
+mod value;
+
+pub use value::Value;
+
+/// A checked JSON text and the position of every value in it.
+#[derive(Debug)]
+pub struct Document<'a> {
+    source: &'a str,
+    /// Keys and values in the order in which they start.
+    nodes: Vec<Node>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    start: u32,
+    end: u32,
+    /// The index of the first node that is not inside this one.
+    next: u32,
+}
+
+impl<'a> Document<'a> {
+    /// Reads `bytes`, in which lists and objects may nest `max_depth` deep.
+    pub fn parse(bytes: &'a [u8], max_depth: usize) -> Result<Self, Error> {
+        if u32::try_from(bytes.len()).is_err() {
+            return Err(Error::TooLarge);
+        }
+        let source = str::from_utf8(bytes).map_err(|e| Error::Utf8 { at: e.valid_up_to() })?;
+        Ok(Self { source, nodes: parse::nodes(source, max_depth)? })
+    }
+
+    /// The outermost value.
+    pub fn root(&self) -> Value<'_> {
+        Value::at(self, 0)
+    }
+}
+
+/// Why a text was refused. It gives an offset and never quotes the text, which may hold a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("invalid UTF-8 at byte {at}")]
+    Utf8 { at: usize },
+    #[error("malformed JSON: expected {expected} at byte {at}")]
+    Syntax { expected: &'static str, at: usize },
+    #[error("malformed JSON: the text ends where {expected} should follow")]
+    Truncated { expected: &'static str },
+    #[error("duplicate JSON key at byte {at}")]
+    DuplicateKey { at: usize },
+    #[error("JSON nested deeper than the depth limit of {limit}, at byte {at}")]
+    TooDeep { limit: usize, at: usize },
+    #[error("JSON of 4 GiB or more")]
+    TooLarge,
+}
+
+/// `text` as a JSON string, with its quotes.
+pub(crate) fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}

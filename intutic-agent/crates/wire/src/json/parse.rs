@@ -1,0 +1,246 @@
+//! The one pass that checks a JSON text and records its nodes. It does not recurse.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::{Error, Node, text};
+
+/// Up to this many keys, comparing each pair is quicker than hashing.
+const FEW_KEYS: usize = 16;
+
+/// The nodes of `source`, which is shorter than 4 GiB.
+pub(super) fn nodes(source: &str, max_depth: usize) -> Result<Vec<Node>, Error> {
+    let mut parser = Parser {
+        source,
+        at: 0,
+        nodes: Vec::with_capacity(16 + source.len() / 64),
+        open: Vec::new(),
+        keys: Vec::new(),
+        max_depth,
+    };
+    loop {
+        if parser.begin_value()? && !parser.find_next_value()? {
+            return Ok(parser.nodes);
+        }
+    }
+}
+
+struct Parser<'a> {
+    source: &'a str,
+    at: usize,
+    nodes: Vec<Node>,
+    open: Vec<Container>,
+    /// The unescaped keys of every open object, each with its offset.
+    keys: Vec<(Cow<'a, str>, usize)>,
+    max_depth: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Container {
+    node: usize,
+    first_key: usize,
+    closer: u8,
+}
+
+impl Parser<'_> {
+    /// Reads a whole value (true), or opens a container and stops before its first value (false).
+    fn begin_value(&mut self) -> Result<bool, Error> {
+        let first = self.skip_space();
+        let start = self.at;
+        match first {
+            Some(b'{') => return self.open(b'}'),
+            Some(b'[') => return self.open(b']'),
+            Some(b'"') => _ = self.string()?,
+            Some(b'-' | b'0'..=b'9') => self.number()?,
+            _ => self.literal()?,
+        }
+        self.record(start);
+        Ok(true)
+    }
+
+    /// Closes containers until another value is due (true) or the document is over (false).
+    fn find_next_value(&mut self) -> Result<bool, Error> {
+        loop {
+            let byte = self.skip_space();
+            let Some(&container) = self.open.last() else {
+                return byte.map_or(Ok(false), |_| Err(self.expected("the end of the text")));
+            };
+            let in_object = container.closer == b'}';
+            if self.eat(b",") {
+                if in_object {
+                    self.key()?;
+                }
+                return Ok(true);
+            }
+            if byte != Some(container.closer) {
+                return Err(self.expected(if in_object { "`,` or `}`" } else { "`,` or `]`" }));
+            }
+            self.close(container)?;
+        }
+    }
+
+    fn open(&mut self, closer: u8) -> Result<bool, Error> {
+        if self.open.len() >= self.max_depth {
+            return Err(Error::TooDeep { limit: self.max_depth, at: self.at });
+        }
+        let container = Container { node: self.nodes.len(), first_key: self.keys.len(), closer };
+        self.open.push(container);
+        self.record(self.at);
+        self.at += 1;
+        if self.skip_space() == Some(closer) {
+            return Ok(true);
+        }
+        if closer == b'}' {
+            self.key()?;
+        }
+        Ok(false)
+    }
+
+    fn close(&mut self, container: Container) -> Result<(), Error> {
+        let keys = &self.keys[container.first_key..];
+        let duplicate = if keys.len() <= FEW_KEYS {
+            (1..keys.len()).find(|&i| keys[..i].iter().any(|earlier| earlier.0 == keys[i].0))
+        } else {
+            let mut seen = HashSet::with_capacity(keys.len());
+            keys.iter().position(|(key, _)| !seen.insert(key))
+        };
+        if let Some(i) = duplicate {
+            return Err(Error::DuplicateKey { at: keys[i].1 });
+        }
+        self.keys.truncate(container.first_key);
+        self.open.pop();
+        self.at += 1;
+        self.nodes[container.node].end = self.at as u32;
+        self.nodes[container.node].next = self.nodes.len() as u32;
+        Ok(())
+    }
+
+    fn key(&mut self) -> Result<(), Error> {
+        if self.skip_space() != Some(b'"') {
+            return Err(self.expected("a key in double quotes"));
+        }
+        let start = self.at;
+        let escaped = self.string()?;
+        let written = &self.source[start + 1..self.at - 1];
+        self.keys.push((if escaped { text::unescape(written) } else { written.into() }, start));
+        self.record(start);
+        self.skip_space();
+        if self.eat(b":") { Ok(()) } else { Err(self.expected("`:`")) }
+    }
+
+    /// Reads a string, and tells whether it has an escape.
+    fn string(&mut self) -> Result<bool, Error> {
+        let bytes = self.source.as_bytes();
+        let mut at = self.at + 1;
+        let mut escaped = false;
+        let expected = loop {
+            at = end_of_plain_text(bytes, at);
+            match bytes[at..] {
+                [b'"', ..] => {
+                    self.at = at + 1;
+                    return Ok(escaped);
+                }
+                [b'\\', letter, ..] if IS_SHORT_ESCAPE[usize::from(letter)] => at += 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
+                    at += 6;
+                }
+                [b'\\', ..] => break "a valid escape",
+                [] => break "a closing quote",
+                _ => break "an escape in place of a control character",
+            }
+            escaped = true;
+        };
+        self.at = at;
+        Err(self.expected(expected))
+    }
+
+    fn number(&mut self) -> Result<(), Error> {
+        self.eat(b"-");
+        if !self.eat(b"0") {
+            self.digits()?;
+        }
+        if self.eat(b".") {
+            self.digits()?;
+        }
+        if self.eat(b"eE") {
+            self.eat(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    fn digits(&mut self) -> Result<(), Error> {
+        let count = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
+    }
+
+    fn literal(&mut self) -> Result<(), Error> {
+        let word =
+            ["true", "false", "null"].into_iter().find(|w| self.rest().starts_with(w.as_bytes()));
+        self.at += word.ok_or_else(|| self.expected("a value"))?.len();
+        Ok(())
+    }
+
+    fn record(&mut self, start: usize) {
+        let next = self.nodes.len() as u32 + 1;
+        self.nodes.push(Node { start: start as u32, end: self.at as u32, next });
+    }
+
+    fn rest(&self) -> &[u8] {
+        &self.source.as_bytes()[self.at..]
+    }
+
+    fn eat(&mut self, one_of: &[u8]) -> bool {
+        let found = self.rest().first().is_some_and(|byte| one_of.contains(byte));
+        self.at += usize::from(found);
+        found
+    }
+
+    /// Stops at the next byte that is not white space, and returns it.
+    fn skip_space(&mut self) -> Option<u8> {
+        while let [b' ' | b'\t' | b'\n' | b'\r', ..] = self.rest() {
+            self.at += 1;
+        }
+        self.rest().first().copied()
+    }
+
+    fn expected(&self, expected: &'static str) -> Error {
+        match self.rest() {
+            [] => Error::Truncated { expected },
+            _ => Error::Syntax { expected, at: self.at },
+        }
+    }
+}
+
+/// A table, since a branch on the letter is mispredicted all through source code.
+const IS_SHORT_ESCAPE: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut letters: &[u8] = br#""\/bfnrt"#;
+    while let [letter, rest @ ..] = letters {
+        table[*letter as usize] = true;
+        letters = rest;
+    }
+    table
+};
+
+/// The first quote, backslash or control character from `at` on, or the end of `bytes`.
+///
+/// Most of a request passes through here. Escapes are about a line apart, too close for a call to
+/// `memchr` to pay, so it tests eight bytes at a time in a register.
+fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
+    const EACH: u64 = u64::MAX / 0xff;
+    while let Some(&word) = bytes[at..].first_chunk() {
+        let word = u64::from_le_bytes(word);
+        // A subtraction sets the top bit of the lowest ASCII byte that is below the subtrahend.
+        // Flipping bit 1 puts the quote just above the control characters.
+        let control_or_quote = (word ^ (EACH * 2)).wrapping_sub(EACH * 0x21);
+        let backslash = (word ^ (EACH * u64::from(b'\\'))).wrapping_sub(EACH);
+        let found = (control_or_quote | backslash) & !word & (EACH * 0x80);
+        if found != 0 {
+            return at + found.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    at + bytes[at..].iter().take_while(|&&b| b >= 0x20 && b != b'"' && b != b'\\').count()
+}

@@ -1,0 +1,153 @@
+//! Looks into a parsed document.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+
+use super::{Document, Node, text};
+
+/// One value of a [`Document`]. Asking it for what another type has gives `None` or nothing.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    document: &'a Document<'a>,
+    index: u32,
+}
+
+impl<'a> Value<'a> {
+    pub(super) fn at(document: &'a Document<'a>, index: u32) -> Self {
+        Self { document, index }
+    }
+
+    /// Where it lies in the document, quotes and brackets included.
+    pub fn range(self) -> Range<usize> {
+        self.node().start as usize..self.node().end as usize
+    }
+
+    /// As it was written.
+    pub fn raw(self) -> &'a str {
+        &self.document.source[self.range()]
+    }
+
+    /// The text of a string.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        self.between_quotes().map(text::unescape)
+    }
+
+    /// The member of an object that has this key.
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.members().find(|(name, _)| name.is(key)).map(|(_, value)| value)
+    }
+
+    /// The items of a list.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.children(b'[')
+    }
+
+    /// Whether both mean the same, whatever their spacing, escapes and order of keys.
+    pub fn same_as(self, other: Self) -> bool {
+        if self.raw() == other.raw() {
+            return true;
+        }
+        let mut pending = vec![(self, other)];
+        while let Some((a, b)) = pending.pop() {
+            let alike = match (a.first_byte(), b.first_byte()) {
+                (b'[', b'[') => {
+                    pending.extend(a.items().zip(b.items()));
+                    a.items().count() == b.items().count()
+                }
+                (b'{', b'{') => {
+                    let (a, b) = (a.sorted_members(), b.sorted_members());
+                    pending.extend(a.iter().zip(&b).map(|(a, b)| (a.1, b.1)));
+                    a.iter().map(|member| &member.0).eq(b.iter().map(|member| &member.0))
+                }
+                (b'"', b'"') => a.raw() == b.raw() || a.chars().eq(b.chars()),
+                _ => a.raw() == b.raw(),
+            };
+            if !alike {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether it is the string `plain`, which has no backslash.
+    pub(crate) fn is(self, plain: &str) -> bool {
+        self.between_quotes().is_some_and(|written| {
+            // An escape is longer than the character that it stands for.
+            written == plain || (written.len() > plain.len() && self.chars().eq(plain.chars()))
+        })
+    }
+
+    /// Whether it is an object whose member `key` is the string `plain`.
+    pub(crate) fn has(self, key: &str, plain: &str) -> bool {
+        self.get(key).is_some_and(|value| value.is(plain))
+    }
+
+    pub(crate) fn starts_with(self, prefix: &str) -> bool {
+        self.chars().take(prefix.chars().count()).eq(prefix.chars())
+    }
+
+    pub(crate) fn get_text(self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.text()
+    }
+
+    pub(crate) fn get_u64(self, key: &str) -> Option<u64> {
+        self.get(key)?.raw().parse().ok()
+    }
+
+    pub(crate) fn get_items(self, key: &str) -> impl Iterator<Item = Self> + use<'a> {
+        self.get(key).into_iter().flat_map(Self::items)
+    }
+
+    pub(crate) fn is_string(self) -> bool {
+        self.first_byte() == b'"'
+    }
+
+    pub(crate) fn is_list(self) -> bool {
+        self.first_byte() == b'['
+    }
+
+    /// The inside of a string, still escaped.
+    pub(crate) fn between_quotes(self) -> Option<&'a str> {
+        self.raw().strip_prefix('"')?.strip_suffix('"')
+    }
+
+    fn chars(self) -> impl Iterator<Item = char> {
+        text::chars(self.between_quotes().unwrap_or_default())
+    }
+
+    fn members(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children(b'{');
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    fn sorted_members(self) -> Vec<(Option<Cow<'a, str>>, Self)> {
+        let mut members: Vec<_> = self.members().map(|(key, value)| (key.text(), value)).collect();
+        members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        members
+    }
+
+    fn children(self, opener: u8) -> impl Iterator<Item = Self> {
+        let end = if self.first_byte() == opener { self.node().next } else { 0 };
+        let mut index = self.index + 1;
+        std::iter::from_fn(move || {
+            let child = (index < end).then_some(Self { index, ..self })?;
+            index = child.node().next;
+            Some(child)
+        })
+    }
+
+    fn first_byte(self) -> u8 {
+        self.document.source.as_bytes()[self.node().start as usize]
+    }
+
+    fn node(self) -> Node {
+        self.document.nodes[self.index as usize]
+    }
+}
+
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Value({:?})", self.range())
+    }
+}

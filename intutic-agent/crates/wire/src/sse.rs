@@ -1,0 +1,175 @@
+//! Cuts a stream of server-sent events into events, each with the bytes it arrived as.
+
+use std::borrow::Cow;
+
+use memchr::memchr2;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Everything up to and including a blank line. Joined, the events are the stream.
+#[derive(Debug)]
+pub(crate) struct Event(pub(crate) Vec<u8>);
+
+impl Event {
+    /// The last `event` field, unless it is empty.
+    pub(crate) fn name(&self) -> Option<&[u8]> {
+        self.fields(b"event").last().filter(|name| !name.is_empty())
+    }
+
+    /// The `data` fields, joined by line feeds.
+    pub(crate) fn data(&self) -> Cow<'_, [u8]> {
+        let mut lines = self.fields(b"data");
+        let mut data = Cow::from(lines.next().unwrap_or_default());
+        for line in lines {
+            data.to_mut().push(b'\n');
+            data.to_mut().extend_from_slice(line);
+        }
+        data
+    }
+
+    fn fields(&self, field: &'static [u8]) -> impl Iterator<Item = &[u8]> {
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &self.0).chain([self.0.len()]);
+        let lines =
+            ends.scan(0, |start, end| Some(&self.0[std::mem::replace(start, end + 1)..end]));
+        lines.filter_map(move |line| {
+            // Only a stream's first line may have the mark, but a client that decodes line by
+            // line drops it from each.
+            match line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(field)? {
+                [b':', b' ', value @ ..] | [b':', value @ ..] | value @ [] => Some(value),
+                _ => None,
+            }
+        })
+    }
+}
+
+/// Writes one event.
+pub(crate) fn write_event(out: &mut Vec<u8>, name: &str, data: &[u8]) {
+    out.extend_from_slice(format!("event: {name}\n").as_bytes());
+    for line in data.split(|&byte| byte == b'\n') {
+        out.extend_from_slice(b"data: ");
+        out.extend_from_slice(line);
+        out.push(b'\n');
+    }
+    out.push(b'\n');
+}
+
+/// An event grew past the limit.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct TooLong;
+
+/// Looks at each byte once, and cuts at the same places however the stream was split.
+#[derive(Debug)]
+pub(crate) struct Framer {
+    pending: Vec<u8>,
+    position: Position,
+    max_event_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Position {
+    InLine,
+    LineStart,
+    /// At a line's start, where a line feed would still belong to the line before.
+    AfterCr,
+    AfterCrLf,
+    /// After a blank line's CR in a CRLF stream: the event is whole but for its last byte.
+    BeforeLastLf,
+}
+
+impl Framer {
+    pub(crate) fn new(max_event_bytes: usize) -> Self {
+        Self { pending: Vec::new(), position: Position::LineStart, max_event_bytes }
+    }
+
+    /// Takes bytes from the front of `input` until an event is whole or `input` is empty.
+    pub(crate) fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event>, TooLong> {
+        use Position::{AfterCr, AfterCrLf, BeforeLastLf, InLine, LineStart};
+
+        while let Some(&byte) = input.first() {
+            let (length, position, whole) = match (self.position, byte) {
+                (BeforeLastLf, _) => (usize::from(byte == b'\n'), LineStart, true),
+                (InLine, b'\n') => (1, LineStart, false),
+                (InLine, b'\r') => (1, AfterCr, false),
+                (AfterCr, b'\n') => (1, AfterCrLf, false),
+                (AfterCrLf, b'\r') => (1, BeforeLastLf, false),
+                (LineStart | AfterCrLf, b'\n') => (1, LineStart, true),
+                (LineStart | AfterCr, b'\r') => (1, AfterCr, true),
+                _ => (memchr2(b'\n', b'\r', input).unwrap_or(input.len()), InLine, false),
+            };
+            if self.pending.len() + length > self.max_event_bytes {
+                return Err(TooLong);
+            }
+            let taken;
+            (taken, *input) = input.split_at(length);
+            self.pending.extend_from_slice(taken);
+            self.position = position;
+            if whole {
+                return Ok(Some(self.take_rest()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What has arrived since the last whole event.
+    pub(crate) fn take_rest(&mut self) -> Event {
+        Event(std::mem::take(&mut self.pending))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn frame(stream: &[u8], chunk: usize, limit: usize) -> Result<Vec<Vec<u8>>, TooLong> {
+        let mut framer = Framer::new(limit);
+        let mut events = Vec::new();
+        for mut input in stream.chunks(chunk) {
+            while let Some(event) = framer.next(&mut input)? {
+                events.push(event.0);
+            }
+        }
+        events.push(framer.take_rest().0);
+        Ok(events)
+    }
+
+    #[test]
+    fn an_event_is_whole_at_its_last_byte_with_any_line_ending() {
+        for ending in ["\n", "\r\n", "\r"] {
+            let text = "\u{feff}event: a\n: note\ndata:1\ndata\ndatum: x\ndata:  2\n\n";
+            let text = text.replace('\n', ending);
+            let event = Framer::new(100).next(&mut text.as_bytes()).unwrap().unwrap();
+            assert_eq!(event.0, text.as_bytes());
+            assert_eq!(event.name(), Some(&b"a"[..]));
+            assert_eq!(*event.data(), *b"1\n\n 2");
+        }
+    }
+
+    #[test]
+    fn the_limit_is_on_each_event() {
+        let stream = b"data: 12\n\ndata: 34\n\n";
+        for chunk in [1, 3, 100] {
+            assert_eq!(frame(stream, chunk, 10).unwrap().len(), 3);
+            assert_eq!(frame(stream, chunk, 9), Err(TooLong));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn events_end_at_blank_lines_at_any_split(stream in "[a\r\n]{0,30}", chunk in 1..8usize) {
+            // The last two letters settle whether a final CR had a line feed to come.
+            let stream = stream + "aa";
+            let events = frame(stream.as_bytes(), chunk, 100).unwrap();
+            prop_assert_eq!(&events, &frame(stream.as_bytes(), 100, 100).unwrap());
+            prop_assert_eq!(events.concat(), stream.as_bytes());
+            let plain = stream.replace("\r\n", "\n").replace('\r', "\n");
+            prop_assert_eq!(events.len() - 1, plain.lines().filter(|line| line.is_empty()).count());
+        }
+    }
+}
