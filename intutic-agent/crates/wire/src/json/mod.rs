@@ -24,6 +24,18 @@ struct Node {
     end: u32,
     /// The index of the first node that is not inside this one.
     next: u32,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Object,
+    List,
+    /// A string with no escape, which reads as it is written.
+    PlainString,
+    EscapedString,
+    /// A number, `true`, `false` or `null`.
+    Scalar,
 }
 
 impl<'a> Document<'a> {

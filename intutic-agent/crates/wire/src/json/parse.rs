@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::{Error, Node, text};
+use super::{Error, Kind, Node, text};
 
 /// Up to this many keys, comparing each pair is quicker than hashing.
 const FEW_KEYS: usize = 16;
@@ -47,14 +47,14 @@ impl Parser<'_> {
     fn begin_value(&mut self) -> Result<bool, Error> {
         let first = self.skip_space();
         let start = self.at;
-        match first {
-            Some(b'{') => return self.open(b'}'),
-            Some(b'[') => return self.open(b']'),
-            Some(b'"') => _ = self.string()?,
-            Some(b'-' | b'0'..=b'9') => self.number()?,
-            _ => self.literal()?,
-        }
-        self.record(start);
+        let kind = match first {
+            Some(b'{') => return self.open(Kind::Object, b'}'),
+            Some(b'[') => return self.open(Kind::List, b']'),
+            Some(b'"') => self.string()?,
+            Some(b'-' | b'0'..=b'9') => self.number().map(|()| Kind::Scalar)?,
+            _ => self.literal().map(|()| Kind::Scalar)?,
+        };
+        self.record(kind, start);
         Ok(true)
     }
 
@@ -79,13 +79,13 @@ impl Parser<'_> {
         }
     }
 
-    fn open(&mut self, closer: u8) -> Result<bool, Error> {
+    fn open(&mut self, kind: Kind, closer: u8) -> Result<bool, Error> {
         if self.open.len() >= self.max_depth {
             return Err(Error::TooDeep { limit: self.max_depth, at: self.at });
         }
         let container = Container { node: self.nodes.len(), first_key: self.keys.len(), closer };
         self.open.push(container);
-        self.record(self.at);
+        self.record(kind, self.at);
         self.at += 1;
         if self.skip_space() == Some(closer) {
             return Ok(true);
@@ -120,25 +120,26 @@ impl Parser<'_> {
             return Err(self.expected("a key in double quotes"));
         }
         let start = self.at;
-        let escaped = self.string()?;
+        let kind = self.string()?;
         let written = &self.source[start + 1..self.at - 1];
-        self.keys.push((if escaped { text::unescape(written) } else { written.into() }, start));
-        self.record(start);
+        let key =
+            if kind == Kind::PlainString { written.into() } else { text::unescape(written).into() };
+        self.keys.push((key, start));
+        self.record(kind, start);
         self.skip_space();
         if self.eat(b":") { Ok(()) } else { Err(self.expected("`:`")) }
     }
 
-    /// Reads a string, and tells whether it has an escape.
-    fn string(&mut self) -> Result<bool, Error> {
+    fn string(&mut self) -> Result<Kind, Error> {
         let bytes = self.source.as_bytes();
         let mut at = self.at + 1;
-        let mut escaped = false;
+        let mut kind = Kind::PlainString;
         let expected = loop {
             at = end_of_plain_text(bytes, at);
             match bytes[at..] {
                 [b'"', ..] => {
                     self.at = at + 1;
-                    return Ok(escaped);
+                    return Ok(kind);
                 }
                 [b'\\', letter, ..] if IS_SHORT_ESCAPE[usize::from(letter)] => at += 2,
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
@@ -148,7 +149,7 @@ impl Parser<'_> {
                 [] => break "a closing quote",
                 _ => break "an escape in place of a control character",
             }
-            escaped = true;
+            kind = Kind::EscapedString;
         };
         self.at = at;
         Err(self.expected(expected))
@@ -182,9 +183,9 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn record(&mut self, start: usize) {
+    fn record(&mut self, kind: Kind, start: usize) {
         let next = self.nodes.len() as u32 + 1;
-        self.nodes.push(Node { start: start as u32, end: self.at as u32, next });
+        self.nodes.push(Node { start: start as u32, end: self.at as u32, next, kind });
     }
 
     fn rest(&self) -> &[u8] {

@@ -1,11 +1,6 @@
 //! Decodes the inside of a string that the parser has checked. A lone surrogate reads as U+FFFD.
 
-use std::borrow::Cow;
-
-pub(super) fn unescape(mut written: &str) -> Cow<'_, str> {
-    if !written.contains('\\') {
-        return written.into();
-    }
+pub(super) fn unescape(mut written: &str) -> String {
     let mut text = String::with_capacity(written.len());
     while let Some((plain, escape)) = written.split_once('\\') {
         text.push_str(plain);
@@ -13,7 +8,7 @@ pub(super) fn unescape(mut written: &str) -> Cow<'_, str> {
         text.extend(take_escape(&mut written));
     }
     text.push_str(written);
-    text.into()
+    text
 }
 
 /// Decodes only as far as it is read.

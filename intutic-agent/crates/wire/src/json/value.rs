@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
-use super::{Document, Node, text};
+use super::{Document, Kind, Node, text};
 
 /// One value of a [`Document`]. Asking it for what another type has gives `None` or nothing.
 #[derive(Clone, Copy)]
@@ -30,7 +30,9 @@ impl<'a> Value<'a> {
 
     /// The text of a string.
     pub fn text(self) -> Option<Cow<'a, str>> {
-        self.between_quotes().map(text::unescape)
+        let written = self.between_quotes()?;
+        let plain = self.node().kind == Kind::PlainString;
+        Some(if plain { written.into() } else { text::unescape(written).into() })
     }
 
     /// The member of an object that has this key.
@@ -40,7 +42,7 @@ impl<'a> Value<'a> {
 
     /// The items of a list.
     pub fn items(self) -> impl Iterator<Item = Self> {
-        self.children(b'[')
+        self.children(Kind::List)
     }
 
     /// Whether both mean the same, whatever their spacing, escapes and order of keys.
@@ -50,17 +52,23 @@ impl<'a> Value<'a> {
         }
         let mut pending = vec![(self, other)];
         while let Some((a, b)) = pending.pop() {
-            let alike = match (a.first_byte(), b.first_byte()) {
-                (b'[', b'[') => {
+            let alike = match (a.node().kind, b.node().kind) {
+                (Kind::List, Kind::List) => {
                     pending.extend(a.items().zip(b.items()));
                     a.items().count() == b.items().count()
                 }
-                (b'{', b'{') => {
+                (Kind::Object, Kind::Object) if a.written_keys().eq(b.written_keys()) => {
+                    pending.extend(a.members().zip(b.members()).map(|(a, b)| (a.1, b.1)));
+                    true
+                }
+                (Kind::Object, Kind::Object) => {
                     let (a, b) = (a.sorted_members(), b.sorted_members());
                     pending.extend(a.iter().zip(&b).map(|(a, b)| (a.1, b.1)));
                     a.iter().map(|member| &member.0).eq(b.iter().map(|member| &member.0))
                 }
-                (b'"', b'"') => a.raw() == b.raw() || a.chars().eq(b.chars()),
+                _ if a.is_string() && b.is_string() => {
+                    a.raw() == b.raw() || a.chars().eq(b.chars())
+                }
                 _ => a.raw() == b.raw(),
             };
             if !alike {
@@ -70,12 +78,17 @@ impl<'a> Value<'a> {
         true
     }
 
-    /// Whether it is the string `plain`, which has no backslash.
-    pub(crate) fn is(self, plain: &str) -> bool {
-        self.between_quotes().is_some_and(|written| {
-            // An escape is longer than the character that it stands for.
-            written == plain || (written.len() > plain.len() && self.chars().eq(plain.chars()))
-        })
+    /// Whether it is the string `text`. Every look-up of a key comes through here.
+    #[inline]
+    pub(crate) fn is(self, text: &str) -> bool {
+        let Node { start, end, kind, .. } = self.node();
+        match kind {
+            Kind::PlainString => {
+                (end - start) as usize == text.len() + 2 && self.between_quotes() == Some(text)
+            }
+            Kind::EscapedString => self.chars().eq(text.chars()),
+            _ => false,
+        }
     }
 
     /// Whether it is an object whose member `key` is the string `plain`.
@@ -100,16 +113,17 @@ impl<'a> Value<'a> {
     }
 
     pub(crate) fn is_string(self) -> bool {
-        self.first_byte() == b'"'
+        matches!(self.node().kind, Kind::PlainString | Kind::EscapedString)
     }
 
     pub(crate) fn is_list(self) -> bool {
-        self.first_byte() == b'['
+        self.node().kind == Kind::List
     }
 
     /// The inside of a string, still escaped.
-    pub(crate) fn between_quotes(self) -> Option<&'a str> {
-        self.raw().strip_prefix('"')?.strip_suffix('"')
+    fn between_quotes(self) -> Option<&'a str> {
+        let Range { start, end } = self.range();
+        self.is_string().then(|| &self.document.source[start + 1..end - 1])
     }
 
     fn chars(self) -> impl Iterator<Item = char> {
@@ -117,8 +131,12 @@ impl<'a> Value<'a> {
     }
 
     fn members(self) -> impl Iterator<Item = (Self, Self)> {
-        let mut children = self.children(b'{');
+        let mut children = self.children(Kind::Object);
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    fn written_keys(self) -> impl Iterator<Item = &'a str> {
+        self.members().map(|(key, _)| key.raw())
     }
 
     fn sorted_members(self) -> Vec<(Option<Cow<'a, str>>, Self)> {
@@ -127,18 +145,14 @@ impl<'a> Value<'a> {
         members
     }
 
-    fn children(self, opener: u8) -> impl Iterator<Item = Self> {
-        let end = if self.first_byte() == opener { self.node().next } else { 0 };
+    fn children(self, kind: Kind) -> impl Iterator<Item = Self> {
+        let end = if self.node().kind == kind { self.node().next } else { 0 };
         let mut index = self.index + 1;
         std::iter::from_fn(move || {
             let child = (index < end).then_some(Self { index, ..self })?;
             index = child.node().next;
             Some(child)
         })
-    }
-
-    fn first_byte(self) -> u8 {
-        self.document.source.as_bytes()[self.node().start as usize]
     }
 
     fn node(self) -> Node {
