@@ -51,39 +51,37 @@ fn entries<'a>(lines: &[Line<'a>]) -> Result<Vec<Entry<'a>>, Fault> {
         }
         let indent = line.text.len() - text.len();
         let pair = key_and_value(text);
-        let continues = indent > key_indent || text.starts_with('-') || pair.is_none();
-        match (entries.last_mut(), pair) {
-            (Some(_), Some((name, _))) if continues && keys::is_rule(&name) => {
-                let problem = format!("`{name}` is indented under another key");
+        let rule = pair.as_ref().map(|(name, _)| name).filter(|name| keys::is_rule(name));
+        let goes_on = |entry: &&mut Entry<'_>| {
+            let above = entry.value.last().map_or("", |line| line.text.trim_end());
+            let wraps = above.ends_with([',', '[']) && pair.is_none();
+            indent > key_indent || text.starts_with(['-', ']']) || wraps
+        };
+        if let Some(entry) = entries.last_mut().filter(goes_on) {
+            if let Some(name) = rule {
+                let problem = format!("`{name}` is not a key of its own here");
                 return Err(Fault::new(line.number, problem, "line it up with the key above"));
             }
-            (Some(entry), _) if indent > key_indent || belongs_to_list(text, entry) => {
-                entry.value.push(line);
-            }
-            (_, Some((name, text))) => {
-                let key = keys::look_up(&name, line.number)?;
-                entries.push(Entry { key, value: vec![Line { text, ..line }] });
-                key_indent = indent;
-            }
-            (_, None) => {
-                let mend = "write `key: value`, or move prose below the closing `---`";
-                return Err(Fault::new(line.number, "this line has no key", mend));
-            }
+            entry.value.push(line);
+        } else if let Some((name, text)) = pair {
+            let key = keys::look_up(&name, line.number)?;
+            entries.push(Entry { key, value: vec![Line { text, ..line }] });
+            key_indent = indent;
+        } else {
+            let mend = "write `key: value`, or move prose below the closing `---`";
+            return Err(Fault::new(line.number, "this line has no key", mend));
         }
     }
     Ok(entries)
 }
 
-/// Whether a line that is not indented still goes on with a list.
-fn belongs_to_list(text: &str, entry: &Entry<'_>) -> bool {
-    let above = entry.value.last().map_or("", |line| line.text.trim_end());
-    text.starts_with(['-', ']']) || (above.ends_with([',', '[']) && !text.contains(": "))
-}
-
-/// The key, unquoted and in lower case, and what follows its colon.
+/// The key, in lower case and without quotes or a list's dash, and what follows its colon.
 fn key_and_value(text: &str) -> Option<(String, &str)> {
     let (key, value) = text.split_once(':')?;
-    Some((key.trim().trim_matches(['"', '\'']).to_lowercase(), value))
+    Some((
+        key.trim_matches(|c: char| c.is_whitespace() || "\"'-".contains(c)).to_lowercase(),
+        value,
+    ))
 }
 
 /// A rule outside the fences would be read as prose and enforce nothing.

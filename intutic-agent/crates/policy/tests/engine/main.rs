@@ -1,0 +1,109 @@
+//! The engine, driven as the proxy drives it.
+
+mod denied;
+mod prose;
+mod repeats;
+mod secrets;
+mod unreadable;
+
+use std::sync::{Arc, LazyLock};
+
+use http::HeaderMap;
+use intutic_policy::dlp::Scanner;
+use intutic_policy::{Engine, Judgement, Outcome, Refusal, ResponseGate, ResponseReport, Sop};
+use intutic_wire::{Limits, Protocol};
+use serde_json::{Value, json};
+
+static SCANNER: LazyLock<Arc<Scanner>> = LazyLock::new(|| Arc::new(Scanner::new()));
+
+type Headers<'a> = &'a [(&'static str, &'a str)];
+
+/// An engine whose SOPs are titled `sop0`, `sop1` and so on.
+fn engine(sops: &[&str], role: Option<&str>) -> Arc<Engine> {
+    let parse = |(n, text): (usize, &&str)| Sop::parse("file", &format!("sop{n}"), text).unwrap();
+    let sops = sops.iter().enumerate().rev().map(parse).collect();
+    Arc::new(Engine::new(SCANNER.clone(), sops, role, Limits::default()))
+}
+
+fn post(engine: &Engine, path: &str, headers: Headers<'_>, body: &[u8]) -> Option<Judgement> {
+    let headers: HeaderMap = headers
+        .iter()
+        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+        .collect();
+    engine.judge_request(Protocol::Anthropic, path, &headers, body)
+}
+
+fn send_as(engine: &Engine, headers: Headers<'_>, messages: &[Value]) -> Judgement {
+    post(engine, "/v1/messages", headers, body(messages).as_bytes()).unwrap()
+}
+
+fn send(engine: &Engine, messages: &[Value]) -> Judgement {
+    send_as(engine, &[], messages)
+}
+
+fn body(messages: &[Value]) -> String {
+    json!({"model": "m", "messages": messages}).to_string()
+}
+
+fn user(text: &str) -> Value {
+    json!({"role": "user", "content": text})
+}
+
+/// A call and its result.
+fn step(id: usize, name: &str, input: Value, output: &str) -> [Value; 2] {
+    let id = format!("toolu_{id}");
+    let call = json!({"type": "tool_use", "id": id, "name": name, "input": input});
+    let result = json!({"type": "tool_result", "tool_use_id": id, "content": output});
+    [json!({"role": "assistant", "content": [call]}), json!({"role": "user", "content": [result]})]
+}
+
+/// Adds text to the last message, as Claude Code does with a prompt that follows a refusal.
+fn merge_text(messages: &mut [Value], text: &str) {
+    let blocks = messages.last_mut().unwrap()["content"].as_array_mut().unwrap();
+    blocks.push(json!({"type": "text", "text": text}));
+}
+
+/// Gates a whole response with one call.
+fn respond(engine: &Arc<Engine>, name: &str, input: Value) -> (Value, ResponseReport) {
+    let [mut message, _] = step(0, name, input, "");
+    message["stop_reason"] = "tool_use".into();
+    let mut gate = ResponseGate::new(engine.clone(), Protocol::Anthropic, false);
+    let mut out = Vec::new();
+    gate.push(message.to_string().as_bytes(), &mut out).unwrap();
+    gate.finish(&mut out).unwrap();
+    (serde_json::from_slice(&out).unwrap(), gate.report())
+}
+
+#[track_caller]
+fn refusal(judgement: &Judgement) -> &Refusal {
+    let Outcome::Refuse(refusal) = &judgement.outcome else { panic!("passed: {judgement:?}") };
+    refusal
+}
+
+#[track_caller]
+fn edited(judgement: &Judgement) -> &str {
+    let Outcome::Forward { edited_body: Some(body) } = &judgement.outcome else {
+        panic!("not edited: {judgement:?}")
+    };
+    str::from_utf8(body).unwrap()
+}
+
+#[track_caller]
+fn sent(judgement: &Judgement) -> Value {
+    serde_json::from_str(edited(judgement)).unwrap()
+}
+
+#[track_caller]
+fn assert_untouched(judgement: &Judgement) {
+    assert_eq!(judgement.outcome, Outcome::Forward { edited_body: None });
+    assert_eq!((judgement.verdict.as_str(), &judgement.findings[..]), ("allowed", &[][..]));
+}
+
+#[test]
+fn the_engine_and_its_gates_can_move_between_threads() {
+    let engine = engine(&[], None);
+    let gate = ResponseGate::new(engine.clone(), Protocol::Anthropic, true);
+    let elsewhere = std::thread::spawn(move || (send(&engine, &[user("hi")]), gate.report()));
+    let (judgement, report) = elsewhere.join().unwrap();
+    assert_eq!((judgement.model.as_deref(), report.model), (Some("m"), None));
+}

@@ -1,0 +1,56 @@
+//! Paths and error bodies.
+
+use intutic_wire::{Protocol, error_body, ungated_protocol};
+use serde_json::{Value, json};
+
+#[test]
+fn messages_are_recognised_however_the_path_is_spelt() {
+    for path in [
+        "/v1/messages",
+        "/v1/messages?beta=true",
+        "/v1/messages/count_tokens?beta=true",
+        "/gateway/anthropic/v1/messages",
+        "//v1/./x/../%6Dessages/",
+        "/V1/Messages;a=b",
+    ] {
+        assert_eq!(Protocol::recognise("POST", path), Some(Protocol::Anthropic), "{path}");
+        assert_eq!(Protocol::recognise("GET", path), None, "{path}");
+        assert_eq!(ungated_protocol(path), None, "{path}");
+    }
+    for path in ["", "/", "/v1/messages/12", "/channels/1/messages", "/x?next=/v1/messages"] {
+        assert_eq!(Protocol::recognise("POST", path), None, "{path}");
+        assert_eq!(ungated_protocol(path), None, "{path}");
+    }
+}
+
+#[test]
+fn other_model_endpoints_are_named() {
+    for (path, name) in [
+        ("/v1/messages/batches", "anthropic-batches"),
+        ("/api/paas/v4/chat/completions", "openai-chat"),
+        ("/backend-api/codex/responses", "openai-responses"),
+        ("/responses", "openai-responses"),
+        ("/v1beta/models/m:streamGenerateContent?alt=sse", "gemini"),
+        ("/v1/projects/p/locations/l/publishers/anthropic/models/m:streamRawPredict", "vertex"),
+        ("/model/arn%3Aaws%3Abedrock%2Fm/converse-stream", "bedrock"),
+        ("/api/chat", "ollama"),
+    ] {
+        assert_eq!(ungated_protocol(path), Some(name), "{path}");
+        assert_eq!(Protocol::recognise("POST", path), None, "{path}");
+    }
+    assert_eq!(ungated_protocol("/forms/7/responses"), None);
+}
+
+#[test]
+fn each_client_gets_its_own_error_shape() {
+    let message = "a \"quoted\"\nline";
+    let body =
+        |path| serde_json::from_slice::<Value>(&error_body(path, 409, "code", message)).unwrap();
+    let error = json!({"type": "code", "code": "code", "message": message});
+    assert_eq!(body("/v1/messages"), json!({"type": "error", "error": error}));
+    assert_eq!(body("/anything"), json!({"error": error}));
+    assert_eq!(body("/v1/responses")["error"].get("param"), Some(&Value::Null));
+    assert_eq!(body("/model/m/invoke")["message"], message);
+    let gemini = &body("/v1/models/m:generateContent")["error"];
+    assert_eq!((&gemini["code"], &gemini["status"]), (&json!(409), &json!("ABORTED")));
+}
