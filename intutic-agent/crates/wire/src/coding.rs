@@ -202,3 +202,6 @@ impl Decoder {
 fn corrupt(coding: &'static str, cause: impl std::fmt::Display) -> CodingError {
     CodingError::Corrupt { coding, cause: cause.to_string() }
 }
+
+#[cfg(test)]
+mod tests;
