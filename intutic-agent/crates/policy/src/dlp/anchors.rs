@@ -1,14 +1,16 @@
 //! The prefilter: finds every spelling of every prefix in one pass.
 //!
 //! There are some 250 spellings, too many for a vectorised literal search, and an automaton waits
-//! on its last state at each byte. Hashing each four bytes into a table has no such dependency.
+//! on its last state at each byte. Hashing three bytes into a table has no such dependency, and
+//! every second offset is enough: the table holds each spelling from its first and second byte.
 
 use super::encoded::Encoding;
 use super::pattern::{PREFIXED, Pattern};
 use super::text::{Match, Text, token};
 
 const TABLE: usize = 1 << 16;
-const BLOCK: usize = 256;
+/// The bytes covered by one word of marks.
+const BLOCK: usize = 128;
 
 /// One spelling of one prefix.
 struct Anchor {
@@ -22,9 +24,9 @@ pub(super) struct Anchors {
     anchors: Vec<Anchor>,
     /// Each four bytes that can open an anchor, with its index; sorted.
     openings: Vec<(u32, usize)>,
-    /// At each opening's hash, 1.
+    /// 1 at the hash of each opening's first three bytes, and of its last three.
     table: Box<[u8; TABLE]>,
-    /// At each opening's second hash, its bit: this spares most chance hits the search of `openings`.
+    /// A bit for each whole opening, which spares most marks the search of `openings`.
     second: Vec<u64>,
 }
 
@@ -68,6 +70,7 @@ impl Anchors {
         let (mut table, mut second) = (Box::new([0; TABLE]), vec![0; TABLE / 64]);
         for &(opening, _) in &openings {
             table[hash(opening.to_be_bytes())] = 1;
+            table[hash((opening << 8).to_be_bytes())] = 1;
             let (word, bit) = second_hash(opening);
             second[word] |= bit;
         }
@@ -83,12 +86,17 @@ impl Anchors {
     ) {
         // For each anchor, the offset before which its matcher has nothing new to say.
         let mut resume = Vec::new();
-        let mut marks = [0; BLOCK];
         for start in (from..text.bytes.len()).step_by(BLOCK) {
-            let rest = &text.bytes[start..];
-            let count = self.mark(rest, &mut marks);
-            for at in marks[..count].iter().map(|&mark| start + usize::from(mark)) {
-                for index in self.opened_by(&text.bytes[at..]) {
+            let mut marks = self.mark(&text.bytes[start + 1..]);
+            while marks != 0 {
+                let pair = start + 2 * marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                if !(self.could_be_opening(text, pair) | self.could_be_opening(text, pair + 1)) {
+                    continue;
+                }
+                for (at, index) in
+                    [pair, pair + 1].into_iter().flat_map(|at| self.opened_at(text, at))
+                {
                     if resume.get(index).is_some_and(|&offset| at < offset) {
                         continue;
                     }
@@ -108,26 +116,38 @@ impl Anchors {
         }
     }
 
-    /// Lists the offsets in the first block of `bytes` whose hash is in the table, without a branch.
-    #[inline]
-    fn mark(&self, bytes: &[u8], marks: &mut [u8; BLOCK]) -> usize {
-        let mut count = 0;
-        let mut note = |at: usize, four: [u8; 4]| {
-            marks[count % BLOCK] = at as u8;
-            count += usize::from(self.table[hash(four)]);
+    /// A bit for each second offset in the first block of `bytes`, set if its hash is in the table.
+    /// It neither branches nor stores, either of which would halve its speed.
+    #[inline(never)]
+    fn mark(&self, bytes: &[u8]) -> u64 {
+        let table = &*self.table;
+        let note = |marks: u64, four: [u8; 4]| marks * 2 + u64::from(table[hash(four)]);
+        let Some(block) = bytes.first_chunk::<{ BLOCK + 2 }>() else {
+            return bytes.array_windows().step_by(2).map(|&[a, b, c]| [a, b, c, 0]).rfold(0, note);
         };
-        match bytes.first_chunk::<{ BLOCK + 3 }>() {
-            Some(b) => (0..BLOCK).for_each(|at| note(at, [b[at], b[at + 1], b[at + 2], b[at + 3]])),
-            None => bytes.array_windows().enumerate().for_each(|(at, &four)| note(at, four)),
+        // Short loops of fixed length, which the compiler unrolls and the processor overlaps.
+        let mut marks = 0;
+        for group in (0..8).map(|group| group * 8) {
+            let mut eight = 0;
+            for at in (0..8).map(|index| 2 * (group + 7 - index)) {
+                eight = note(eight, [block[at], block[at + 1], block[at + 2], block[at + 3]]);
+            }
+            marks |= eight << group;
         }
-        count
+        marks
     }
 
-    fn opened_by(&self, bytes: &[u8]) -> impl Iterator<Item = usize> {
-        let opening = bytes.first_chunk().map_or(0, |&four| u32::from_be_bytes(four));
-        let (word, bit) = second_hash(opening);
-        let listed = if self.second[word] & bit == 0 { &[] } else { self.openings_from(opening) };
-        listed.iter().take_while(move |entry| entry.0 == opening).map(|entry| entry.1)
+    fn could_be_opening(&self, text: &Text<'_>, at: usize) -> bool {
+        let (word, bit) = second_hash(opening_at(text, at));
+        self.second[word] & bit != 0
+    }
+
+    /// `at`, with the index of each anchor that opens there.
+    fn opened_at(&self, text: &Text<'_>, at: usize) -> impl Iterator<Item = (usize, usize)> {
+        let opening = opening_at(text, at);
+        let listed =
+            if self.could_be_opening(text, at) { self.openings_from(opening) } else { &[] };
+        listed.iter().take_while(move |entry| entry.0 == opening).map(move |entry| (at, entry.1))
     }
 
     fn openings_from(&self, opening: u32) -> &[(u32, usize)] {
@@ -153,8 +173,13 @@ impl Anchor {
     }
 }
 
+fn opening_at(text: &Text<'_>, at: usize) -> u32 {
+    text.bytes[at..].first_chunk().map_or(0, |&four| u32::from_be_bytes(four))
+}
+
+/// Of the first three bytes: the multiplier's low byte is zero, which shifts the fourth out.
 fn hash(four: [u8; 4]) -> usize {
-    (u32::from_le_bytes(four).wrapping_mul(0x9e37_79b1) >> 16) as usize
+    (u32::from_le_bytes(four).wrapping_mul(0x9e37_7b00) >> 16) as usize
 }
 
 fn second_hash(opening: u32) -> (usize, u64) {

@@ -37,15 +37,17 @@ pub(super) fn private_key(text: &Text<'_>, prefix: Range<usize>) -> Match {
             byte if base64(byte) => {
                 let run_end = text.run(at, base64);
                 let run = &text.bytes[at..run_end];
-                let is_material = if worded {
-                    run.len() >= MATERIAL
-                        && looks_random(run)
-                        && (material > 0 || encrypted || opens_key(run))
-                } else {
-                    // A key that was cut short may end with a line of any length.
-                    run.len() >= MATERIAL
-                        || run.len() >= SHORT_LINE && looks_random(run)
-                        || material >= MATERIAL && (run.ends_with(b"=") || looks_random(run))
+                let is_random_line = run.len() >= SHORT_LINE && looks_random(run);
+                // Where the END line is missing, the last line may be of any length.
+                let is_material = match (worded, material >= MATERIAL) {
+                    (false, false) => is_random_line || run.len() >= MATERIAL,
+                    (false, true) => {
+                        looks_random(run) || run.len() >= MATERIAL || run.ends_with(b"=")
+                    }
+                    (true, false) => {
+                        is_random_line && run.len() >= MATERIAL && (encrypted || opens_key(run))
+                    }
+                    (true, true) => is_random_line,
                 };
                 if is_material {
                     (end, material, worded) = (run_end, material + run.len(), false);

@@ -4,34 +4,64 @@ use std::ops::Range;
 
 use super::text::{Match, Text, digit, space, word};
 
-const BLOCK: usize = 32;
+const BLOCK: usize = 64;
+/// The prefilter reads the byte before an offset and six from it.
+const WINDOW: usize = 7;
 
 /// Calls `visit` at each offset from `from` where personal data could start, until it returns false.
-pub(super) fn for_each_candidate(bytes: &[u8], from: usize, mut visit: impl FnMut(usize) -> bool) {
+pub(super) fn for_each_candidate(
+    text: &Text<'_>,
+    from: usize,
+    mut visit: impl FnMut(usize) -> bool,
+) {
+    let bytes = text.bytes;
+    let mut visit = |at: usize| {
+        !matches!(bytes[at], b'0'..=b'9' | b'A'..=b'Z') || !starts_alone(text, at) || visit(at)
+    };
     for start in (from..bytes.len()).step_by(BLOCK) {
-        let block =
-            start.checked_sub(1).and_then(|before| bytes[before..].first_chunk::<{ BLOCK + 4 }>());
-        // No early exit and no branch, so that the compiler uses vector instructions.
-        let quiet = block.is_some_and(|b| {
-            !(0..BLOCK).fold(false, |any, i| {
-                any | could_start([b[i], b[i + 1], b[i + 2], b[i + 3], b[i + 4]])
-            })
-        });
-        if quiet {
+        let Some(block) =
+            start.checked_sub(1).and_then(|at| bytes[at..].first_chunk::<{ BLOCK + WINDOW - 1 }>())
+        else {
+            if (start..bytes.len().min(start + BLOCK)).all(&mut visit) {
+                continue;
+            }
+            return;
+        };
+        // Every candidate's third character is a digit, and most blocks have none. Neither loop
+        // exits early, so that the compiler uses vector instructions.
+        if !block[3..3 + BLOCK].iter().fold(false, |any, &byte| any | digit(byte)) {
             continue;
         }
-        for at in start..bytes.len().min(start + BLOCK) {
-            let window = at.checked_sub(1).and_then(|before| bytes[before..].first_chunk());
-            if window.is_none_or(|&window| could_start(window)) && !visit(at) {
-                return;
+        for (group, flags) in flag_candidates(block).as_chunks().0.iter().enumerate() {
+            let mut flags = u128::from_le_bytes(*flags);
+            while flags != 0 {
+                if !visit(start + group * 16 + flags.trailing_zeros() as usize / 8) {
+                    return;
+                }
+                flags &= flags - 1;
             }
         }
     }
 }
 
+/// Inlined, the flags would be packed in scalar code.
+#[inline(never)]
+fn flag_candidates(block: &[u8; BLOCK + WINDOW - 1]) -> [u8; BLOCK] {
+    let mut flags = [0; BLOCK];
+    for (at, flag) in flags.iter_mut().enumerate() {
+        *flag = u8::from(could_start(std::array::from_fn(|index| block[at + index])));
+    }
+    flags
+}
+
 #[inline]
-fn could_start([before, a, b, c, d]: [u8; 5]) -> bool {
-    let number = !digit(before) & digit(a) & digit(b) & (digit(d) | (d == b'-'));
+fn could_start([before, a, b, c, d, _, f]: [u8; WINDOW]) -> bool {
+    let number = digit(a)
+        & digit(b)
+        & (digit(d) | (d == b'-'))
+        & digit(f)
+        & !digit(before)
+        & (before != b'x');
     let country = a.is_ascii_uppercase() & b.is_ascii_uppercase() & digit(d);
     digit(c) & (number | country)
 }
@@ -58,9 +88,6 @@ fn groups(text: &Text<'_>, start: usize, lengths: &[usize], separator: u8) -> Op
 }
 
 pub(super) fn ssn(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
-    if !starts_alone(text, start) {
-        return Match::Miss;
-    }
     let Some(end) = groups(text, start, &[3, 2, 4], b'-') else { return Match::Miss };
     let number = &text.bytes[start..end];
     let unissued = matches!(&number[..3], b"000" | b"666" | [b'9', ..])
@@ -70,7 +97,7 @@ pub(super) fn ssn(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
 }
 
 pub(super) fn card(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match {
-    if !matches!(text.get(start), b'2'..=b'6') || !starts_alone(text, start) {
+    if !matches!(text.get(start), b'2'..=b'6') {
         return Match::Miss;
     }
     let run = text.run_within(start, 20, digit);
@@ -84,7 +111,8 @@ pub(super) fn card(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match 
     let is_card = has_brand(&digits)
         && passes_luhn(&digits)
         && ends_alone(text, end)
-        && (end != run || !names_another_number(label_before(text, start)));
+        && (end != run
+            || !names_another_number(label_before(text, start)) && !is_in_table(text, start..end));
     if is_card { Match::Found(start..end) } else { Match::Miss }
 }
 
@@ -121,6 +149,27 @@ fn passes_luhn(digits: &[u8]) -> bool {
         u32::from(if place % 2 == 1 { digit * 2 % 10 + digit / 5 } else { digit })
     };
     digits.iter().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+}
+
+/// Whether the number is listed, as constants are in source code, beside one as long that is no card.
+fn is_in_table(text: &Text<'_>, number: Range<usize>) -> bool {
+    const GAP: usize = 32;
+    let is_other = |digits: &[u8]| {
+        let values: Vec<u8> = digits.iter().map(|byte| byte - b'0').collect();
+        digits.len().abs_diff(number.len()) <= 2 && !(has_brand(&values) && passes_luhn(&values))
+    };
+    let before = text.before(number.start, 64);
+    let gap = before
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_whitespace() || br"\nt".contains(byte))
+        .count();
+    let previous = before[..before.len() - gap].strip_suffix(b",").filter(|_| gap > 0);
+    previous.is_some_and(|rest| rest.rsplit(|&byte| !digit(byte)).next().is_some_and(is_other))
+        || text.get(number.end) == b',' && {
+            let next = text.run_within(number.end + 1, GAP, |byte| byte == b' ');
+            next > number.end + 1 && is_other(&text.bytes[next..text.run_within(next, 22, digit)])
+        }
 }
 
 /// The name in `name = 1`, `"name": "1"` and the like.
@@ -167,7 +216,7 @@ pub(super) fn iban(text: &Text<'_>, Range { start, .. }: Range<usize>) -> Match 
     let head = |(at, class): (usize, fn(&u8) -> bool)| class(&text.get(at));
     let classes =
         [u8::is_ascii_uppercase, u8::is_ascii_uppercase, u8::is_ascii_digit, u8::is_ascii_digit];
-    if !starts_alone(text, start) || !(start..).zip(classes).all(head) {
+    if !(start..).zip(classes).all(head) {
         return Match::Miss;
     }
     let Some(length) = iban_length(&text.bytes[start..start + 2]) else { return Match::Miss };

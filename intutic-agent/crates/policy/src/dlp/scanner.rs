@@ -158,7 +158,12 @@ impl Scanner {
 
     pub(super) fn scan_window<'a>(&self, window: Window<'a>) -> Scanned<'a> {
         let view = View::new(window.raw, window.escapes, window.more);
-        let from = View::new(&window.raw[..window.from], window.escapes, false).text.len();
+        let context = &window.raw[..window.from];
+        let from = if context.is_empty() {
+            0
+        } else {
+            View::new(context, window.escapes, false).text.len()
+        };
         let (mut hits, mut settled) =
             self.matches(&Text::new(&view.text, window.json), from, window.more);
         // A match that is still open may yet join the hit before it. Until it is mapped below, a
@@ -210,7 +215,7 @@ impl Scanner {
             true
         };
         self.anchors.for_each_match(text, from, &mut record);
-        pii::for_each_candidate(text.bytes, from, |at| {
+        pii::for_each_candidate(text, from, |at| {
             PERSONAL.iter().all(|pattern| record(at, pattern, (pattern.matcher)(text, at..at)))
         });
 

@@ -85,9 +85,10 @@ impl Stream {
             let ends_word = || piece.iter().any(|&byte| byte <= b' ');
             let due = self.held() <= SHORT_TAIL || self.unscanned >= self.held() / 4;
             if at_boundary || due || !self.spans_lines && ends_word() {
+                let before = self.settled();
                 self.scan(scanner, true, &mut sink)?;
-                self.spans_lines = self.held() > SHORT_TAIL
-                    && (self.spans_lines && self.held() > piece.len() || !due && !at_boundary);
+                self.spans_lines =
+                    self.settled() == before && (self.spans_lines || !due && ends_word());
             }
             if at_boundary && self.held() > CANDIDATE_LIMIT {
                 return Err(BodyError::CandidateTooLong);

@@ -97,7 +97,16 @@ pub(super) fn word(byte: u8) -> bool {
 
 /// The URL-safe base64 alphabet, in which most tokens are written.
 pub(super) fn token(byte: u8) -> bool {
-    word(byte) || byte == b'-'
+    // Tokens are random, so a test of ranges would mispredict at most of their bytes.
+    static TOKEN: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0_u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+            byte += 1;
+        }
+        table
+    };
+    TOKEN[usize::from(byte)]
 }
 
 /// A space, or what a form writes for one, whatever the body is declared to be.

@@ -32,6 +32,11 @@ fn stands_out(text: &Text<'_>, prefix: &Range<usize>, class: fn(u8) -> bool) -> 
     }
 }
 
+fn is_in_blob(text: &Text<'_>, at: usize) -> bool {
+    let before = text.before(at, 24);
+    before.len() == 24 && before.iter().all(|&byte| token(byte)) && looks_random(before)
+}
+
 pub(super) fn aws(text: &Text<'_>, prefix: Range<usize>) -> Match {
     let capital = |byte: u8| byte.is_ascii_uppercase() || digit(byte);
     let base32 = |byte| matches!(byte, b'A'..=b'Z' | b'2'..=b'7');
@@ -44,7 +49,10 @@ pub(super) fn aws(text: &Text<'_>, prefix: Range<usize>) -> Match {
 }
 
 pub(super) fn alphanumeric_36(text: &Text<'_>, prefix: Range<usize>) -> Match {
-    at_least(text, prefix, 36, alphanumeric)
+    // A short prefix turns up by chance in a large base64 blob, and the blob then goes on.
+    let by_chance =
+        is_in_blob(text, prefix.start) && text.run_within(prefix.end, 37, token) == prefix.end + 37;
+    if by_chance { Match::Miss } else { at_least(text, prefix, 36, alphanumeric) }
 }
 
 pub(super) fn github_fine_grained(text: &Text<'_>, prefix: Range<usize>) -> Match {
@@ -52,7 +60,15 @@ pub(super) fn github_fine_grained(text: &Text<'_>, prefix: Range<usize>) -> Matc
 }
 
 pub(super) fn anthropic(text: &Text<'_>, prefix: Range<usize>) -> Match {
-    if stands_out(text, &prefix, token) { at_least(text, prefix, 10, token) } else { Match::Miss }
+    // This pattern blocks, so a manual's "sk-ant-your-key-here" must not match.
+    let head = text.bytes[prefix.end..text.run_within(prefix.end, 40, token)].to_ascii_lowercase();
+    let is_example =
+        head.len() < 40 && head.split(|byte| b"-_".contains(byte)).any(|word| word == b"your");
+    if !is_example && stands_out(text, &prefix, token) {
+        at_least(text, prefix, 10, token)
+    } else {
+        Match::Miss
+    }
 }
 
 pub(super) fn openai(text: &Text<'_>, prefix: Range<usize>) -> Match {
@@ -85,11 +101,10 @@ pub(super) fn gitlab(text: &Text<'_>, prefix: Range<usize>) -> Match {
 
 pub(super) fn slack(text: &Text<'_>, prefix: Range<usize>) -> Match {
     // Real tokens start with a number, unlike "xoxb-your-token-here".
-    let numbered = text.bytes[prefix.end..text.run_within(prefix.end, 10, token)]
-        .iter()
-        .any(u8::is_ascii_digit);
+    let head = &text.bytes[prefix.end..text.run_within(prefix.end, 10, token)];
+    let is_words = head.contains(&b'-') && !head.iter().any(u8::is_ascii_digit);
     let is_app = text.get(prefix.start + 1) == b'a';
-    if !numbered || is_app && !(digit(text.get(prefix.end)) && text.get(prefix.end + 1) == b'-') {
+    if is_words || is_app && !(digit(text.get(prefix.end)) && text.get(prefix.end + 1) == b'-') {
         return Match::Miss;
     }
     at_least(text, prefix, 10, |byte| alphanumeric(byte) || byte == b'-')
@@ -108,9 +123,8 @@ pub(super) fn google(text: &Text<'_>, prefix: Range<usize>) -> Match {
     let end = prefix.end + 35;
     let matches = text.starts_word(prefix.start)
         && text.run_within(prefix.end, 35, token) == end
-        // Four letters turn up in any large base64 blob, where more of it follows.
         && !alphanumeric(text.get(end))
-        && !(token(text.behind(prefix.start, 1)) && token(text.get(end)));
+        && !(is_in_blob(text, prefix.start) && token(text.get(end)));
     found_if(matches, prefix.start..end)
 }
 
@@ -231,11 +245,12 @@ pub(super) fn database_url(text: &Text<'_>, prefix: Range<usize>) -> Match {
     if text.get(at) != b'@' {
         return Match::MissUntil(at);
     }
-    // A password may hold an `@` of its own: the last one before the path ends it.
+    // A password may hold an `@` of its own: the last one before a parameter or another URL ends it.
     loop {
         let next =
-            text.run_within(at + 1, USER_LIMIT, |byte| userinfo(byte) && !b"/,;".contains(&byte));
-        if text.get(next) != b'@' || next - start > PASSWORD_LIMIT {
+            text.run_within(at + 1, USER_LIMIT, |byte| userinfo(byte) && !b",;=".contains(&byte));
+        let is_another_url = || memmem::find(&text.bytes[at..next], b"://").is_some();
+        if text.get(next) != b'@' || next - start > PASSWORD_LIMIT || is_another_url() {
             break;
         }
         at = next;

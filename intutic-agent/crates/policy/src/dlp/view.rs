@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-const BLOCK: usize = 32;
+use memchr::memmem;
+
 /// Stands for an escaped character that no pattern holds.
 const OTHER: u8 = 0x80;
 
@@ -31,27 +32,28 @@ impl Escapes {
     /// For text whose quoting is unknown or is only its sender's claim.
     pub(super) const ANY: Self = Self { backslash: true, percent: true, plus: false };
 
-    #[inline]
-    fn could_start(self, byte: u8, next: u8) -> bool {
-        self.backslash & (byte == b'\\') & ((next == b'u') | (next == b'/'))
-            | self.percent & (byte == b'%')
-            | self.plus & (byte == b'+')
-    }
-
-    /// The next offset where an escape could start, the last byte included.
-    fn find(self, raw: &[u8], mut at: usize) -> Option<usize> {
-        let opens = |at: usize| self.could_start(raw[at], raw.get(at + 1).copied().unwrap_or(b'u'));
-        while at < raw.len() {
-            // No early exit and no branch, so that the compiler uses vector instructions.
-            let quiet = raw[at..].first_chunk::<{ BLOCK + 1 }>().is_some_and(|b| {
-                !(0..BLOCK).fold(false, |any, i| any | self.could_start(b[i], b[i + 1]))
-            });
-            if !quiet && let Some(found) = (at..raw.len().min(at + BLOCK)).find(|&at| opens(at)) {
-                return Some(found);
-            }
-            at += BLOCK;
-        }
-        None
+    /// Each offset where an escape could start, in order.
+    fn starts(self, raw: &[u8]) -> impl Iterator<Item = usize> {
+        let kinds: [(bool, &[u8]); 4] = [
+            (self.backslash, br"\u"),
+            (self.backslash, br"\/"),
+            (self.percent, b"%"),
+            (self.plus, b"+"),
+        ];
+        let mut searches: Vec<_> = kinds
+            .iter()
+            .filter(|kind| kind.0)
+            .map(|kind| memmem::find_iter(raw, kind.1).peekable())
+            .collect();
+        let merged = std::iter::from_fn(move || {
+            let (_, index) = searches
+                .iter_mut()
+                .zip(0..)
+                .filter_map(|(s, index)| Some((*s.peek()?, index)))
+                .min()?;
+            searches[index].next()
+        });
+        merged.chain((self.backslash && raw.ends_with(b"\\")).then(|| raw.len() - 1))
     }
 }
 
@@ -93,21 +95,21 @@ pub(super) struct View<'a> {
 
 impl<'a> View<'a> {
     /// With `more` to come, an unfinished escape at the end is left out.
-    pub(super) fn new(mut raw: &'a [u8], escapes: Escapes, more: bool) -> Self {
-        let (mut text, mut copied, mut next) = (Vec::new(), 0, 0);
-        while let Some(at) = escapes.find(raw, next) {
-            next = at + 1;
+    pub(super) fn new(raw: &'a [u8], escapes: Escapes, more: bool) -> Self {
+        let (mut text, mut copied, mut end) = (Vec::new(), 0, raw.len());
+        for at in escapes.starts(raw) {
             match read_escape(raw, at) {
                 Escape::Byte(byte, length) => {
                     text.reserve(raw.len() - copied);
                     text.extend_from_slice(&raw[copied..at]);
                     text.push(byte);
-                    (copied, next) = (at + length, at + length);
+                    copied = at + length;
                 }
-                Escape::Cut if more => raw = &raw[..at],
+                Escape::Cut if more => end = at,
                 Escape::Cut | Escape::Not => {}
             }
         }
+        let raw = &raw[..end];
         let text = if copied == 0 {
             Cow::Borrowed(raw)
         } else {
@@ -121,17 +123,13 @@ impl<'a> View<'a> {
     /// so that a text with no hit pays for no map.
     pub(super) fn raw_offsets(&self) -> impl FnMut(usize) -> usize {
         let decoded = matches!(self.text, Cow::Owned(_));
-        let mut next = decoded.then(|| self.escapes.find(self.raw, 0)).flatten();
+        let mut starts = self.escapes.starts(if decoded { self.raw } else { &[] }).peekable();
         let mut saved = 0;
         move |offset| {
-            while let Some(at) = next.filter(|&at| at < offset + saved) {
-                let length = if let Escape::Byte(_, length) = read_escape(self.raw, at) {
-                    length
-                } else {
-                    1
-                };
-                saved += length - 1;
-                next = self.escapes.find(self.raw, at + length);
+            while let Some(at) = starts.next_if(|&at| at < offset + saved) {
+                if let Escape::Byte(_, length) = read_escape(self.raw, at) {
+                    saved += length - 1;
+                }
             }
             offset + saved
         }

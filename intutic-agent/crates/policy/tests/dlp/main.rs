@@ -1,0 +1,7 @@
+//! DLP through its public API. Every secret is made up, and is built from parts at run time.
+
+mod bodies;
+mod heads;
+mod patterns;
+mod properties;
+mod samples;
