@@ -1,1 +1,39 @@
-//! Namespaces, mounts, cgroup, capabilities, seccomp and init.
+//! Namespaces, mounts, cgroup, capabilities, seccomp and init. Everything here is synchronous.
+//!
+//! The caller describes a sandbox as a [`Plan`], without privilege. A root process then builds it:
+//!
+//! 1. [`check_host`] refuses a machine that cannot hold one.
+//! 2. [`Cgroup::create`] makes the cgroup, and a janitor that removes it however we die.
+//! 3. [`Network::enter`] makes the network namespace and the proxy's sockets in it.
+//! 4. [`Init::spawn`] starts pid 1, which becomes the caller, arranges the mounts, gives up every
+//!    privilege and waits for [`Order::Start`].
+//!
+//! A plan is not trusted: each path in it is used with the caller's own rights.
+
+mod cgroup;
+mod channel;
+mod confine;
+mod error;
+mod host;
+mod host_sockets;
+mod init;
+mod mountinfo;
+mod mounts;
+mod netlink;
+mod network;
+mod plan;
+mod seccomp;
+pub mod signals;
+mod sys;
+mod view;
+
+pub use cgroup::Cgroup;
+pub use channel::{Channel, wait_readable};
+pub use confine::{drop_capabilities, landlock_guards_sockets};
+pub use error::{Error, Result};
+pub use host::check_host;
+pub use host_sockets::HostSockets;
+pub use init::{Init, Notice, Order};
+pub use network::Network;
+pub use plan::{Caller, Plan};
+pub use view::{FILES_FOLDER, View};

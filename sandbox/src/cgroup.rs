@@ -1,0 +1,148 @@
+//! The sandbox's cgroup: what the witnesses attach to, and how every process in it is ended.
+
+use std::fs::{self, File};
+use std::io::{self, PipeWriter, Read, Seek};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sched::CloneFlags;
+use nix::sys::signal::SigSet;
+use nix::sys::wait::waitpid;
+use nix::unistd::{Pid, setsid};
+
+use crate::error::{Error, Result, Step};
+use crate::{mountinfo, sys};
+
+const PREFIX: &str = "intutic-";
+const EMPTYING_TIMEOUT_MS: u16 = 10_000;
+
+pub struct Cgroup {
+    path: PathBuf,
+    /// Locked while the run lives, which tells later runs not to sweep it.
+    folder: File,
+    _janitor: Janitor,
+}
+
+impl Cgroup {
+    /// Makes it below our own cgroup, so that the caller's limits still apply.
+    pub fn create() -> Result<Self> {
+        let parent = own_cgroup()?;
+        sweep(&parent);
+        let nanoseconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let name = format!("{PREFIX}{}-{:x}", std::process::id(), nanoseconds.subsec_nanos());
+        let path = parent.join(name);
+        let janitor = Janitor::spawn(&path).step("start the janitor")?;
+        let folder = create_locked(&path).step(format_args!("create {}", path.display()))?;
+        Ok(Self { path, folder, _janitor: janitor })
+    }
+
+    /// Kills every process in it, and returns once none is left.
+    pub fn empty(&self) -> Result<()> {
+        empty(&self.path).step("end the sandbox's processes")
+    }
+}
+
+impl AsFd for Cgroup {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        destroy(&self.path);
+    }
+}
+
+/// A process outside our session that removes the cgroup when we are gone, even by SIGKILL.
+struct Janitor {
+    pid: Pid,
+    lifeline: Option<PipeWriter>,
+}
+
+impl Janitor {
+    fn spawn(cgroup: &Path) -> io::Result<Self> {
+        let (watched, lifeline) = io::pipe()?;
+        let pid = sys::spawn(CloneFlags::empty(), None, &[watched.as_raw_fd()], || {
+            let _ = (SigSet::all().thread_block(), setsid(), std::env::set_current_dir("/"));
+            let _ = (&watched).read_to_end(&mut Vec::new());
+            destroy(cgroup);
+            0
+        })?;
+        Ok(Self { pid, lifeline: Some(lifeline) })
+    }
+}
+
+impl Drop for Janitor {
+    fn drop(&mut self) {
+        self.lifeline = None;
+        let _ = waitpid(self.pid, None);
+    }
+}
+
+fn own_cgroup() -> Result<PathBuf> {
+    let memberships = fs::read_to_string("/proc/self/cgroup").step("find our cgroup")?;
+    let own = memberships.lines().find_map(|line| line.strip_prefix("0::"));
+    let own = Path::new(own.ok_or(Error::NoCgroup2)?);
+    mountinfo::read()?
+        .into_iter()
+        .filter(|mount| mount.filesystem == "cgroup2")
+        .filter_map(|mount| Some(mount.point.join(own.strip_prefix(&mount.root).ok()?)))
+        .find(|path| path.join("cgroup.procs").exists())
+        .ok_or(Error::NoCgroup2)
+}
+
+fn create_locked(path: &Path) -> io::Result<File> {
+    loop {
+        fs::create_dir(path)?;
+        // Until the lock is ours, another run's sweep may take the new folder for a stale one.
+        match File::open(path).and_then(|folder| folder.lock().map(|()| folder)) {
+            Ok(folder) if path.exists() => return Ok(folder),
+            Err(error) if path.exists() => return Err(error),
+            _ => {}
+        }
+    }
+}
+
+/// Removes the empty cgroups of runs whose every process, the janitor included, was killed.
+fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && let Ok(folder) = File::open(entry.path())
+            && folder.try_lock().is_ok()
+        {
+            let _ = remove(&entry.path());
+        }
+    }
+}
+
+/// What this cannot remove, a later run sweeps.
+fn destroy(path: &Path) {
+    let _ = empty(path).and_then(|()| remove(path));
+}
+
+fn empty(path: &Path) -> io::Result<()> {
+    fs::write(path.join("cgroup.kill"), "1")?;
+    let mut events = File::open(path.join("cgroup.events"))?;
+    while !io::read_to_string(&events)?.contains("populated 0") {
+        let changed = PollFd::new(events.as_fd(), PollFlags::POLLPRI);
+        if poll(&mut [changed], EMPTYING_TIMEOUT_MS)? == 0 {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        events.rewind()?;
+    }
+    Ok(())
+}
+
+/// An agent that nests namespaces can make cgroups below its own.
+fn remove(path: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(path)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove(&entry.path())?;
+        }
+    }
+    fs::remove_dir(path)
+}

@@ -1,0 +1,62 @@
+//! Whether this machine can hold a sandbox, said before anything is built.
+
+use std::os::unix::fs::MetadataExt;
+
+use caps::{CapSet, Capability};
+
+use crate::error::{Error, Result, Step};
+
+const OLDEST_KERNEL: (u32, u32) = (5, 15);
+
+/// The kernel gives the machine's first user namespace this inode.
+const INITIAL_USER_NAMESPACE: u64 = 0xEFFF_FFFD;
+
+const NEEDED: [Capability; 8] = [
+    Capability::CAP_SYS_ADMIN,
+    Capability::CAP_NET_ADMIN,
+    Capability::CAP_NET_BIND_SERVICE,
+    Capability::CAP_MKNOD,
+    Capability::CAP_SETUID,
+    Capability::CAP_SETGID,
+    Capability::CAP_SETPCAP,
+    Capability::CAP_KILL,
+];
+
+pub fn check_host() -> Result<()> {
+    let system = nix::sys::utsname::uname().step("read the kernel's version")?;
+    check_kernel(&system.release().to_string_lossy())?;
+
+    // A kernel built without user namespaces has no such file.
+    let namespace = std::fs::metadata("/proc/self/ns/user");
+    if namespace.is_ok_and(|namespace| namespace.ino() != INITIAL_USER_NAMESPACE) {
+        return Err(Error::UserNamespace);
+    }
+    let held = caps::read(None, CapSet::Effective).step("read our capabilities")?;
+    match NEEDED.into_iter().find(|capability| !held.contains(capability)) {
+        Some(missing) => Err(Error::MissingCapability(missing)),
+        None => Ok(()),
+    }
+}
+
+fn check_kernel(release: &str) -> Result<()> {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    match (numbers.next(), numbers.next()) {
+        (Some(Ok(major)), Some(Ok(minor))) if (major, minor) >= OLDEST_KERNEL => Ok(()),
+        _ => Err(Error::OldKernel(release.to_owned())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_kernel;
+
+    #[test]
+    fn kernels_are_compared_by_number() {
+        for release in ["5.15.0-91-generic", "6.1.0", "10.0", "6.6-rc1"] {
+            assert!(check_kernel(release).is_ok(), "{release}");
+        }
+        for release in ["5.4.0", "5.14.21", "4.19.300", "5.9", ""] {
+            assert!(check_kernel(release).is_err(), "{release}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! What to run, and as whom.
+
+use std::ffi::OsString;
+use std::os::unix::net::UnixStream;
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{getsockopt, sockopt};
+use nix::sys::stat::{Mode, umask};
+use nix::unistd::{Gid, Uid};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, Step};
+use crate::sys;
+use crate::view::View;
+
+/// The limits that sudo and PAM change on the way to the sandbox.
+const LIMITS: [Resource; 9] = [
+    Resource::RLIMIT_AS,
+    Resource::RLIMIT_CORE,
+    Resource::RLIMIT_CPU,
+    Resource::RLIMIT_DATA,
+    Resource::RLIMIT_FSIZE,
+    Resource::RLIMIT_MEMLOCK,
+    Resource::RLIMIT_NOFILE,
+    Resource::RLIMIT_NPROC,
+    Resource::RLIMIT_STACK,
+];
+
+/// The user whom the agent runs as.
+pub struct Caller {
+    pub uid: Uid,
+    pub(crate) gid: Gid,
+    pub(crate) groups: Vec<Gid>,
+}
+
+impl Caller {
+    /// The identity of the process at the other end, in the kernel's words and not its own.
+    pub fn of_peer(stream: &UnixStream) -> Result<Self> {
+        let peer = getsockopt(stream, sockopt::PeerCredentials).step("identify the caller")?;
+        Ok(Self {
+            uid: Uid::from_raw(peer.uid()),
+            gid: Gid::from_raw(peer.gid()),
+            groups: sys::peer_groups(stream).step("read the caller's groups")?,
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    pub(crate) command: Vec<OsString>,
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) working_folder: OsString,
+    pub(crate) view: View,
+    pub(crate) use_landlock: bool,
+    umask: u32,
+    limits: Vec<(u64, u64)>,
+}
+
+impl Plan {
+    /// The working folder, umask and resource limits are this process's. Without
+    /// `use_landlock`, the view must hide the host's sockets.
+    pub fn new(
+        command: Vec<OsString>,
+        environment: Vec<(OsString, OsString)>,
+        view: View,
+        use_landlock: bool,
+    ) -> Result<Self> {
+        let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
+        umask(mask);
+        let limits: nix::Result<_> = LIMITS.into_iter().map(getrlimit).collect();
+        Ok(Self {
+            command,
+            environment,
+            working_folder: std::env::current_dir().step("find the working folder")?.into(),
+            view,
+            use_landlock,
+            umask: mask.bits(),
+            limits: limits.step("read the resource limits")?,
+        })
+    }
+
+    /// Called without privilege, so a plan cannot raise a hard limit.
+    pub(crate) fn restore_process_settings(&self) -> Result<()> {
+        umask(Mode::from_bits_truncate(self.umask));
+        for (resource, &(soft, hard)) in LIMITS.into_iter().zip(&self.limits) {
+            let (_, ceiling) = getrlimit(resource).step("read the resource limits")?;
+            setrlimit(resource, soft.min(ceiling), hard.min(ceiling))
+                .step(format_args!("restore {resource:?}"))?;
+        }
+        Ok(())
+    }
+}

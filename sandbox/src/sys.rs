@@ -1,0 +1,168 @@
+//! The system calls that nix has no safe form of.
+
+#![expect(unsafe_code, reason = "this is the crate's one module of raw system calls")]
+
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use nix::NixPath;
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+use nix::unistd::{Gid, Pid};
+
+const CLONE_INTO_CGROUP: u64 = 1 << 33;
+const MAX_GROUPS: usize = 65_536;
+const MAX_PASSED_DESCRIPTORS: usize = 8;
+
+/// Runs `body` in a new process and exits with its result.
+///
+/// The child has only the descriptors in `keep`, so `body` must use no other that it captured.
+pub(crate) fn spawn(
+    namespaces: CloneFlags,
+    cgroup: Option<BorrowedFd>,
+    keep: &[RawFd],
+    body: impl FnOnce() -> u8,
+) -> io::Result<Pid> {
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(io::Error::other("the process has threads"));
+    }
+    // SAFETY: `clone_args` is integers only, and zero means "unused" for each.
+    let mut arguments: libc::clone_args = unsafe { std::mem::zeroed() };
+    arguments.flags = namespaces.bits() as u64;
+    arguments.exit_signal = libc::SIGCHLD as u64;
+    if let Some(cgroup) = cgroup {
+        arguments.flags |= CLONE_INTO_CGROUP;
+        arguments.cgroup = cgroup.as_raw_fd() as u64;
+    }
+    // SAFETY: with no stack and no CLONE_VM this is a fork, and with one thread (checked above)
+    // the child's copy of every lock is free.
+    let pid = Errno::result(unsafe {
+        libc::syscall(libc::SYS_clone3, &raw const arguments, size_of_val(&arguments))
+    })?;
+    if pid != 0 {
+        return Ok(Pid::from_raw(pid as i32));
+    }
+    let status = catch_unwind(AssertUnwindSafe(|| close_all_but(keep).map(|()| body())));
+    // SAFETY: leaving here keeps the parent's frames, and the closed descriptors that they own,
+    // from ever being dropped in the child.
+    unsafe { libc::_exit(status.ok().and_then(Result::ok).map_or(libc::EXIT_FAILURE, i32::from)) }
+}
+
+fn close_all_but(keep: &[RawFd]) -> nix::Result<()> {
+    let mut keep: Vec<u32> = keep.iter().map(|fd| fd.cast_unsigned()).collect();
+    keep.sort_unstable();
+    let mut first = 0;
+    for kept in keep.into_iter().chain([u32::MAX]) {
+        if first < kept {
+            // SAFETY: only `spawn`'s child calls this, and it never returns to their owners.
+            Errno::result(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
+        }
+        first = kept.saturating_add(1);
+    }
+    Ok(())
+}
+
+/// A detached copy of the mounts at and below `path`, which stays usable when `path` is covered.
+pub(crate) fn copy_tree(path: &Path) -> nix::Result<OwnedFd> {
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
+    let fd = Errno::result(path.with_nix_path(|path| {
+        // SAFETY: the one pointer is to a string that outlives the call.
+        unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) }
+    })?)?;
+    // SAFETY: the kernel just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+/// Mounts a tree from [`copy_tree`] at `path`; on the link itself, if `path` is one.
+pub(crate) fn attach_tree(tree: &OwnedFd, path: &Path) -> nix::Result<()> {
+    let (from, flags) = (tree.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
+    let result = path.with_nix_path(|to| {
+        // SAFETY: both pointers are to strings that outlive the call.
+        unsafe {
+            libc::syscall(
+                libc::SYS_move_mount,
+                from,
+                c"".as_ptr(),
+                libc::AT_FDCWD,
+                to.as_ptr(),
+                flags,
+            )
+        }
+    })?;
+    Errno::result(result).map(drop)
+}
+
+/// Adds `MOUNT_ATTR_*` flags to the mounts at and below `path`. Unlike a remount, it clears none.
+pub(crate) fn restrict_tree(path: &Path, attributes: u64) -> nix::Result<()> {
+    let change =
+        libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let (change, size) = (&raw const change, size_of_val(&change));
+    let result = path.with_nix_path(|path| {
+        let (at, flags) = (libc::AT_FDCWD, libc::AT_RECURSIVE);
+        // SAFETY: the string and `change` outlive the call, and `size` is that of `change`.
+        unsafe { libc::syscall(libc::SYS_mount_setattr, at, path.as_ptr(), flags, change, size) }
+    })?;
+    Errno::result(result).map(drop)
+}
+
+fn socket_option(socket: BorrowedFd, name: i32, value: &mut [u8]) -> nix::Result<usize> {
+    let mut length = value.len() as libc::socklen_t;
+    let (fd, value) = (socket.as_raw_fd(), value.as_mut_ptr().cast());
+    // SAFETY: the kernel writes at most `length` bytes, which is the size of `value`.
+    Errno::result(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, name, value, &raw mut length) })?;
+    Ok(length as usize)
+}
+
+pub(crate) fn netns_cookie(socket: impl AsFd) -> nix::Result<u64> {
+    let mut cookie = [0; 8];
+    socket_option(socket.as_fd(), libc::SO_NETNS_COOKIE, &mut cookie)?;
+    Ok(u64::from_ne_bytes(cookie))
+}
+
+pub(crate) fn peer_groups(socket: impl AsFd) -> nix::Result<Vec<Gid>> {
+    let mut groups = vec![0; MAX_GROUPS * size_of::<u32>()];
+    let length = socket_option(socket.as_fd(), libc::SO_PEERGROUPS, &mut groups)?;
+    let (ids, _) = groups[..length].as_chunks();
+    Ok(ids.iter().map(|id| Gid::from_raw(u32::from_ne_bytes(*id))).collect())
+}
+
+/// Fills `buffer`, unless the stream ends first, and takes the descriptors sent with it.
+pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> nix::Result<(usize, Vec<OwnedFd>)> {
+    let mut control = nix::cmsg_space!([RawFd; MAX_PASSED_DESCRIPTORS]);
+    let mut buffers = [IoSliceMut::new(buffer)];
+    let flags = MsgFlags::MSG_CMSG_CLOEXEC | MsgFlags::MSG_WAITALL;
+    let message =
+        recvmsg::<()>(socket.as_fd().as_raw_fd(), &mut buffers, Some(&mut control), flags)?;
+    let mut descriptors = Vec::new();
+    for control in message.cmsgs()? {
+        if let ControlMessageOwned::ScmRights(fds) = control {
+            // SAFETY: the kernel installed these for this call, so nothing else owns them.
+            descriptors.extend(fds.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+        }
+    }
+    Ok((message.bytes, descriptors))
+}
+
+pub(crate) enum Change {
+    /// As a shell gives it: 128 plus the signal, if one ended the process.
+    Exited(u8),
+    Stopped(i32),
+}
+
+/// nix's `waitpid` loses the status of a process that a real-time signal ended.
+pub(crate) fn wait(pid: i32, options: i32) -> nix::Result<Option<(Pid, Change)>> {
+    let mut status = 0;
+    // SAFETY: the one pointer is to `status`, which outlives the call.
+    let pid = Errno::result(unsafe { libc::waitpid(pid, &raw mut status, options) })?;
+    let change = if libc::WIFSTOPPED(status) {
+        Change::Stopped(libc::WSTOPSIG(status))
+    } else if libc::WIFSIGNALED(status) {
+        Change::Exited(128 + libc::WTERMSIG(status) as u8)
+    } else {
+        Change::Exited(libc::WEXITSTATUS(status) as u8)
+    };
+    Ok((pid != 0).then_some((Pid::from_raw(pid), change)))
+}
