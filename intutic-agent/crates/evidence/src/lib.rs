@@ -1,1 +1,29 @@
-//! The event log, reconciliation, signing and verifying.
+//! The event log, reconciliation, signing and verifying. None of it needs root or Linux.
+//!
+//! A [`Log`] chains each [`event::Event`] to the one before and folds it into a [`Predicate`].
+//! [`Log::seal`] signs that. [`verify`] checks the signature, then folds the log again by the
+//! same rules, so a grade is never taken on the statement's word alone.
+
+mod bundle;
+pub mod event;
+mod grade;
+mod keys;
+mod log;
+pub mod predicate;
+mod reconcile;
+mod statement;
+mod tally;
+mod verify;
+
+pub use grade::Grade;
+pub use keys::{KeyError, PublicKey, SigningKey};
+pub use log::{Log, Sealed};
+pub use predicate::Predicate;
+pub use verify::{Expectation, Failure, Verdict, verify};
+
+/// The two files of an evidence folder.
+pub const LOG_FILE: &str = "events.jsonl";
+pub const ATTESTATION_FILE: &str = "attestation.json";
+
+/// The version of the log and the predicate that this release writes.
+pub const FORMAT_VERSION: u32 = 1;

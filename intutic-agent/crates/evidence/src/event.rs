@@ -1,0 +1,280 @@
+//! The records of `events.jsonl`. Whoever builds one has removed every secret from its text.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    Start(Box<Start>),
+
+    /// The kernel saw a steered connection open.
+    Connect(Connect),
+    /// The kernel saw it close.
+    Close(Close),
+    /// The kernel dropped a socket's datagrams to an outside address.
+    RefusedDatagram {
+        process: Process,
+        destination: SocketAddr,
+    },
+    /// The kernel refused an IP socket that is neither TCP nor UDP.
+    RefusedSocket {
+        process: Process,
+        socket_type: u32,
+        protocol: u32,
+    },
+    /// A message from an eBPF program.
+    Diagnostic {
+        message: String,
+    },
+
+    /// A process asked for a name. Nothing left the machine.
+    Lookup {
+        process: Option<Process>,
+        name: String,
+        allowed: bool,
+    },
+    /// The proxy will forward nothing from this connection.
+    Denied {
+        flow: u64,
+        process: Process,
+        host: String,
+        port: u16,
+        refusal: Refusal,
+    },
+    /// Written before the first unread byte is relayed.
+    Relay(Relay),
+    /// Written before any of the request leaves.
+    Request {
+        flow: u64,
+        request: u64,
+        process: Process,
+        host: String,
+        method: String,
+        path: String,
+    },
+    /// How a request ended, unless it was a model exchange.
+    Http(Http),
+    Llm(Llm),
+    /// The proxy has finished with a connection.
+    Flow(Flow),
+
+    /// Something that the claim "nothing got past" cannot survive.
+    Hole {
+        reason: String,
+    },
+    End(End),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Start {
+    pub format_version: u32,
+    pub session: String,
+    pub intutic_version: String,
+    pub command: Vec<String>,
+    pub uid: u32,
+    pub role: Option<String>,
+    pub monitor: bool,
+    pub egress_rules: Vec<String>,
+    pub kernel: String,
+    pub protections: Vec<String>,
+    pub guards_off: Vec<String>,
+    pub git_commit: Option<String>,
+    pub inputs: Vec<Input>,
+}
+
+/// Something that decided how the run behaved.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Input {
+    pub kind: InputKind,
+    pub name: String,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    Binary,
+    Ebpf,
+    Policy,
+    Sop,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Process {
+    /// In the machine's root pid namespace.
+    pub pid: u32,
+    /// The calling thread's name, which a process can choose.
+    pub name: String,
+    /// Absent if the process had gone, or its pid means nothing in our namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub executable: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Connect {
+    pub flow: u64,
+    /// Text, because JSON readers round 64-bit numbers.
+    pub cookie: String,
+    pub process: Process,
+    pub source: SocketAddr,
+    pub destination: SocketAddr,
+}
+
+/// The counts are the agent's socket's, in sequence numbers: a SYN and a FIN count as one each.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Close {
+    pub flow: u64,
+    pub state: TcpState,
+    pub sent: u64,
+    pub acked: u64,
+    pub received: u64,
+}
+
+/// The state that the agent's socket closed from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TcpState {
+    SynSent,
+    Established,
+    FinWait1,
+    FinWait2,
+    Closing,
+    CloseWait,
+    LastAck,
+    Other,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Flow {
+    pub flow: u64,
+    pub source: SocketAddr,
+    pub destination: SocketAddr,
+    pub host: String,
+    pub handling: Handling,
+    /// Bytes from and to the agent's socket, TLS framing included.
+    pub read: u64,
+    pub written: u64,
+    /// The proxy read up to the agent's FIN.
+    pub read_to_end: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Handling {
+    Inspected,
+    Unread,
+    Denied,
+    /// DNS over TCP, answered by the proxy itself.
+    Dns,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relay {
+    pub flow: u64,
+    pub process: Process,
+    pub host: String,
+    pub port: u16,
+    pub rule: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: String,
+    pub rule: String,
+    pub message: String,
+}
+
+/// What every finished request records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Exchange {
+    pub flow: u64,
+    pub request: u64,
+    pub host: String,
+    pub port: u16,
+    pub verdict: Verdict,
+    /// What the agent was answered; absent if it left first.
+    pub status: Option<u16>,
+    pub findings: Vec<Finding>,
+    /// Bytes that were sent on although the scanner could not make sense of them.
+    pub opaque_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// From mildest to most severe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    #[default]
+    Allowed,
+    /// It went on, changed: something was redacted or withheld.
+    Hijacked,
+    Reasked,
+    Killed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub detector_id: String,
+    pub kind: String,
+    pub disposition: String,
+    pub reason: String,
+    /// The DLP pattern, for a finding of that detector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Http {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    /// It looks like a model exchange, in a protocol that no gate understands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ungated_model: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Llm {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    pub protocol: String,
+    pub model: Option<String>,
+    pub tool_calls: Vec<ToolCall>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cache_read_tokens: Option<u64>,
+    pub cache_creation_tokens: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    /// The rule that kept the call from the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld_by: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct End {
+    pub exit_status: u8,
+    pub counters: Counters,
+}
+
+/// The kernel's own totals, read after the sandbox was empty.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub steered_flows: u64,
+    pub loopback_flows: u64,
+    pub nested_flows: u64,
+    pub refused_datagrams: u64,
+    pub refused_sockets: u64,
+    pub lost_events: u64,
+}

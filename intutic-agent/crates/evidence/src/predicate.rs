@@ -1,0 +1,81 @@
+//! What an attestation claims. All of it is derived from the log.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Grade;
+use crate::event::{Counters, Relay, Start, Verdict};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Predicate {
+    pub grade: Grade,
+    /// Why the grade is not `inspected`.
+    pub reasons: Vec<String>,
+    #[serde(flatten)]
+    pub run: Start,
+    pub started: Timestamp,
+    pub ended: Timestamp,
+    pub exit_status: u8,
+    pub records: u64,
+    pub ledgers: Ledgers,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ledgers {
+    pub kernel: Totals,
+    pub proxy: Totals,
+    /// Flows that the agent closed in order, where what it sent matches to the byte.
+    pub clean_flows: u64,
+    /// Flows that were reset, where the proxy read no more than the kernel sent.
+    pub aborted_flows: u64,
+    /// Connections that ended before the proxy could take them. Neither total includes them.
+    pub never_accepted_flows: u64,
+    pub counters: Counters,
+}
+
+/// Payload bytes, from the agent's side.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub flows: u64,
+    pub bytes_sent: u64,
+    pub bytes_received: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Traffic {
+    pub destinations: Vec<Destination>,
+    pub unread_flows: Vec<Relay>,
+    pub opaque_bytes: u64,
+    pub model_exchanges: u64,
+    pub ungated_model_exchanges: u64,
+    /// By DLP pattern.
+    pub redactions: BTreeMap<String, u64>,
+    /// By tool name.
+    pub withheld_calls: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Destination {
+    pub host: String,
+    pub port: u16,
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// Requests and unread flows that were not refused.
+    pub forwarded: u64,
+    /// Requests, by verdict.
+    pub verdicts: BTreeMap<Verdict, u64>,
+    /// Refused connections and requests, by rule.
+    pub refusals: BTreeMap<String, u64>,
+}
+
+impl Totals {
+    pub(crate) fn add_flow(&mut self, sent: u64, received: u64) {
+        self.flows += 1;
+        self.bytes_sent = self.bytes_sent.saturating_add(sent);
+        self.bytes_received = self.bytes_received.saturating_add(received);
+    }
+}

@@ -1,0 +1,122 @@
+//! Folds a log's events into its predicate.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::Grade;
+use crate::event::{End, Event, Exchange, Handling, Start, Verdict};
+use crate::predicate::{Destination, Predicate, Traffic};
+use crate::reconcile::Reconciler;
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    records: u64,
+    start: Option<(Timestamp, Box<Start>)>,
+    /// Set only while the latest record is the end.
+    end: Option<(Timestamp, End)>,
+    reconciler: Reconciler,
+    destinations: BTreeMap<(String, u16), Destination>,
+    traffic: Traffic,
+}
+
+impl Tally {
+    pub(crate) fn records(&self) -> u64 {
+        self.records
+    }
+
+    pub(crate) fn add(&mut self, time: Timestamp, event: &Event) {
+        self.end = None;
+        match event {
+            Event::Start(start) if self.records == 0 => self.start = Some((time, start.clone())),
+            Event::Start(_) => self.reconciler.differ("the log starts twice".to_owned()),
+            Event::Connect(connect) => self.reconciler.connect(connect),
+            Event::Close(close) => self.reconciler.close(close),
+            Event::Flow(flow) => {
+                self.reconciler.flow(flow);
+                if flow.handling != Handling::Dns {
+                    let destination = self.destination(&flow.host, flow.destination.port());
+                    destination.totals.add_flow(flow.read, flow.written);
+                }
+            }
+            Event::Denied { host, port, refusal, .. } => {
+                count(&mut self.destination(host, *port).refusals, &refusal.rule);
+            }
+            Event::Relay(relay) => {
+                self.destination(&relay.host, relay.port).forwarded += 1;
+                self.traffic.unread_flows.push(relay.clone());
+            }
+            Event::Http(http) => {
+                self.traffic.ungated_model_exchanges += u64::from(http.ungated_model);
+                self.add_exchange(&http.exchange);
+            }
+            Event::Llm(llm) => {
+                self.traffic.model_exchanges += 1;
+                for call in llm.tool_calls.iter().filter(|call| call.withheld_by.is_some()) {
+                    count(&mut self.traffic.withheld_calls, &call.name);
+                }
+                self.add_exchange(&llm.exchange);
+            }
+            Event::Hole { reason } => self.reconciler.differ(reason.clone()),
+            Event::End(end) => self.end = Some((time, end.clone())),
+            Event::RefusedDatagram { .. }
+            | Event::RefusedSocket { .. }
+            | Event::Diagnostic { .. }
+            | Event::Lookup { .. }
+            | Event::Request { .. } => {}
+        }
+        self.records += 1;
+    }
+
+    /// `None` unless the log begins with its start and finishes with its end.
+    pub(crate) fn finish(self) -> Option<Predicate> {
+        let ((started, run), (ended, end)) = self.start.zip(self.end)?;
+        let (ledgers, mut reasons) = self.reconciler.finish(end.counters);
+        let unread = self.traffic.unread_flows.len();
+        let grade = match (reasons.is_empty(), unread) {
+            (false, _) => Grade::Degraded,
+            (true, 0) => Grade::Inspected,
+            (true, _) => Grade::ProxyOnly,
+        };
+        match unread {
+            0 => {}
+            1 => reasons.push("1 flow was relayed unread".to_owned()),
+            _ => reasons.push(format!("{unread} flows were relayed unread")),
+        }
+        let destinations = self.destinations.into_values().collect();
+        Some(Predicate {
+            grade,
+            reasons,
+            run: *run,
+            started,
+            ended,
+            exit_status: end.exit_status,
+            records: self.records,
+            ledgers,
+            traffic: Traffic { destinations, ..self.traffic },
+        })
+    }
+
+    fn add_exchange(&mut self, exchange: &Exchange) {
+        self.traffic.opaque_bytes = self.traffic.opaque_bytes.saturating_add(exchange.opaque_bytes);
+        for finding in exchange.findings.iter().filter(|finding| finding.redacted) {
+            let pattern = finding.pattern.as_ref().unwrap_or(&finding.detector_id);
+            count(&mut self.traffic.redactions, pattern);
+        }
+        let destination = self.destination(&exchange.host, exchange.port);
+        destination.forwarded += u64::from(exchange.verdict < Verdict::Reasked);
+        count(&mut destination.verdicts, &exchange.verdict);
+        if let Some(refusal) = &exchange.refusal {
+            count(&mut destination.refusals, &refusal.rule);
+        }
+    }
+
+    fn destination(&mut self, host: &str, port: u16) -> &mut Destination {
+        let new = || Destination { host: host.to_owned(), port, ..Destination::default() };
+        self.destinations.entry((host.to_owned(), port)).or_insert_with(new)
+    }
+}
+
+fn count<K: Ord + Clone>(counts: &mut BTreeMap<K, u64>, key: &K) {
+    *counts.entry(key.clone()).or_default() += 1;
+}
