@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::dlp::Pattern;
+use crate::dlp::{self, Pattern};
 
 /// An answer that the client gets in place of the provider's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,16 @@ impl Finding {
             handling: Some(handling),
             new,
         }
+    }
+}
+
+impl From<&dlp::Finding> for Finding {
+    fn from(found: &dlp::Finding) -> Self {
+        let handling = match found.outcome {
+            dlp::Outcome::Redacted => Handling::Redacted,
+            dlp::Outcome::Blocked => Handling::Blocked,
+        };
+        Self::secret(found.pattern, handling, true)
     }
 }
 

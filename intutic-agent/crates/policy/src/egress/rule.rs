@@ -1,0 +1,134 @@
+use std::fmt;
+use std::str::FromStr;
+
+use ipnet::{IpNet, Ipv4Net};
+
+use super::Host;
+use super::address::{Reach, reach};
+
+/// What a rule with no port allows.
+pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
+const DNS_PORT: u16 = 53;
+
+/// `host`, `*.suffix`, an address or a CIDR, each with an optional `:port`.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pattern: Pattern,
+    port: Option<u16>,
+    text: String,
+}
+
+#[derive(Clone, Debug)]
+enum Pattern {
+    Name(String),
+    /// With its leading dot.
+    Suffix(String),
+    Network(IpNet),
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RuleError {
+    #[error("a rule names a host, with no scheme or path, as in example.com or example.com:8443")]
+    Url,
+    #[error("`*` stands only for the leading labels, as in *.example.com; see also --monitor")]
+    Wildcard,
+    #[error("a port is a number from 1 to 65535")]
+    Port,
+    #[error("port 53 is DNS, which intutic answers itself")]
+    DnsPort,
+    #[error("write an international name in its xn-- form")]
+    NotAscii,
+    #[error("a rule is one host, *.suffix, address or CIDR, with an optional :port")]
+    Malformed,
+}
+
+impl Rule {
+    pub(super) fn covers(&self, host: &Host) -> bool {
+        match (&self.pattern, host) {
+            (Pattern::Name(own), Host::Name(name)) => own == name,
+            (Pattern::Suffix(suffix), Host::Name(name)) => name.ends_with(suffix),
+            (Pattern::Network(network), Host::Address(address)) => network.contains(address),
+            _ => false,
+        }
+    }
+
+    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+        self.port.map_or(WEB_PORTS.contains(&port), |own| own == port) && self.covers(host)
+    }
+
+    pub(super) fn names_port(&self) -> bool {
+        self.port.is_some()
+    }
+
+    pub(super) fn is_exact_name(&self) -> bool {
+        matches!(self.pattern, Pattern::Name(_))
+    }
+
+    /// Whether it names link-local addresses and no others, so that it cannot cover one by chance.
+    pub(super) fn is_link_local(&self) -> bool {
+        let Pattern::Network(network) = self.pattern else { return false };
+        [network.network(), network.broadcast()].map(reach) == [Reach::LinkLocal; 2]
+    }
+}
+
+impl FromStr for Rule {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        let text = text.trim();
+        if text.contains("://") {
+            return Err(RuleError::Url);
+        }
+        // An IPv6 address has colons of its own, so the whole is tried first.
+        let (pattern, port) = match (parse_pattern(text), text.rsplit_once(':')) {
+            (Ok(pattern), _) => (pattern, None),
+            (Err(_), Some((pattern, port))) => (parse_pattern(pattern)?, Some(parse_port(port)?)),
+            (Err(error), None) => return Err(error),
+        };
+        Ok(Self { pattern, port, text: text.to_owned() })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.text)
+    }
+}
+
+fn parse_port(text: &str) -> Result<u16, RuleError> {
+    match text.parse() {
+        Ok(DNS_PORT) => Err(RuleError::DnsPort),
+        Ok(port @ 1..) => Ok(port),
+        _ if text.contains('/') => Err(RuleError::Url),
+        _ => Err(RuleError::Port),
+    }
+}
+
+fn parse_pattern(text: &str) -> Result<Pattern, RuleError> {
+    if let Ok(network) = text.replace(['[', ']'], "").parse::<IpNet>() {
+        return Ok(Pattern::Network(unmapped(network)));
+    }
+    let (is_wildcard, rest) = text.strip_prefix("*.").map_or((false, text), |rest| (true, rest));
+    match Host::parse(rest) {
+        Some(Host::Name(name)) if is_wildcard => Ok(Pattern::Suffix(format!(".{name}"))),
+        Some(Host::Name(name)) => Ok(Pattern::Name(name)),
+        Some(Host::Address(address)) if !is_wildcard => Ok(Pattern::Network(address.into())),
+        _ if text.contains('*') || text.starts_with('.') => Err(RuleError::Wildcard),
+        _ if !text.is_ascii() => Err(RuleError::NotAscii),
+        _ if text.split_once('/').is_some_and(|(host, _)| is_name(host)) => Err(RuleError::Url),
+        _ => Err(RuleError::Malformed),
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    matches!(Host::parse(text), Some(Host::Name(_)))
+}
+
+/// Hosts are never IPv4-mapped, so a mapped network would match none.
+fn unmapped(network: IpNet) -> IpNet {
+    let IpNet::V6(v6) = network else { return network };
+    let parts = v6.addr().to_ipv4_mapped().zip(v6.prefix_len().checked_sub(96));
+    parts
+        .and_then(|(address, length)| Ipv4Net::new(address, length).ok())
+        .map_or(network, IpNet::V4)
+}

@@ -1,0 +1,145 @@
+use super::*;
+
+fn egress(rules: &[&str]) -> Egress {
+    Egress::new(rules.iter().map(|rule| rule.parse().unwrap()).collect(), false)
+}
+
+fn grant(egress: &Egress, host: &str, port: u16) -> Result<Grant, Refusal> {
+    egress.grant(&Host::parse(host).unwrap(), port)
+}
+
+/// The rule that refuses to dial `address` for `host`, if one does.
+fn dial(egress: &Egress, host: &str, address: &str) -> Option<String> {
+    let grant = grant(egress, host, 443).unwrap();
+    egress.check_address(&grant, address.parse().unwrap()).err().map(|refusal| refusal.rule)
+}
+
+#[test]
+fn each_form_of_rule_allows_what_it_names_and_no_more() {
+    for (rule, allowed, denied) in [
+        ("example.com", ("Example.COM.", 80), ("a.example.com", 443)),
+        ("EXAMPLE.com.", ("example.com", 443), ("example.com", 8443)),
+        ("example.com:22", ("example.com", 22), ("example.com", 443)),
+        ("*.example.com", ("a.b.example.com", 443), ("example.com", 443)),
+        ("*.example.com:8443", ("a.example.com", 8443), ("badexample.com", 8443)),
+        ("192.0.2.1", ("::ffff:192.0.2.1", 80), ("192.0.2.2", 80)),
+        ("10.0.0.0/8:5432", ("10.1.2.3", 5432), ("11.0.0.1", 5432)),
+        ("::ffff:10.0.0.0/104", ("10.1.2.3", 80), ("11.0.0.1", 80)),
+        ("2001:db8::1", ("[2001:db8::1]", 443), ("2001:db8::2", 443)),
+        ("[2001:db8::1]:22", ("2001:db8::1", 22), ("2001:db8::1", 443)),
+        ("2001:db8::/32:22", ("2001:db8::9", 22), ("2001:db9::9", 22)),
+        ("[2001:db8::/32]:22", ("2001:db8::9", 22), ("2001:db8::9", 80)),
+    ] {
+        let egress = egress(&[rule]);
+        assert!(grant(&egress, allowed.0, allowed.1).is_ok(), "{rule} {allowed:?}");
+        assert!(grant(&egress, denied.0, denied.1).is_err(), "{rule} {denied:?}");
+    }
+}
+
+#[test]
+fn a_bad_rule_says_what_is_wrong() {
+    for (rule, error) in [
+        ("https://example.com", RuleError::Url),
+        ("example.com/api", RuleError::Url),
+        ("example.com:443/api", RuleError::Url),
+        ("*", RuleError::Wildcard),
+        ("a.*.example.com", RuleError::Wildcard),
+        (".example.com", RuleError::Wildcard),
+        ("example.com:0", RuleError::Port),
+        ("example.com:https", RuleError::Port),
+        ("example.com:53", RuleError::DnsPort),
+        ("bücher.example.com", RuleError::NotAscii),
+        ("", RuleError::Malformed),
+        ("999.0.0.1", RuleError::Malformed),
+        ("10.0.0.0/33", RuleError::Malformed),
+        ("a.example.com,b.example.com", RuleError::Malformed),
+    ] {
+        assert_eq!(rule.parse::<Rule>().unwrap_err(), error, "{rule}");
+    }
+}
+
+#[test]
+fn the_flag_in_a_denial_permits_the_host() {
+    for (host, port) in
+        [("example.com", 443), ("example.com", 22), ("2001:db8::1", 22), ("10.0.0.1", 80)]
+    {
+        let refusal = grant(&egress(&[]), host, port).unwrap_err();
+        assert_eq!((refusal.status, refusal.code), (403, "egress_denied"));
+        let (_, flag) = refusal.message.split_once("--allow ").unwrap();
+        assert!(grant(&egress(&[flag]), host, port).is_ok(), "{flag}");
+    }
+}
+
+#[test]
+fn only_a_rule_with_a_port_relays_raw_traffic() {
+    let egress = egress(&["example.com", "example.com:443"]);
+    assert_eq!(grant(&egress, "example.com", 443).unwrap().raw_rule(), Some("example.com:443"));
+    assert_eq!(grant(&egress, "example.com", 80).unwrap().raw_rule(), None);
+    assert_eq!(grant(&egress, "api.anthropic.com", 443).unwrap().raw_rule(), None);
+}
+
+#[test]
+fn wildcards_and_monitoring_reach_public_addresses_only() {
+    let private = [
+        "127.0.0.1",
+        "10.0.0.1",
+        "172.16.0.1",
+        "192.168.0.1",
+        "100.64.0.1",
+        "198.19.0.1",
+        "::1",
+        "fd00::1",
+        "::ffff:10.0.0.1",
+        "64:ff9b::a00:1",
+        "2002:a00:1::",
+    ];
+    for loose in [egress(&["*.example.com"]), Egress::new(Vec::new(), true)] {
+        for address in private {
+            let rule = dial(&loose, "a.example.com", address);
+            assert_eq!(rule.as_deref(), Some("egress.private_address"), "{address}");
+            assert_eq!(dial(&egress(&["a.example.com"]), "a.example.com", address), None);
+        }
+        for address in ["203.0.113.1", "2001:db8::1", "64:ff9b::cb00:7101"] {
+            assert_eq!(dial(&loose, "a.example.com", address), None, "{address}");
+        }
+    }
+    assert!(grant(&Egress::new(Vec::new(), true), "10.0.0.1", 443).is_err());
+    assert_eq!(dial(&egress(&["*.example.com", "10.0.0.0/8"]), "a.example.com", "10.0.0.1"), None);
+}
+
+#[test]
+fn link_local_needs_a_rule_of_its_own() {
+    let broad = egress(&["example.com", "0.0.0.0/0", "::/0"]);
+    for address in ["169.254.169.254", "fe80::1", "fd00:ec2::254", "::ffff:169.254.1.1"] {
+        assert_eq!(dial(&broad, "example.com", address).as_deref(), Some("egress.link_local"));
+        assert!(grant(&broad, address, 443).is_err());
+        assert_eq!(dial(&egress(&["example.com", address]), "example.com", address), None);
+    }
+    for address in ["0.0.0.0", "::", "224.0.0.1"] {
+        assert_eq!(dial(&broad, "example.com", address).as_deref(), Some("egress.not_a_host"));
+    }
+}
+
+#[test]
+fn providers_are_allowed_less_their_uploads() {
+    let built_in = grant(&egress(&[]), "api.anthropic.com", 443).unwrap();
+    let named = grant(&egress(&["api.anthropic.com"]), "api.anthropic.com", 443).unwrap();
+    for path in
+        ["/v1/files", "//v1/./%66iles/", "/v1/x/../FILES;a", "/upload/v1beta/x", "/v1/uploads"]
+    {
+        assert_eq!(built_in.check_path(path).unwrap_err().rule, "egress.provider_upload", "{path}");
+        assert!(named.check_path(path).is_ok());
+    }
+    assert!(built_in.check_path("/v1/messages").is_ok());
+    assert!(built_in.check_path("/api/oauth/profiles").is_ok());
+    assert!(grant(&egress(&[]), "api.anthropic.com", 80).is_err());
+}
+
+#[test]
+fn a_claimed_name_must_be_the_granted_one() {
+    let grant = grant(&egress(&["*.example.com"]), "a.example.com", 443).unwrap();
+    assert!(grant.check_name("SNI", "A.example.com.").is_ok());
+    for other in ["b.example.com", "", "a.example.com.b.example.com", "192.0.2.1"] {
+        assert_eq!(grant.check_name("Host", other).unwrap_err().rule, "egress.name_mismatch");
+    }
+}
