@@ -1,3 +1,46 @@
 //! Runs an AI agent in a sandbox whose only way out is an inspecting proxy.
 
-fn main() {}
+mod capture;
+mod cli;
+mod config;
+mod dns;
+mod journal;
+mod pipeline;
+mod proxy;
+mod run;
+mod state;
+mod supervisor;
+mod terminal;
+mod tls;
+mod verify;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::cli::{Cli, Command};
+use crate::state::State;
+
+/// The status of `run` when the failure is ours and not the command's.
+const RUN_FAILED: u8 = 125;
+const WRONG_CALL: u8 = 2;
+
+fn main() -> ExitCode {
+    let (outcome, on_error) = match Cli::read() {
+        Err(status) => return status.into(),
+        Ok(Command::Run(arguments)) => (run::run(&arguments), RUN_FAILED),
+        Ok(Command::Verify(arguments)) => (verify::verify(&arguments), WRONG_CALL),
+        Ok(Command::Key) => (print_public_key(), 1),
+        Ok(Command::Supervise { socket }) => (supervisor::supervise(&socket), RUN_FAILED),
+    };
+    let status = outcome.unwrap_or_else(|error| {
+        terminal::say(format_args!("{error:#}"));
+        on_error
+    });
+    status.into()
+}
+
+fn print_public_key() -> Result<u8> {
+    terminal::print(&State::open()?.signing_key()?.public_key().to_pem())?;
+    Ok(0)
+}

@@ -1,0 +1,7 @@
+//! The eBPF programs: the supervisor loads and watches them, and the proxy reads what they record.
+
+mod programs;
+mod witness;
+
+pub(crate) use programs::{OBJECT, Programs};
+pub(crate) use witness::{Opened, Witness};

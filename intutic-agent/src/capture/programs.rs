@@ -1,0 +1,159 @@
+//! Loads and attaches the programs. They stay attached for as long as [`Programs`] lives.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::maps::{Array, Map, SockMap};
+use aya::programs::{CgroupAttachMode, CgroupSkbAttachType, Program};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use intutic_common::Counter;
+use intutic_evidence::event::Counters;
+use intutic_sandbox::{Cgroup, Network};
+
+pub(crate) static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../intutic-ebpf/intutic.bpf.o"
+));
+
+pub(crate) struct Programs {
+    ebpf: Ebpf,
+    /// By program id.
+    links: BTreeMap<String, Link>,
+    logger: EbpfLogger<Diagnostics>,
+    diagnostics: Receiver<String>,
+}
+
+/// A link's `fdinfo`, which names its program and what that is attached to.
+struct Link {
+    program: String,
+    info: File,
+    as_attached: Vec<u8>,
+}
+
+impl Programs {
+    pub(crate) fn attach(network: &Network, cgroup: &Cgroup) -> Result<Self> {
+        let mut ebpf = EbpfLoader::new()
+            .override_global("NETNS", &network.cookie, true)
+            .load(OBJECT)
+            .context("cannot load eBPF (the kernel needs CONFIG_BPF_SYSCALL and no lockdown)")?;
+        let (sender, diagnostics) = channel();
+        let logger = EbpfLogger::init_with_logger(&mut ebpf, Diagnostics(sender))?;
+        let listener = ebpf.map_mut("LISTENER").context("the eBPF object has no listener map")?;
+        SockMap::try_from(listener)?.set(0, &network.listener, 0)?;
+
+        let mut names = BTreeMap::new();
+        for (name, program) in ebpf.programs_mut() {
+            attach(program, network, cgroup).with_context(|| {
+                format!("cannot attach the eBPF program {name} (it needs CONFIG_CGROUP_BPF)")
+            })?;
+            names.insert(program.info()?.id().to_string(), name.to_owned());
+        }
+        let links = find_links(&names)?;
+        ensure!(links.len() == names.len(), "an eBPF program has no link to watch");
+        Ok(Self { ebpf, links, logger, diagnostics })
+    }
+
+    /// The ring buffer, for [`super::Witness`].
+    pub(crate) fn events(&self) -> Result<BorrowedFd<'_>> {
+        match self.ebpf.map("EVENTS") {
+            Some(Map::RingBuf(map)) => Ok(map.fd().as_fd()),
+            _ => bail!("the eBPF object has no event buffer"),
+        }
+    }
+
+    /// The name of a program that has been detached or replaced. Neither can be undone
+    /// unseen: a detached link is dead for good.
+    pub(crate) fn first_detached(&self) -> Option<&str> {
+        let is_changed = |link: &&Link| read_info(&link.info).as_ref() != Some(&link.as_attached);
+        self.links.values().find(is_changed).map(|link| link.program.as_str())
+    }
+
+    pub(crate) fn take_diagnostics(&mut self) -> impl Iterator<Item = String> {
+        self.logger.flush();
+        self.diagnostics.try_iter()
+    }
+
+    pub(crate) fn counters(&self) -> Result<Counters> {
+        let map = self.ebpf.map("COUNTERS").context("the eBPF object has no counters")?;
+        let slots = Array::<_, u64>::try_from(map)?;
+        let read = |counter: Counter| slots.get(&(counter as u32), 0);
+        Ok(Counters {
+            steered_flows: read(Counter::SteeredFlows)?,
+            loopback_flows: read(Counter::LoopbackFlows)?,
+            nested_flows: read(Counter::NestedFlows)?,
+            refused_datagrams: read(Counter::RefusedDatagrams)?,
+            refused_sockets: read(Counter::RefusedSockets)?,
+            lost_events: read(Counter::LostEvents)?,
+        })
+    }
+}
+
+fn attach(program: &mut Program, network: &Network, cgroup: &Cgroup) -> Result<()> {
+    // A link takes no flags; it always runs beside the programs of parent cgroups.
+    let mode = CgroupAttachMode::Single;
+    match program {
+        Program::SkLookup(program) => {
+            program.load()?;
+            program.attach(&network.namespace)?;
+        }
+        Program::CgroupSock(program) => {
+            program.load()?;
+            program.attach(cgroup, mode)?;
+        }
+        Program::CgroupSockAddr(program) => {
+            program.load()?;
+            program.attach(cgroup, mode)?;
+        }
+        Program::CgroupSkb(program) => {
+            program.load()?;
+            program.attach(cgroup, CgroupSkbAttachType::Egress, mode)?;
+        }
+        Program::SockOps(program) => {
+            program.load()?;
+            program.attach(cgroup, mode)?;
+        }
+        _ => bail!("it is of an unexpected type"),
+    }
+    Ok(())
+}
+
+/// aya hides a link's descriptor and its target, so both come from `/proc`.
+fn find_links(programs: &BTreeMap<String, String>) -> Result<BTreeMap<String, Link>> {
+    let mut links = BTreeMap::new();
+    for entry in fs::read_dir("/proc/self/fdinfo")? {
+        let Ok(info) = File::open(entry?.path()) else { continue };
+        let as_attached = read_info(&info).unwrap_or_default();
+        let text = String::from_utf8_lossy(&as_attached).into_owned();
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        if let (Some(_), Some(id)) = (field("link_type:"), field("prog_id:"))
+            && let Some(program) = programs.get(id)
+        {
+            links.insert(id.to_owned(), Link { program: program.clone(), info, as_attached });
+        }
+    }
+    Ok(links)
+}
+
+fn read_info(info: &File) -> Option<Vec<u8>> {
+    let mut text = [0; 1024];
+    info.read_at(&mut text, 0).ok().map(|length| text[..length].to_vec())
+}
+
+struct Diagnostics(Sender<String>);
+
+impl log::Log for Diagnostics {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        let _ = self.0.send(record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,224 @@
+//! Copies the kernel's events into the log, and tells the proxy whose connection it has accepted.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::maps::{Map, MapData, RingBuf};
+use intutic_common::kind;
+use intutic_evidence::event::{Close, Connect, Event, Process, TcpState};
+use intutic_policy::dlp::Scanner;
+use intutic_sandbox::wait_readable;
+
+use crate::journal::Journal;
+
+/// The kernel gives the machine's first pid namespace this inode.
+const ROOT_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
+
+/// An event is written before its packet is sent, but can sit behind one that another processor
+/// has not finished writing.
+const PATIENCE: [Duration; 3] =
+    [Duration::from_millis(1), Duration::from_millis(10), Duration::from_millis(100)];
+
+const MAX_DNS_SENDERS: usize = 1 << 16;
+
+pub(crate) struct Witness {
+    ledger: Mutex<Ledger>,
+    wakeups: OwnedFd,
+    journal: Arc<Journal>,
+    scanner: Arc<Scanner>,
+    /// The kernel's pids mean something in our `/proc`.
+    shares_pids: bool,
+}
+
+/// A connection that the kernel saw open.
+pub(crate) struct Opened {
+    pub(crate) flow: u64,
+    pub(crate) process: Process,
+}
+
+type Tuple = (SocketAddr, SocketAddr);
+
+struct Ledger {
+    ring: RingBuf<MapData>,
+    flows: u64,
+    /// By cookie, until they close.
+    open: HashMap<u64, (u64, Tuple)>,
+    /// Oldest first, until the proxy accepts them.
+    unclaimed: HashMap<Tuple, VecDeque<Unclaimed>>,
+    dns_senders: HashMap<SocketAddr, Process>,
+}
+
+struct Unclaimed {
+    opened: Opened,
+    /// It closed with nothing acknowledged, so it may never reach the proxy.
+    is_abandoned: bool,
+}
+
+impl Witness {
+    pub(crate) fn new(
+        events: OwnedFd,
+        journal: Arc<Journal>,
+        scanner: Arc<Scanner>,
+    ) -> Result<Self> {
+        let wakeups = events.try_clone()?;
+        let ring = RingBuf::try_from(Map::RingBuf(MapData::from_fd(events)?))?;
+        let (open, unclaimed, dns_senders) = Default::default();
+        let ledger = Mutex::new(Ledger { ring, flows: 0, open, unclaimed, dns_senders });
+        let namespace = std::fs::metadata("/proc/self/ns/pid");
+        let shares_pids = namespace.is_ok_and(|namespace| namespace.ino() == ROOT_PID_NAMESPACE);
+        Ok(Self { ledger, wakeups, journal, scanner, shares_pids })
+    }
+
+    /// Logs events as they come, for ever.
+    pub(crate) fn follow(&self) {
+        while wait_readable([self.wakeups.as_fd()], None).is_ok() {
+            drop(self.caught_up());
+        }
+        self.journal.record_hole("the kernel's events could not be waited for");
+    }
+
+    /// The kernel's record of an accepted connection, joined by four-tuple and order.
+    pub(crate) async fn claim(&self, tuple: Tuple, is_alive: bool) -> Option<Opened> {
+        self.patiently(|ledger| {
+            let queue = ledger.unclaimed.get_mut(&tuple)?;
+            while is_alive && queue.len() > 1 && queue[0].is_abandoned {
+                queue.pop_front();
+            }
+            let claimed = queue.pop_front();
+            if queue.is_empty() {
+                ledger.unclaimed.remove(&tuple);
+            }
+            Some(claimed?.opened)
+        })
+        .await
+    }
+
+    /// The process that sent a DNS datagram from `source`.
+    pub(crate) async fn dns_sender(&self, source: SocketAddr) -> Option<Process> {
+        self.patiently(|ledger| ledger.dns_senders.get(&source).cloned()).await
+    }
+
+    /// Whether every flow that opened has closed, and been accepted if it ever can be.
+    pub(crate) fn is_settled(&self) -> bool {
+        let ledger = self.caught_up();
+        ledger.open.is_empty() && ledger.unclaimed.values().flatten().all(|flow| flow.is_abandoned)
+    }
+
+    async fn patiently<T>(&self, find: impl Fn(&mut Ledger) -> Option<T>) -> Option<T> {
+        for pause in PATIENCE {
+            if let Some(found) = find(&mut self.caught_up()) {
+                return Some(found);
+            }
+            tokio::time::sleep(pause).await;
+        }
+        find(&mut self.caught_up())
+    }
+
+    fn caught_up(&self) -> MutexGuard<'_, Ledger> {
+        let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            let Some(event) =
+                ledger.ring.next().map(|bytes| bytemuck::try_pod_read_unaligned(&bytes))
+            else {
+                return ledger;
+            };
+            match event {
+                Ok(event) => self.note(&mut ledger, &event),
+                Err(_) => self.journal.record_hole("an event from the kernel could not be read"),
+            }
+        }
+    }
+
+    fn note(&self, ledger: &mut Ledger, event: &intutic_common::Event) {
+        let (source, destination) =
+            (event.source.to_socket_addr(), event.destination.to_socket_addr());
+        let process = || self.identify(&event.process);
+        let record = match event.kind {
+            kind::CONNECT => {
+                Event::Connect(ledger.connect(event.cookie, (source, destination), process()))
+            }
+            kind::CLOSE => match ledger.close(event) {
+                Some(close) => Event::Close(close),
+                None => return,
+            },
+            kind::DNS_DATAGRAM => {
+                if ledger.dns_senders.len() == MAX_DNS_SENDERS {
+                    ledger.dns_senders.clear();
+                }
+                ledger.dns_senders.insert(source, process());
+                return;
+            }
+            kind::REFUSED_DATAGRAM => Event::RefusedDatagram { process: process(), destination },
+            kind::REFUSED_SOCKET => {
+                let (socket_type, protocol) = (event.state, event.protocol);
+                Event::RefusedSocket { process: process(), socket_type, protocol }
+            }
+            other => Event::Hole { reason: format!("the kernel sent an event of kind {other}") },
+        };
+        self.journal.record(&record);
+    }
+
+    fn identify(&self, process: &intutic_common::Process) -> Process {
+        let name = process.name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let link = self.shares_pids.then(|| format!("/proc/{}/exe", process.pid));
+        let executable = link.and_then(|link| std::fs::read_link(link).ok());
+        Process {
+            pid: process.pid,
+            name: self.scanner.scrub(&String::from_utf8_lossy(name)).into_owned(),
+            executable: executable
+                .map(|path| self.scanner.scrub(&path.to_string_lossy()).into_owned()),
+        }
+    }
+}
+
+impl Ledger {
+    fn connect(&mut self, cookie: u64, tuple: Tuple, process: Process) -> Connect {
+        self.flows += 1;
+        let flow = self.flows;
+        self.open.insert(cookie, (flow, tuple));
+        let opened = Opened { flow, process: process.clone() };
+        self.unclaimed
+            .entry(tuple)
+            .or_default()
+            .push_back(Unclaimed { opened, is_abandoned: false });
+        Connect { flow, cookie: cookie.to_string(), process, source: tuple.0, destination: tuple.1 }
+    }
+
+    fn close(&mut self, event: &intutic_common::Event) -> Option<Close> {
+        let (flow, tuple) = self.open.remove(&event.cookie)?;
+        let &intutic_common::Event { sent, acked, received, .. } = event;
+        let close = Close { flow, state: tcp_state(event.state), sent, acked, received };
+        if let Some(queue) = self.unclaimed.get_mut(&tuple) {
+            if close.state == TcpState::SynSent {
+                queue.retain(|waiting| waiting.opened.flow != flow);
+            } else if let Some(waiting) =
+                queue.iter_mut().find(|waiting| waiting.opened.flow == flow)
+            {
+                waiting.is_abandoned = close.shows_no_peer();
+            }
+            if queue.is_empty() {
+                self.unclaimed.remove(&tuple);
+            }
+        }
+        Some(close)
+    }
+}
+
+/// The numbers are those of the kernel's `tcp_states.h`.
+fn tcp_state(number: u32) -> TcpState {
+    match number {
+        1 => TcpState::Established,
+        2 => TcpState::SynSent,
+        4 => TcpState::FinWait1,
+        5 => TcpState::FinWait2,
+        8 => TcpState::CloseWait,
+        9 => TcpState::LastAck,
+        11 => TcpState::Closing,
+        _ => TcpState::Other,
+    }
+}

@@ -1,0 +1,68 @@
+//! The run's event log, shared by everything that has something to record.
+
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use intutic_evidence::event::Event;
+use intutic_evidence::{Log, Sealed, SigningKey};
+use jiff::Timestamp;
+
+pub(crate) struct Journal(Mutex<Writer>);
+
+enum Writer {
+    /// Dropping `alarm` wakes whoever holds its other end.
+    Open {
+        log: Box<Log<File>>,
+        _alarm: PipeWriter,
+    },
+    Failed(io::Error),
+    Sealed,
+}
+
+/// The record was not written, so what it announces must not happen.
+#[derive(Debug, thiserror::Error)]
+#[error("the event log cannot be written")]
+pub(crate) struct Unlogged;
+
+impl Journal {
+    /// The pipe becomes readable if a record cannot be written.
+    pub(crate) fn new(file: File) -> io::Result<(Self, PipeReader)> {
+        let (failed, _alarm) = io::pipe()?;
+        Ok((Self(Mutex::new(Writer::Open { log: Box::new(Log::new(file)), _alarm })), failed))
+    }
+
+    /// For what must be on record before it is done.
+    pub(crate) fn announce(&self, event: &Event) -> Result<(), Unlogged> {
+        let mut writer = self.writer();
+        let Writer::Open { log, .. } = &mut *writer else { return Err(Unlogged) };
+        log.append(Timestamp::now(), event).map_err(|error| {
+            *writer = Writer::Failed(error);
+            Unlogged
+        })
+    }
+
+    /// For what has already happened. A failure ends the run, unsealed.
+    pub(crate) fn record(&self, event: &Event) {
+        let _ = self.announce(event);
+    }
+
+    pub(crate) fn record_hole(&self, reason: impl Into<String>) {
+        self.record(&Event::Hole { reason: reason.into() });
+    }
+
+    pub(crate) fn seal(&self, key: &SigningKey) -> Result<Sealed> {
+        match std::mem::replace(&mut *self.writer(), Writer::Sealed) {
+            Writer::Open { log, .. } => log.seal(key).context("cannot sign the evidence"),
+            Writer::Failed(error) => {
+                Err(error).context("the event log could not be written, so the agent was stopped")
+            }
+            Writer::Sealed => anyhow::bail!("the evidence is already sealed"),
+        }
+    }
+
+    fn writer(&self) -> MutexGuard<'_, Writer> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

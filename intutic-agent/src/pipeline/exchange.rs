@@ -1,0 +1,229 @@
+//! The log's two records of one request: one before it leaves, and one when it is over.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use http::{Request, Response};
+use intutic_evidence::event::{self, Event, Http, Llm, Process, ToolCall, Verdict};
+use intutic_policy::dlp::{self, Scanner};
+use intutic_policy::egress::Host;
+use intutic_policy::{Finding, Handling, Judgement, Refusal, ResponseReport};
+use intutic_wire::Protocol;
+
+use super::stop::{error_response, refusal_response};
+use super::{Answer, Pipeline, Stop};
+use crate::journal::Journal;
+
+/// The agent chooses the length of a path, and of what a message quotes.
+const MAX_LOGGED_BYTES: usize = 1024;
+
+pub(crate) struct Origin<'a> {
+    pub(crate) flow: u64,
+    pub(crate) process: &'a Process,
+    pub(crate) host: &'a Host,
+    pub(crate) port: u16,
+}
+
+/// Shared by the request's body and the response's. The record is written when the last lets go,
+/// so it is written however the exchange ends.
+#[derive(Clone)]
+pub(crate) struct Exchange(Arc<Shared>);
+
+struct Shared {
+    journal: Arc<Journal>,
+    scanner: Arc<Scanner>,
+    path: String,
+    host: String,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    record: event::Exchange,
+    llm: Option<Llm>,
+    is_ungated_model: bool,
+    upload_stop: Option<Stop>,
+}
+
+impl Pipeline {
+    /// Also says whether the request is on record. If not, it must not leave.
+    pub(crate) fn begin<B>(
+        &self,
+        journal: &Arc<Journal>,
+        origin: &Origin,
+        request: &Request<B>,
+    ) -> (Exchange, bool) {
+        let &Origin { flow, process, host, port } = origin;
+        let (id, host) = (self.requests.fetch_add(1, Ordering::Relaxed), host.to_string());
+        let path = request.uri().path();
+        let announced = journal.announce(&Event::Request {
+            flow,
+            request: id,
+            process: process.clone(),
+            host: host.clone(),
+            method: loggable_text(request.method().as_str(), &self.scanner),
+            path: loggable_text(path, &self.scanner),
+        });
+        let record =
+            event::Exchange { flow, request: id, host: host.clone(), port, ..Default::default() };
+        let shared = Shared {
+            journal: journal.clone(),
+            scanner: self.scanner.clone(),
+            path: path.to_owned(),
+            host,
+            state: Mutex::new(State { record, ..State::default() }),
+        };
+        (Exchange(Arc::new(shared)), announced.is_ok())
+    }
+}
+
+impl Exchange {
+    /// Notes why the request stopped, and makes the response that says so.
+    pub(crate) fn stop(&self, stop: Stop) -> Response<Answer> {
+        self.note_stop(&stop);
+        let scrub = |text: &str| self.0.scanner.scrub(text).into_owned();
+        let response = match stop {
+            Stop::Refused(refusal) | Stop::FlowDenied(refusal) => refusal_response(
+                &self.0.path,
+                &Refusal { message: scrub(&refusal.message), ..refusal },
+            ),
+            Stop::Failed { status, cause } => error_response(
+                &self.0.path,
+                status,
+                "upstream_error",
+                &format!("intutic: {}", scrub(&cause)),
+            ),
+        };
+        self.note_status(response.status());
+        response.map(Answer::whole)
+    }
+
+    /// Why a streamed request body was broken off, if it was.
+    pub(crate) fn take_upload_stop(&self) -> Option<Stop> {
+        self.state().upload_stop.take()
+    }
+
+    pub(super) fn stop_upload(&self, stop: Stop) {
+        // The response may have begun already, and then nobody takes it.
+        self.note_stop(&stop);
+        self.state().upload_stop = Some(stop);
+    }
+
+    pub(super) fn host(&self) -> &str {
+        &self.0.host
+    }
+
+    pub(super) fn note_status(&self, status: http::StatusCode) {
+        self.state().record.status = Some(status.as_u16());
+    }
+
+    pub(super) fn note_error(&self, cause: &str) {
+        self.state().record.error.get_or_insert_with(|| loggable_text(cause, &self.0.scanner));
+    }
+
+    pub(super) fn note_ungated_model(&self) {
+        self.state().is_ungated_model = true;
+    }
+
+    pub(super) fn note_scan(&self, report: &dlp::Report) {
+        let record = &mut self.state().record;
+        record.opaque_bytes += report.opaque_bytes;
+        if report.changed() {
+            record.verdict = record.verdict.max(Verdict::Hijacked);
+        }
+        record.findings.extend(report.findings.iter().map(|found| logged(&found.into())));
+    }
+
+    /// From here on it is recorded as a model exchange.
+    pub(super) fn note_protocol(&self, protocol: Protocol) {
+        self.state().llm = Some(Llm { protocol: protocol.name().to_owned(), ..Llm::default() });
+    }
+
+    pub(super) fn note_judgement(&self, judgement: &Judgement) {
+        let State { record, llm, .. } = &mut *self.state();
+        let verdict = match judgement.verdict {
+            intutic_policy::Verdict::Allowed => Verdict::Allowed,
+            intutic_policy::Verdict::Hijacked => Verdict::Hijacked,
+            intutic_policy::Verdict::Reasked => Verdict::Reasked,
+            intutic_policy::Verdict::Killed => Verdict::Killed,
+        };
+        record.verdict = record.verdict.max(verdict);
+        record.opaque_bytes += judgement.opaque_bytes;
+        // Clients resend their history, so an old finding is repeated only to explain a refusal.
+        let findings =
+            judgement.findings.iter().filter(|found| found.new || verdict >= Verdict::Reasked);
+        record.findings.extend(findings.map(logged));
+        if let Some(llm) = llm {
+            llm.model.clone_from(&judgement.model);
+        }
+    }
+
+    pub(super) fn note_reply(&self, reply: ResponseReport) {
+        let State { record, llm: Some(llm), .. } = &mut *self.state() else { return };
+        if reply.tool_calls.iter().any(|call| call.withheld) {
+            record.verdict = record.verdict.max(Verdict::Hijacked);
+        }
+        record.findings.extend(reply.findings.iter().filter(|found| found.new).map(logged));
+        let calls = reply.tool_calls.into_iter();
+        llm.tool_calls =
+            calls.map(|call| ToolCall { name: call.name, withheld_by: call.rule }).collect();
+        llm.model = llm.model.take().or(reply.model);
+        llm.input_tokens = reply.usage.input_tokens;
+        llm.output_tokens = reply.usage.output_tokens;
+        llm.cache_read_tokens = reply.usage.cache_read_input_tokens;
+        llm.cache_creation_tokens = reply.usage.cache_creation_input_tokens;
+    }
+
+    fn note_stop(&self, stop: &Stop) {
+        let refusal = match stop {
+            Stop::Refused(refusal) => Some(loggable(refusal, &self.0.scanner)),
+            Stop::FlowDenied(_) => None,
+            Stop::Failed { cause, .. } => return self.note_error(cause),
+        };
+        let record = &mut self.state().record;
+        record.refusal = refusal;
+        if record.verdict != Verdict::Reasked {
+            record.verdict = Verdict::Killed;
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let State { record: exchange, llm, is_ungated_model, .. } = state;
+        self.journal.record(&match llm {
+            Some(llm) => Event::Llm(Llm { exchange, ..llm }),
+            None => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
+        });
+    }
+}
+
+pub(crate) fn loggable(refusal: &Refusal, scanner: &Scanner) -> event::Refusal {
+    event::Refusal {
+        code: refusal.code.to_owned(),
+        rule: loggable_text(&refusal.rule, scanner),
+        message: loggable_text(&refusal.message, scanner),
+    }
+}
+
+/// Scrubbed before it is cut, since half a secret matches no pattern.
+fn loggable_text(text: &str, scanner: &Scanner) -> String {
+    let text = scanner.scrub(text);
+    text[..text.floor_char_boundary(MAX_LOGGED_BYTES)].to_owned()
+}
+
+fn logged(finding: &Finding) -> event::Finding {
+    event::Finding {
+        detector_id: finding.detector_id.to_owned(),
+        kind: finding.kind.to_owned(),
+        disposition: finding.disposition.as_str().to_owned(),
+        reason: finding.reason.clone(),
+        pattern: finding.pattern.map(str::to_owned),
+        redacted: finding.handling == Some(Handling::Redacted),
+    }
+}

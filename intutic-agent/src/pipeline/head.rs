@@ -1,0 +1,138 @@
+//! A message's head: who it is for, and the headers that belong to one connection only.
+
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING,
+    UPGRADE,
+};
+use http::request::Parts;
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderMap, HeaderValue, Method, Uri, Version};
+use intutic_policy::egress::Grant;
+
+use super::Stop;
+
+/// How the agent spoke, which is how we speak upstream.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scheme {
+    Https,
+    Http,
+    /// Cleartext h2 with no upgrade, as gRPC uses.
+    H2c,
+}
+
+/// Refuses what cannot be inspected or is addressed to another host, and leaves a head with an
+/// absolute URI and only end-to-end headers.
+pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Result<(), Stop> {
+    refuse_tunnels(head, grant)?;
+    let authority = agreed_authority(head, grant)?;
+    grant.check_path(head.uri.path())?;
+
+    let path = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
+    let scheme = if scheme == Scheme::Https { "https" } else { "http" };
+    let uri = Uri::builder().scheme(scheme).authority(authority).path_and_query(path).build();
+    head.uri = uri.map_err(|error| malformed(&error.to_string()))?;
+
+    let wants_trailers = tokens(&head.headers, TE).any(|token| token == "trailers");
+    remove_connection_headers(&mut head.headers);
+    // We have answered `Expect` ourselves by the time that we send.
+    for name in [EXPECT, PROXY_AUTHORIZATION, TE] {
+        head.headers.remove(name);
+    }
+    if wants_trailers {
+        head.headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    if head.version == Version::HTTP_2 {
+        join_cookies(&mut head.headers);
+    }
+    Ok(())
+}
+
+pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
+    // A length beside a transfer coding is not the body's.
+    if headers.remove(TRANSFER_ENCODING).is_some() {
+        headers.remove(CONTENT_LENGTH);
+    }
+    let listed: Vec<_> = tokens(headers, CONNECTION).collect();
+    let always = ["connection", "keep-alive", "proxy-connection", "upgrade"];
+    // Naming a header that frames or describes the body must not hide it from the scanner.
+    let listed = listed.iter().map(String::as_str).filter(|name| !name.starts_with("content-"));
+    for name in listed.chain(always) {
+        headers.remove(name);
+    }
+}
+
+fn refuse_tunnels(head: &Parts, grant: &Grant) -> Result<(), Stop> {
+    if head.method == Method::CONNECT {
+        let cause =
+            "a CONNECT tunnel cannot be inspected; connect to the host itself, with no proxy";
+        return Err(Stop::refused(403, "egress_denied", "egress.connect", cause));
+    }
+    if tokens(&head.headers, UPGRADE).any(|token| token == "websocket") {
+        let cause = format!("a WebSocket to {} cannot be inspected; use plain HTTP", grant.host());
+        return Err(Stop::refused(426, "upgrade_refused", "egress.websocket", cause));
+    }
+    if tokens(&head.headers, TRANSFER_ENCODING).any(|token| token != "chunked") {
+        return Err(malformed("the only transfer coding that can be inspected is chunked"));
+    }
+    Ok(())
+}
+
+/// Every place where the request names a host must name the granted one.
+fn agreed_authority(head: &Parts, grant: &Grant) -> Result<Authority, Stop> {
+    let mut hosts = head.headers.get_all(HOST).iter();
+    let host = hosts.next().map(|host| Authority::try_from(host.as_bytes())).transpose();
+    let host = host.map_err(|_| malformed("its Host header is not a host"))?;
+    if hosts.next().is_some() {
+        return Err(malformed("it has two Host headers"));
+    }
+    let claims = [("Host", host.as_ref()), ("URL", head.uri.authority())];
+    for (field, authority) in claims.iter().filter_map(|(field, claim)| Some((field, (*claim)?))) {
+        // The rest of an authority would go upstream unscanned.
+        let port = authority.as_str().strip_prefix(authority.host());
+        if !port.is_some_and(|port| port.is_empty() || authority.port_u16().is_some()) {
+            return Err(malformed(&format!("its {field} has more than a host and a port")));
+        }
+        grant.check_name(field, authority.host())?;
+    }
+    match host.or_else(|| head.uri.authority().cloned()) {
+        Some(authority) => Ok(authority),
+        None if head.version == Version::HTTP_10 => {
+            let authority = grant.host().with_port(grant.port()).parse();
+            authority.map_err(|_| malformed("it names no host"))
+        }
+        None => Err(malformed("it has no Host header")),
+    }
+}
+
+/// h2 may send each cookie apart, which HTTP/1.1 servers do not expect.
+fn join_cookies(headers: &mut HeaderMap) {
+    let cookies: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+    if cookies.len() > 1
+        && let Ok(joined) = HeaderValue::from_bytes(&cookies.join(&b"; "[..]))
+    {
+        headers.insert(COOKIE, joined);
+    }
+}
+
+/// The lower-cased items of a comma-separated header.
+fn tokens(headers: &HeaderMap, name: http::HeaderName) -> impl Iterator<Item = String> {
+    let items = headers
+        .get_all(name)
+        .into_iter()
+        .flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+    items.map(|item| String::from_utf8_lossy(item.trim_ascii()).to_ascii_lowercase())
+}
+
+/// Every `Content-Encoding` header as one value.
+pub(super) fn content_encoding(headers: &HeaderMap) -> Vec<u8> {
+    tokens(headers, http::header::CONTENT_ENCODING).collect::<Vec<_>>().join(",").into_bytes()
+}
+
+pub(super) fn malformed(cause: &str) -> Stop {
+    Stop::refused(
+        400,
+        "invalid_request_error",
+        "request.http",
+        format!("the request is malformed: {cause}"),
+    )
+}

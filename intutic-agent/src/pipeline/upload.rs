@@ -1,0 +1,157 @@
+//! A request's body on its way upstream: whole, or streamed through the scanner.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http::{HeaderMap, Request};
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use intutic_policy::dlp::{self, BodyError, BodyScan, Credentials, Report, Scanner};
+
+use super::{Exchange, Pipeline, Stop, describe, head};
+
+const DLP_REFUSAL: &str = "dlp_policy_violation";
+
+/// Bytes that the scanner has cleared. Nothing outside the pipeline can make one.
+pub(crate) struct Outgoing(Kind);
+
+enum Kind {
+    Whole(Option<Bytes>),
+    Streamed(Box<Upload>),
+}
+
+/// Breaks the request off, so that the server never takes it for complete.
+#[derive(Debug, thiserror::Error)]
+#[error("the request's body was stopped")]
+pub(crate) struct Stopped;
+
+pub(super) struct Upload {
+    /// `None` once it has ended.
+    body: Option<Incoming>,
+    scan: BodyScan,
+    trailers: Option<HeaderMap>,
+    exchange: Exchange,
+    scanner: Arc<Scanner>,
+    credentials: Arc<Credentials>,
+}
+
+impl Outgoing {
+    pub(super) fn empty() -> Self {
+        Self(Kind::Whole(None))
+    }
+
+    pub(super) fn whole(bytes: Bytes) -> Self {
+        Self(Kind::Whole((!bytes.is_empty()).then_some(bytes)))
+    }
+
+    pub(super) fn streamed(upload: Upload) -> Self {
+        Self(Kind::Streamed(Box::new(upload)))
+    }
+}
+
+impl Body for Outgoing {
+    type Data = Bytes;
+    type Error = Stopped;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Stopped>>> {
+        Poll::Ready(match &mut self.0 {
+            Kind::Whole(bytes) => bytes.take().map(Frame::data).map(Ok),
+            Kind::Streamed(upload) => ready!(upload.poll_cleared(context))
+                .map_err(|stop| {
+                    upload.exchange.stop_upload(stop);
+                    Stopped
+                })
+                .transpose(),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self.0, Kind::Whole(None))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Kind::Streamed(_) => SizeHint::default(),
+        }
+    }
+}
+
+impl Upload {
+    pub(super) fn new(
+        body: Incoming,
+        scan: BodyScan,
+        exchange: Exchange,
+        pipeline: &Pipeline,
+    ) -> Self {
+        let (scanner, credentials) = (pipeline.scanner.clone(), pipeline.credentials.clone());
+        Self { body: Some(body), scan, trailers: None, exchange, scanner, credentials }
+    }
+
+    fn poll_cleared(&mut self, context: &mut Context) -> Poll<Result<Option<Frame<Bytes>>, Stop>> {
+        while let Some(body) = &mut self.body {
+            let frame = ready!(Pin::new(&mut *body).poll_frame(context)).transpose();
+            let frame = frame.map_err(|error| head::malformed(&describe(&error)))?;
+            let mut cleared = Vec::new();
+            let has_ended = match frame.map(Frame::into_data) {
+                Some(Ok(data)) => {
+                    self.scan.push(&data, &mut cleared)?;
+                    // With a declared length the last byte ends the request, so it waits for
+                    // the scanner's last word.
+                    body.is_end_stream()
+                }
+                Some(Err(frame)) => {
+                    self.trailers =
+                        frame.into_trailers().ok().map(|t| self.scan_trailers(t)).transpose()?;
+                    true
+                }
+                None => true,
+            };
+            if has_ended {
+                self.body = None;
+                self.scan.finish(&mut cleared)?;
+            }
+            if !cleared.is_empty() {
+                return Poll::Ready(Ok(Some(Frame::data(cleared.into()))));
+            }
+        }
+        Poll::Ready(Ok(self.trailers.take().map(Frame::trailers)))
+    }
+
+    fn scan_trailers(&self, trailers: HeaderMap) -> Result<HeaderMap, Stop> {
+        let (mut head, ()) = Request::new(()).into_parts();
+        head.headers = trailers;
+        let report =
+            dlp::scan_head(&self.scanner, &self.credentials, self.exchange.host(), &mut head);
+        self.exchange.note_scan(&report);
+        refuse_blocked(&report, "trailers").map(|()| head.headers)
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        self.exchange.note_scan(&self.scan.report());
+    }
+}
+
+pub(super) fn refuse_blocked(report: &Report, place: &str) -> Result<(), Stop> {
+    let Some(pattern) = report.blocked() else { return Ok(()) };
+    let cause = format!("a match of {} is in the request's {place}; take it out", pattern.name);
+    Err(Stop::refused(400, DLP_REFUSAL, &format!("dlp.{}", pattern.name), cause))
+}
+
+impl From<BodyError> for Stop {
+    fn from(error: BodyError) -> Self {
+        match &error {
+            BodyError::Blocked(pattern) | BodyError::Unspliceable { pattern, .. } => {
+                let cause = format!("{error}; take it out");
+                Self::refused(400, DLP_REFUSAL, &format!("dlp.{}", pattern.name), cause)
+            }
+            _ => Self::refused(400, "invalid_request_error", "dlp.unscannable", error),
+        }
+    }
+}

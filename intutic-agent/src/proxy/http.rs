@@ -1,0 +1,123 @@
+//! Serves HTTP/1.1 and h2 to the agent, and takes each request through the pipeline.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use intutic_policy::Refusal;
+use intutic_policy::egress::Grant;
+use tokio::io::AsyncWriteExt;
+
+use super::UpstreamError;
+use super::dial::Transport;
+use super::flow::{Admission, Cut, Flow};
+use super::sniff::{Speech, Stream};
+use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Stop};
+
+pub(super) const MAX_HEAD_BYTES: u32 = 256 << 10;
+const MAX_STREAMS: u32 = 256;
+const STREAM_WINDOW: u32 = 1 << 20;
+
+struct Service {
+    flow: Arc<Flow>,
+    admission: Admission,
+    scheme: Scheme,
+}
+
+pub(super) async fn serve(
+    flow: Arc<Flow>,
+    admission: Admission,
+    stream: Stream,
+    speech: Speech,
+    transport: &Transport,
+) -> Result<()> {
+    let scheme = match (transport, speech) {
+        (Transport::Tls { .. }, _) => Scheme::Https,
+        (Transport::Plain, Speech::Http2) => Scheme::H2c,
+        (Transport::Plain, _) => Scheme::Http,
+    };
+    let is_admitted = admission.is_ok();
+    let service = Arc::new(Service { flow, admission, scheme });
+    let service = service_fn(move |request| {
+        let service = service.clone();
+        async move { Ok::<_, Infallible>(service.answer(request).await) }
+    });
+
+    let io = TokioIo::new(stream);
+    let served = if speech == Speech::Http2 {
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder.auto_date_header(false).max_header_list_size(MAX_HEAD_BYTES);
+        builder.max_concurrent_streams(MAX_STREAMS).initial_stream_window_size(STREAM_WINDOW);
+        builder.initial_connection_window_size(STREAM_WINDOW * MAX_STREAMS);
+        builder.serve_connection(io, service).await
+    } else {
+        let mut builder = http1::Builder::new();
+        builder.auto_date_header(false).preserve_header_case(true);
+        builder.half_close(true).keep_alive(is_admitted);
+        builder.serve_connection(io, service).await
+    };
+    match served {
+        // A response's body failed.
+        Err(error) if error.is_user() => Err(error).context(Cut),
+        Err(error) if error.is_parse() => Err(error).context("the client's HTTP is malformed"),
+        served => Ok(served?),
+    }
+}
+
+/// For a client whose request could not be parsed at all.
+pub(super) async fn write_refusal(mut stream: Stream, refusal: &Refusal) -> io::Result<()> {
+    let (head, body) = pipeline::refusal_response("/", refusal).into_parts();
+    let mut message = format!("HTTP/1.1 {}\r\nconnection: close\r\n", head.status).into_bytes();
+    for (name, value) in &head.headers {
+        message.extend([name.as_ref(), &b": "[..], value.as_ref(), b"\r\n"].concat());
+    }
+    message.extend([&b"\r\n"[..], &body].concat());
+    stream.write_all(&message).await?;
+    stream.shutdown().await
+}
+
+impl Service {
+    async fn answer(&self, request: Request<Incoming>) -> Response<Answer> {
+        let Flow { proxy, id, process, host, port, .. } = &*self.flow;
+        let origin = Origin { flow: *id, process, host, port: *port };
+        let (exchange, is_logged) = proxy.pipeline.begin(&proxy.journal, &origin, &request);
+        let outcome = match &self.admission {
+            Ok(_) if !is_logged => Err(Stop::failed(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the event log cannot be written",
+            )),
+            Ok(grant) => self.forward(grant, &exchange, request).await,
+            Err(refusal) => Err(Stop::FlowDenied(refusal.clone())),
+        };
+        outcome.unwrap_or_else(|stop| exchange.stop(stop))
+    }
+
+    async fn forward(
+        &self,
+        grant: &Grant,
+        exchange: &Exchange,
+        request: Request<Incoming>,
+    ) -> Result<Response<Answer>, Stop> {
+        let Flow { proxy, socket, .. } = &*self.flow;
+        let (cleared, gating) = proxy.pipeline.clear(grant, self.scheme, exchange, request).await?;
+        let sent = tokio::select! {
+            biased;
+            sent = proxy.pool.send(grant, self.scheme, cleared) => sent,
+            () = socket.idle_for(proxy.limits.idle()) => return Err(Stop::idle(proxy.limits.idle())),
+        };
+        match (sent, exchange.take_upload_stop()) {
+            (_, Some(stop)) => Err(stop),
+            (Ok(response), None) => proxy.pipeline.respond(exchange, gating, response).await,
+            (Err(UpstreamError::Refused(refusal)), None) => Err(Stop::Refused(refusal)),
+            (Err(UpstreamError::Failed(cause)), None) => {
+                Err(Stop::failed(StatusCode::BAD_GATEWAY, cause))
+            }
+        }
+    }
+}

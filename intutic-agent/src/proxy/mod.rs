@@ -1,0 +1,172 @@
+//! Accepts what eBPF steers here, and serves each connection that the kernel has on record.
+
+mod dial;
+mod flow;
+mod http;
+mod pool;
+mod relay;
+mod sniff;
+mod socket;
+
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use intutic_policy::dlp::Scanner;
+use intutic_policy::egress::Egress;
+use rustls::RootCertStore;
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{Semaphore, watch};
+
+use self::dial::Dialer;
+pub(crate) use self::dial::UpstreamError;
+use self::pool::Pool;
+use crate::capture::Witness;
+use crate::config::Limits;
+use crate::dns::{self, Resolver};
+use crate::journal::Journal;
+use crate::pipeline::Pipeline;
+use crate::tls::{self, Authority};
+
+const MAX_WORKERS: usize = 4;
+/// How many connections past the limit are told so at once. The rest are reset.
+const TOLD_OF_LIMIT: usize = 64;
+/// Out of descriptors, the next attempt waits for some to close.
+const ACCEPT_RETRY: Duration = Duration::from_millis(20);
+
+/// After the agent's exit, the time for what it sent last to be delivered.
+const DELIVERY_GRACE: Duration = Duration::from_secs(1);
+/// Then the time for the kernel to close sockets that were reset.
+const CLOSING_GRACE: Duration = Duration::from_secs(5);
+
+pub(crate) struct Parts {
+    pub(crate) egress: Egress,
+    pub(crate) pipeline: Pipeline,
+    pub(crate) authority: Authority,
+    pub(crate) roots: RootCertStore,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) scanner: Arc<Scanner>,
+    pub(crate) limits: Limits,
+}
+
+/// What the supervisor made in the sandbox's namespace.
+pub(crate) struct Inlets {
+    pub(crate) listener: std::net::TcpListener,
+    pub(crate) dns: std::net::UdpSocket,
+    pub(crate) events: OwnedFd,
+}
+
+struct Proxy {
+    egress: Arc<Egress>,
+    pipeline: Pipeline,
+    authority: Authority,
+    resolver: Resolver,
+    witness: Witness,
+    pool: Pool,
+    dialer: Arc<Dialer>,
+    journal: Arc<Journal>,
+    scanner: Arc<Scanner>,
+    limits: Limits,
+    slots: Semaphore,
+    spare_slots: Semaphore,
+    /// True tells every flow to end. Each flow holds a receiver, so this also counts them.
+    stop: watch::Sender<bool>,
+}
+
+pub(crate) struct Running {
+    proxy: Arc<Proxy>,
+    runtime: Runtime,
+}
+
+pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
+    let Parts { egress, pipeline, authority, roots, journal, scanner, limits } = parts;
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let _context = runtime.enter();
+    inlets.listener.set_nonblocking(true)?;
+    inlets.dns.set_nonblocking(true)?;
+    let listener = TcpListener::from_std(inlets.listener)?;
+    let dns_socket = UdpSocket::from_std(inlets.dns)?;
+
+    let egress = Arc::new(egress);
+    let dialer = Arc::new(Dialer::new(egress.clone(), tls::client_config(roots)?));
+    let proxy = Arc::new(Proxy {
+        resolver: Resolver::new(egress.clone(), scanner.clone(), journal.clone()),
+        witness: Witness::new(inlets.events, journal.clone(), scanner.clone())?,
+        pool: Pool::new(dialer.clone()),
+        slots: Semaphore::new(limits.connections),
+        spare_slots: Semaphore::new(TOLD_OF_LIMIT),
+        stop: watch::Sender::new(false),
+        egress,
+        pipeline,
+        authority,
+        dialer,
+        journal,
+        scanner,
+        limits,
+    });
+
+    runtime.spawn(accept(proxy.clone(), listener));
+    let shared = proxy.clone();
+    runtime.spawn(async move {
+        dns::serve_datagrams(&shared.resolver, dns_socket, &shared.witness).await
+    });
+    let shared = proxy.clone();
+    std::thread::Builder::new().spawn(move || shared.witness.follow())?;
+    let shared = proxy.clone();
+    runtime.spawn(async move { shared.pool.expire_idle().await });
+    Ok(Running { proxy, runtime })
+}
+
+impl Running {
+    /// Ends every flow once the sandbox is empty, and returns when both ledgers are complete.
+    /// What stays open past the last deadline shows as a difference between them.
+    pub(crate) fn drain(self) {
+        self.settle_within(DELIVERY_GRACE);
+        self.proxy.stop.send_replace(true);
+        self.settle_within(CLOSING_GRACE);
+        // Dropping the tasks records the exchanges that they were in.
+        self.runtime.shutdown_timeout(DELIVERY_GRACE);
+    }
+
+    fn settle_within(&self, time: Duration) {
+        let deadline = Instant::now() + time;
+        while !(self.proxy.witness.is_settled() && self.proxy.stop.receiver_count() == 0)
+            && Instant::now() < deadline
+        {
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+}
+
+async fn accept(proxy: Arc<Proxy>, listener: TcpListener) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, source)) => admit(&proxy, stream, canonical(source)).await,
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+        }
+    }
+}
+
+/// One at a time, because connections with the same four-tuple are joined by their order.
+async fn admit(proxy: &Arc<Proxy>, stream: TcpStream, source: SocketAddr) {
+    let stop = proxy.stop.subscribe();
+    // Steering leaves the packet as it was, so our end has the address that the agent dialled.
+    let Ok(destination) = stream.local_addr().map(canonical) else { return };
+    let is_alive = stream.peer_addr().is_ok();
+    match proxy.witness.claim((source, destination), is_alive).await {
+        Some(opened) => {
+            tokio::spawn(flow::serve(proxy.clone(), stream, opened, (source, destination), stop));
+        }
+        None => proxy.journal.record_hole(format!(
+            "a connection to {destination} had no record from the kernel, and was refused"
+        )),
+    }
+}
+
+fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}

@@ -1,0 +1,179 @@
+//! Upstream HTTP connections, kept for reuse by any flow to the same host and port.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use intutic_policy::egress::{Grant, Host};
+
+use super::dial::{Dialer, Transport, UpstreamError};
+use crate::pipeline::{Cleared, Outgoing, Scheme, describe};
+use crate::tls::{H2, HTTP_1_1};
+
+/// Shorter than the time after which routers and servers tend to drop a connection unannounced.
+const MAX_IDLE: Duration = Duration::from_secs(50);
+
+const STREAM_WINDOW: u32 = 2 << 20;
+/// Far above a stream's, so that a reader that stalls holds up no other.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+
+pub(super) struct Pool {
+    dialer: Arc<Dialer>,
+    kept: Mutex<HashMap<Origin, Vec<Kept>>>,
+}
+
+type Origin = (Host, u16, Scheme);
+
+struct Kept {
+    sender: Sender,
+    used: Instant,
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Outgoing>),
+    Http2(http2::SendRequest<Outgoing>),
+}
+
+impl Pool {
+    pub(super) fn new(dialer: Arc<Dialer>) -> Self {
+        Self { dialer, kept: Mutex::default() }
+    }
+
+    pub(super) async fn send(
+        &self,
+        grant: &Grant,
+        scheme: Scheme,
+        mut cleared: Cleared,
+    ) -> Result<Response<Incoming>, UpstreamError> {
+        let origin = (grant.host().clone(), grant.port(), scheme);
+        loop {
+            let kept = self.take(&origin);
+            let is_reused = kept.is_some();
+            let mut sender = match kept {
+                Some(sender) => sender,
+                // Boxed, so that every request does not carry room for a handshake.
+                None => Box::pin(self.open(grant, scheme)).await?,
+            };
+            let repeatable = is_reused.then(|| cleared.copy_if_repeatable()).flatten();
+            let mut failure = match sender.send(cleared).await {
+                Ok(response) => {
+                    // It is not ready, and so not taken, until this response has been read.
+                    if let Sender::Http1(_) = sender {
+                        self.keep(origin, sender);
+                    }
+                    return Ok(response);
+                }
+                Err(failure) => failure,
+            };
+            // The server closed a kept connection just as we took it.
+            let unsent = failure.take_message().filter(|_| is_reused).map(Cleared::returned);
+            let error = failure.into_error();
+            match unsent
+                .or(repeatable.filter(|_| sender.is_closed() || error.is_incomplete_message()))
+            {
+                Some(again) => cleared = again,
+                None => return Err(broken(grant, &error)),
+            }
+        }
+    }
+
+    /// Runs for ever. A response that is still being read keeps its connection.
+    pub(super) async fn expire_idle(&self) {
+        loop {
+            tokio::time::sleep(MAX_IDLE).await;
+            self.kept().retain(|_, kept| {
+                kept.retain(Kept::is_usable);
+                !kept.is_empty()
+            });
+        }
+    }
+
+    fn take(&self, origin: &Origin) -> Option<Sender> {
+        let mut origins = self.kept();
+        let kept = origins.get_mut(origin)?;
+        kept.retain(Kept::is_usable);
+        let index = kept.iter().rposition(|kept| kept.sender.is_ready())?;
+        if let Kept { sender: Sender::Http2(shared), used } = &mut kept[index] {
+            *used = Instant::now();
+            return Some(Sender::Http2(shared.clone()));
+        }
+        Some(kept.remove(index).sender)
+    }
+
+    fn keep(&self, origin: Origin, sender: Sender) {
+        self.kept().entry(origin).or_default().push(Kept { sender, used: Instant::now() });
+    }
+
+    async fn open(&self, grant: &Grant, scheme: Scheme) -> Result<Sender, UpstreamError> {
+        let transport = match scheme {
+            Scheme::Https => Transport::Tls { protocols: vec![H2.into(), HTTP_1_1.into()] },
+            Scheme::Http | Scheme::H2c => Transport::Plain,
+        };
+        let connection = self.dialer.dial(grant, &transport).await?;
+        let io = TokioIo::new(connection.stream);
+        // A connection's errors reach whoever has a request on it.
+        if connection.chose_h2 || scheme == Scheme::H2c {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.initial_stream_window_size(STREAM_WINDOW);
+            builder.initial_connection_window_size(CONNECTION_WINDOW);
+            builder.max_header_list_size(super::http::MAX_HEAD_BYTES);
+            let (sender, driver) =
+                builder.handshake(io).await.map_err(|error| broken(grant, &error))?;
+            tokio::spawn(driver);
+            self.keep((grant.host().clone(), grant.port(), scheme), Sender::Http2(sender.clone()));
+            Ok(Sender::Http2(sender))
+        } else {
+            let mut builder = http1::Builder::new();
+            builder.preserve_header_case(true).title_case_headers(true);
+            let (sender, driver) =
+                builder.handshake(io).await.map_err(|error| broken(grant, &error))?;
+            tokio::spawn(driver);
+            Ok(Sender::Http1(sender))
+        }
+    }
+
+    fn kept(&self) -> MutexGuard<'_, HashMap<Origin, Vec<Kept>>> {
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Kept {
+    fn is_usable(&self) -> bool {
+        !self.sender.is_closed() && self.used.elapsed() < MAX_IDLE
+    }
+}
+
+impl Sender {
+    async fn send(
+        &mut self,
+        cleared: Cleared,
+    ) -> Result<Response<Incoming>, TrySendError<Request<Outgoing>>> {
+        match self {
+            Self::Http1(sender) => sender.try_send_request(cleared.into_http1()).await,
+            Self::Http2(sender) => sender.try_send_request(cleared.into_http2()).await,
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_ready(),
+            Self::Http2(sender) => sender.is_ready(),
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_closed(),
+            Self::Http2(sender) => sender.is_closed(),
+        }
+    }
+}
+
+fn broken(grant: &Grant, error: &hyper::Error) -> UpstreamError {
+    let origin = grant.host().with_port(grant.port());
+    UpstreamError::Failed(format!("the exchange with {origin} failed: {}", describe(error)))
+}

@@ -1,0 +1,148 @@
+//! Our end of the agent's connection, and the proxy's count of what crossed it.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::os::fd::AsRawFd;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use nix::sys::socket::{Shutdown, shutdown};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+
+/// How long the agent has to take our last bytes and close its own side.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// Clones share one socket, so the flow keeps it while TLS and HTTP come and go.
+#[derive(Clone)]
+pub(super) struct AgentSocket(Arc<Shared>);
+
+struct Shared {
+    stream: TcpStream,
+    read: AtomicU64,
+    written: AtomicU64,
+    has_ended: AtomicBool,
+    has_failed: AtomicBool,
+}
+
+impl AgentSocket {
+    pub(super) fn new(stream: TcpStream) -> Self {
+        // It fails only on a socket that is already dead.
+        let _ = stream.set_nodelay(true);
+        let (read, written, has_ended, has_failed) = Default::default();
+        Self(Arc::new(Shared { stream, read, written, has_ended, has_failed }))
+    }
+
+    /// Bytes read and written.
+    pub(super) fn counts(&self) -> (u64, u64) {
+        (self.0.read.load(Relaxed), self.0.written.load(Relaxed))
+    }
+
+    /// A reset socket reads as ended too, once it has reported the reset.
+    pub(super) fn has_read_to_end(&self) -> bool {
+        self.0.has_ended.load(Relaxed) && !self.has_failed()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.0.has_failed.load(Relaxed)
+    }
+
+    /// Returns once nothing has crossed for at least `time`, and for at most a quarter more.
+    pub(super) async fn idle_for(&self, time: Duration) {
+        let (mut counts, mut quiet_quarters) = (self.counts(), 0);
+        while quiet_quarters < 4 {
+            tokio::time::sleep(time / 4).await;
+            let earlier = std::mem::replace(&mut counts, self.counts());
+            quiet_quarters = if earlier == counts { quiet_quarters + 1 } else { 0 };
+        }
+    }
+
+    /// Reads on to the agent's FIN, since closing on unread data would reset the connection and
+    /// could lose our answer.
+    pub(super) async fn close(&mut self) {
+        let _ = self.shutdown().await;
+        let _ = tokio::time::timeout(LINGER, tokio::io::copy(self, &mut tokio::io::sink())).await;
+    }
+
+    /// Makes the close a reset, so that a cut is never taken for an end.
+    pub(super) fn abort(&self) {
+        let _ = self.0.stream.set_zero_linger();
+    }
+
+    fn poll_send(
+        &self,
+        context: &mut Context,
+        send: impl Fn(&TcpStream) -> io::Result<usize>,
+    ) -> Poll<io::Result<usize>> {
+        loop {
+            ready!(self.0.stream.poll_write_ready(context))?;
+            if let Some(result) = self.count(send(&self.0.stream), &self.0.written) {
+                return Poll::Ready(result);
+            }
+        }
+    }
+
+    /// `None` if the call must be tried again.
+    fn count(&self, result: io::Result<usize>, total: &AtomicU64) -> Option<io::Result<usize>> {
+        match &result {
+            Ok(bytes) => drop(total.fetch_add(*bytes as u64, Relaxed)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+            Err(_) => self.0.has_failed.store(true, Relaxed),
+        }
+        Some(result)
+    }
+}
+
+impl AsyncRead for AgentSocket {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let has_room = buffer.remaining() > 0;
+        loop {
+            ready!(self.0.stream.poll_read_ready(context))?;
+            if let Some(result) = self.count(self.0.stream.try_read_buf(buffer), &self.0.read) {
+                if result? == 0 && has_room {
+                    self.0.has_ended.store(true, Relaxed);
+                }
+                return Poll::Ready(Ok(()));
+            }
+        }
+    }
+}
+
+impl AsyncWrite for AgentSocket {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_send(context, |stream| stream.try_write(bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        self.poll_send(context, |stream| stream.try_write_vectored(slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        // It fails only if the agent has closed already.
+        let _ = shutdown(self.0.stream.as_raw_fd(), Shutdown::Write);
+        Poll::Ready(Ok(()))
+    }
+}

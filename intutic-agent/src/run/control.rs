@@ -1,0 +1,142 @@
+//! The conversation with the supervisor while the agent runs.
+
+use std::io::PipeReader;
+use std::os::fd::AsFd;
+
+use anyhow::{Context, Result, bail};
+use intutic_evidence::event::{Counters, Event};
+use intutic_sandbox::signals::{self, Signals};
+use intutic_sandbox::{HostSockets, wait_readable};
+
+use crate::RUN_FAILED;
+use crate::journal::Journal;
+use crate::proxy::Inlets;
+use crate::supervisor::{Link, Report, Request};
+
+/// How often to look for new host sockets where Landlock cannot guard them, in milliseconds.
+const SOCKET_WATCH_INTERVAL: u16 = 250;
+
+pub(super) struct Control<'a> {
+    link: &'a Link,
+    journal: &'a Journal,
+    host_sockets: Option<HostSockets>,
+    pub(super) complaints: Vec<String>,
+    /// The agent was killed because a protection was lost.
+    pub(super) is_breached: bool,
+}
+
+impl<'a> Control<'a> {
+    pub(super) fn new(
+        link: &'a Link,
+        journal: &'a Journal,
+        host_sockets: Option<HostSockets>,
+    ) -> Self {
+        Self { link, journal, host_sockets, complaints: Vec::new(), is_breached: false }
+    }
+
+    pub(super) fn await_sandbox(&self) -> Result<Inlets> {
+        match self.link.channel.receive_with()? {
+            Some((Report::Built, descriptors)) => {
+                let descriptors = <[_; 3]>::try_from(descriptors).ok();
+                let [listener, dns, events] = descriptors.context("the sandbox came incomplete")?;
+                Ok(Inlets { listener: listener.into(), dns: dns.into(), events })
+            }
+            Some((Report::Failed(cause), _)) => bail!(cause),
+            _ => bail!("the supervisor died while it was building the sandbox"),
+        }
+    }
+
+    /// Starts the agent, and returns its status once the sandbox is empty.
+    pub(super) fn run_agent(&mut self, signals: &Signals, log_failure: &PipeReader) -> Result<u8> {
+        if wait_readable([log_failure.as_fd()], Some(0))? == [true] {
+            return self.abort();
+        }
+        self.request(&Request::Start);
+        let interval = self.host_sockets.is_some().then_some(SOCKET_WATCH_INTERVAL);
+        loop {
+            let sources = [self.link.channel.as_fd(), log_failure.as_fd(), signals.as_fd()];
+            let [has_report, has_log_failed, _] = wait_readable(sources, interval)?;
+            if has_log_failed {
+                return self.abort();
+            }
+            self.relay(signals);
+            self.watch_host_sockets();
+            if has_report && let Some(Report::Exited(status)) = self.next_report()? {
+                return Ok(status);
+            }
+        }
+    }
+
+    /// Asks for the kernel's totals. The programs stay attached until then.
+    pub(super) fn finish(&mut self) -> Result<Counters> {
+        self.request(&Request::Finish);
+        loop {
+            if let Some(Report::Finished(counters)) = self.next_report()? {
+                return Ok(counters);
+            }
+        }
+    }
+
+    fn abort(&mut self) -> Result<u8> {
+        self.request(&Request::Abort);
+        while !matches!(self.next_report()?, Some(Report::Exited(_))) {}
+        Ok(RUN_FAILED)
+    }
+
+    /// A supervisor that is gone shows as the end of its reports.
+    fn request(&self, request: &Request) {
+        let _ = self.link.channel.send(request);
+    }
+
+    /// Handles what can come at any time, and returns the rest.
+    fn next_report(&mut self) -> Result<Option<Report>> {
+        match self.link.channel.receive()? {
+            Some(Report::Diagnostic(message)) => {
+                self.journal.record(&Event::Diagnostic { message })
+            }
+            Some(Report::Failed(cause)) => self.complaints.push(cause),
+            Some(Report::Breach(reason)) => {
+                self.complaints.push(format!("{reason}, so the agent was stopped"));
+                self.is_breached = true;
+                self.journal.record_hole(reason);
+            }
+            Some(report) => return Ok(Some(report)),
+            None => {
+                let cause = self.complaints.pop();
+                let cause = cause.unwrap_or_else(|| "the supervisor was killed".to_owned());
+                self.journal.record_hole(&cause);
+                bail!("{cause}, and the agent was stopped");
+            }
+        }
+        Ok(None)
+    }
+
+    fn relay(&self, signals: &Signals) {
+        while let Some(caught) = signals.next_pending() {
+            if caught.should_relay() {
+                self.request(&Request::Signal(caught.signal as i32));
+            }
+        }
+        if let Some(signal) = self.link.newly_stopped()
+            && signals::stop_like_child(signal)
+        {
+            self.link.continue_child();
+        }
+    }
+
+    fn watch_host_sockets(&mut self) {
+        match self.host_sockets.as_mut().map(HostSockets::newly_exposed) {
+            Some(Ok(sockets)) => {
+                for socket in sockets {
+                    let socket = socket.display();
+                    self.journal.record_hole(format!("the host socket {socket} came within reach"));
+                }
+            }
+            Some(Err(error)) => {
+                self.journal.record_hole(error.to_string());
+                self.host_sockets = None;
+            }
+            None => {}
+        }
+    }
+}

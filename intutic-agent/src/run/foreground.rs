@@ -1,0 +1,28 @@
+//! Gives the terminal back to the caller's process group.
+//!
+//! A shell in the sandbox takes the terminal and cannot return it: from its pid namespace, our
+//! group has no number.
+
+use std::fs::File;
+
+use nix::errno::Errno;
+use nix::sys::signal::killpg;
+use nix::unistd::{getpgrp, tcgetpgrp, tcsetpgrp};
+
+pub(super) struct Foreground(File);
+
+impl Foreground {
+    /// `None` unless we are in a terminal's foreground.
+    pub(super) fn note() -> Option<Self> {
+        let terminal = File::open("/dev/tty").ok()?;
+        (tcgetpgrp(&terminal) == Ok(getpgrp())).then(|| Self(terminal))
+    }
+}
+
+impl Drop for Foreground {
+    fn drop(&mut self) {
+        if tcgetpgrp(&self.0).is_ok_and(|group| killpg(group, None) == Err(Errno::ESRCH)) {
+            let _ = tcsetpgrp(&self.0, getpgrp());
+        }
+    }
+}

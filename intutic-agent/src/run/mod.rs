@@ -1,0 +1,134 @@
+//! `intutic run`: the caller's side of a session, from reading the policy to signing the evidence.
+
+mod control;
+mod folder;
+mod foreground;
+mod layout;
+mod provenance;
+mod stdio;
+mod summary;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use intutic_evidence::Predicate;
+use intutic_evidence::event::{End, Event};
+use intutic_policy::Engine;
+use intutic_policy::dlp::Scanner;
+use intutic_policy::egress::Egress;
+use intutic_sandbox::signals::Signals;
+use jiff::Timestamp;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use self::control::Control;
+use self::folder::EvidenceFolder;
+use self::foreground::Foreground;
+use self::layout::Layout;
+use crate::cli::RunArguments;
+use crate::config::Config;
+use crate::journal::Journal;
+use crate::pipeline::Pipeline;
+use crate::proxy::{self, Parts};
+use crate::state::State;
+use crate::supervisor::{Link, Request};
+use crate::tls::{self, Authority};
+use crate::{RUN_FAILED, terminal};
+
+pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
+    let config = Config::load(arguments)?;
+    let state = State::open()?;
+    let session = new_session_id();
+    let out = arguments.out.clone().unwrap_or_else(|| state.session_folder(&session));
+    let folder = EvidenceFolder::create(&out)?;
+    if let Some(left_out) = &config.left_out {
+        terminal::say(left_out);
+    }
+
+    let foreground = Foreground::note();
+    let outcome = run_session(arguments, config, &state, &session, &folder);
+    drop(foreground);
+    let Outcome { predicate, complaints, is_breached } = outcome?;
+
+    complaints.iter().for_each(terminal::say);
+    summary::print(&predicate, folder.path());
+    if let Some(required) = arguments.require.filter(|required| predicate.grade < *required) {
+        bail!("the grade is {}, and --require asks for {required}", predicate.grade);
+    }
+    Ok(if is_breached { RUN_FAILED } else { predicate.exit_status })
+}
+
+struct Outcome {
+    predicate: Predicate,
+    /// Held back until the terminal is ours again.
+    complaints: Vec<String>,
+    is_breached: bool,
+}
+
+/// When this returns, by any way, the supervisor has taken the sandbox down and exited.
+fn run_session(
+    arguments: &RunArguments,
+    config: Config,
+    state: &State,
+    session: &str,
+    folder: &EvidenceFolder,
+) -> Result<Outcome> {
+    let key = state.signing_key()?;
+    let authority = Authority::new(session)?;
+    let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
+    let Layout { plan, host_sockets } =
+        Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem())?;
+    let stdio_holes = stdio::holes()?;
+
+    let link = Link::open(session)?;
+    // Both are per thread, so they come before any thread does, and after sudo has its password.
+    intutic_sandbox::drop_capabilities()?;
+    let signals = Signals::catch()?;
+    link.channel.send_with(&Request::Build(Box::new(plan)), &stdio::descriptors())?;
+
+    // The supervisor builds the sandbox meanwhile.
+    let scanner = Arc::new(Scanner::new());
+    let start =
+        provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
+    let (journal, log_failure) = Journal::new(folder.log()?)?;
+    let journal = Arc::new(journal);
+    let Config { rules, limits, sops, .. } = config;
+    let engine = Engine::new(scanner.clone(), sops, arguments.role.as_deref(), limits.model);
+    let parts = Parts {
+        egress: Egress::new(rules, arguments.monitor),
+        pipeline: Pipeline::new(engine, scanner.clone(), limits),
+        roots: tls::host_roots()?,
+        journal: journal.clone(),
+        authority,
+        scanner,
+        limits,
+    };
+    allow_many_descriptors()?;
+
+    let mut control = Control::new(&link, &journal, host_sockets);
+    let proxy = proxy::start(parts, control.await_sandbox()?).context("cannot start the proxy")?;
+    journal.record(&Event::Start(Box::new(start)));
+    stdio_holes.into_iter().for_each(|hole| journal.record_hole(hole));
+
+    let unsealed = || format!("the run in {} is unsealed", folder.path().display());
+    let exit_status = control.run_agent(&signals, &log_failure).with_context(unsealed)?;
+    proxy.drain();
+    let counters = control.finish().with_context(unsealed)?;
+    journal.record(&Event::End(End { exit_status, counters }));
+    let sealed = journal.seal(&key).with_context(unsealed)?;
+    folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
+    let Control { complaints, is_breached, .. } = control;
+    Ok(Outcome { predicate: sealed.predicate, complaints, is_breached })
+}
+
+/// Sorts by time, and cannot be guessed ahead by another user.
+fn new_session_id() -> String {
+    let random = RandomState::new().hash_one(std::process::id()) as u32;
+    format!("{}-{random:08x}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"))
+}
+
+/// Each of the agent's connections takes two. The agent keeps the caller's own limit.
+fn allow_many_descriptors() -> Result<()> {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?)
+}

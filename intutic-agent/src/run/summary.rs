@@ -1,0 +1,84 @@
+//! The few lines that end a run, on standard error.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+use intutic_evidence::predicate::Destination;
+use intutic_evidence::{Grade, Predicate};
+
+use crate::terminal::{counted, plain};
+
+/// The log has the rest.
+const LISTED: usize = 8;
+
+pub(super) fn print(predicate: &Predicate, folder: &Path) {
+    let Predicate { grade, ledgers, traffic, .. } = predicate;
+    let destinations = || traffic.destinations.iter();
+    let is_reached = |destination: &&Destination| destination.forwarded > 0;
+    let hosts = destinations().filter(is_reached).map(|destination| {
+        let totals = destination.totals;
+        format!(
+            "{} ({} out, {} in)",
+            name(destination),
+            size(totals.bytes_sent),
+            size(totals.bytes_received)
+        )
+    });
+    let mut refused: Vec<_> = destinations()
+        .flat_map(|to| {
+            to.refusals.iter().map(|(rule, n)| format!("{}: {rule}{}", name(to), times(*n)))
+        })
+        .collect();
+    let counters = ledgers.counters;
+    let dropped =
+        [(counters.refused_datagrams, "UDP datagram"), (counters.refused_sockets, "socket")];
+    refused.extend(dropped.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| counted(*n, noun)));
+
+    let mut standing = vec![grade.to_string()];
+    if *grade != Grade::Degraded {
+        let flows = counted(ledgers.kernel.flows, "flow");
+        standing[0] += &format!(" (the kernel and the proxy agree on {flows})");
+    }
+    standing.extend(predicate.reasons.iter().cloned());
+
+    let mut text = format!("intutic: session {}\n", predicate.run.session);
+    for (label, lines) in [
+        ("hosts", hosts.collect()),
+        ("refused", refused),
+        ("redacted", tallied(&traffic.redactions)),
+        ("withheld", tallied(&traffic.withheld_calls)),
+        ("grade", standing),
+        ("evidence", vec![folder.display().to_string()]),
+    ] {
+        let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
+        for (index, line) in lines.into_iter().take(LISTED).chain(more).enumerate() {
+            text += &format!("  {:<9} {}\n", if index == 0 { label } else { "" }, plain(&line));
+        }
+    }
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn name(destination: &Destination) -> String {
+    match (&destination.host, destination.port) {
+        (host, 443) => host.clone(),
+        (host, port) if host.contains(':') => format!("[{host}]:{port}"),
+        (host, port) => format!("{host}:{port}"),
+    }
+}
+
+fn tallied(counts: &BTreeMap<String, u64>) -> Vec<String> {
+    counts.iter().map(|(name, count)| format!("{name}{}", times(*count))).collect()
+}
+
+fn times(count: u64) -> String {
+    if count == 1 { String::new() } else { format!(" ({count} times)") }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        0..1_000 => format!("{bytes} B"),
+        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}

@@ -1,0 +1,162 @@
+//! The part of a run that is root: it builds the sandbox, watches it, and takes it down.
+//!
+//! It must be safe behind a password-free sudoers line. So its one argument is a socket's name,
+//! it learns who is calling from the kernel and from sudo, and it parses none of the agent's
+//! traffic. What the caller sends is used only by init, once that has become the caller.
+
+mod link;
+
+use std::io::IsTerminal;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+
+use anyhow::{Context, Result, bail, ensure};
+use intutic_evidence::event::Counters;
+use intutic_sandbox::signals::{self, Signals};
+use intutic_sandbox::{Caller, Cgroup, Channel, Init, Network, Notice, Order, Plan, wait_readable};
+pub(crate) use link::Link;
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::RUN_FAILED;
+use crate::capture::Programs;
+
+/// How long a detached program can go unnoticed, in milliseconds.
+const WATCH_INTERVAL: u16 = 25;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Comes with the caller's three standard streams.
+    Build(Box<Plan>),
+    Start,
+    Signal(i32),
+    /// Kill the agent.
+    Abort,
+    /// Every flow is drained: read the counters and take everything down.
+    Finish,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    /// Comes with the listener, the DNS socket and the kernel's event buffer.
+    Built,
+    Diagnostic(String),
+    /// A protection was lost, and the agent has been killed.
+    Breach(String),
+    /// Why the agent is not running, or the supervisor cannot go on.
+    Failed(String),
+    /// The cgroup is empty.
+    Exited(u8),
+    Finished(Counters),
+}
+
+type Session = Channel<Report, Request>;
+
+pub(crate) fn supervise(socket: &str) -> Result<u8> {
+    let signals = Signals::catch()?;
+    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket)?)
+        .context("`supervise` is for `intutic run` to call")?;
+    let caller = Caller::of_peer(&stream)?;
+    let invoker = std::env::var("SUDO_UID").unwrap_or_else(|_| nix::unistd::getuid().to_string());
+    ensure!(caller.uid.to_string() == invoker, "that socket is another user's");
+
+    let session = Session::new(stream);
+    match serve(&session, &caller, &signals) {
+        Ok(()) => Ok(0),
+        Err(error) => {
+            // If the session is gone, so is everyone who would read this.
+            let _ = session.send(&Report::Failed(format!("{error:#}")));
+            Ok(RUN_FAILED)
+        }
+    }
+}
+
+fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
+    let Some((Request::Build(plan), stdio)) = session.receive_with()? else { return Ok(()) };
+    intutic_sandbox::check_host()?;
+    // Declared first to be dropped last: on any way out, the agent dies while it is still watched.
+    let mut programs;
+    let cgroup = Cgroup::create()?;
+    let network = Network::enter()?;
+    let init = Init::spawn(&plan, caller, &cgroup, agent_stdio(stdio)?)?;
+    programs = Programs::attach(&network, &cgroup)?;
+    match init.channel.receive()? {
+        Some(Notice::Confined) => {}
+        Some(Notice::Failed(cause)) => bail!(cause),
+        _ => bail!("the sandbox's init died while it was being set up"),
+    }
+    let descriptors = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?];
+    session.send_with(&Report::Built, &descriptors)?;
+    // From here the listener lives exactly as long as the proxy.
+    drop(network);
+
+    let is_breached = watch(session, &init, &mut programs, signals)?;
+    cgroup.empty()?;
+    session.send(&Report::Exited(init.wait()?))?;
+    while !matches!(next_request(session)?, Request::Finish) {}
+    if !is_breached {
+        report_programs(session, &mut programs)?;
+    }
+    Ok(session.send(&Report::Finished(programs.counters()?))?)
+}
+
+/// Under sudo's `use_pty`, the agent's terminal is the one that sudo made for us. Files and pipes
+/// are the caller's own, with no relay between.
+fn agent_stdio(callers: Vec<OwnedFd>) -> Result<[Option<OwnedFd>; 3]> {
+    let callers = <[OwnedFd; 3]>::try_from(callers).ok().context("the caller sent no streams")?;
+    Ok(callers.map(|stream| (!stream.is_terminal()).then_some(stream)))
+}
+
+/// Returns when the agent has exited or must be killed, and says whether a protection was lost.
+fn watch(
+    session: &Session,
+    init: &Init,
+    programs: &mut Programs,
+    signals: &Signals,
+) -> Result<bool> {
+    // Init's exit shows as the end of its channel, so a failed order needs no handling.
+    let order = |order| drop(init.channel.send(&order));
+    loop {
+        let sources = [session.as_fd(), init.channel.as_fd(), signals.as_fd()];
+        let [from_session, from_init, _] = wait_readable(sources, Some(WATCH_INTERVAL))?;
+        if report_programs(session, programs)? {
+            return Ok(true);
+        }
+        while let Some(caught) = signals.next_pending() {
+            if caught.should_relay() {
+                order(Order::Signal(caught.signal as i32));
+            }
+        }
+        if from_session {
+            match next_request(session)? {
+                Request::Start => order(Order::Start),
+                Request::Signal(signal) => order(Order::Signal(signal)),
+                Request::Abort | Request::Finish | Request::Build(_) => return Ok(false),
+            }
+        }
+        if from_init {
+            match init.channel.receive()? {
+                Some(Notice::Stopped(signal)) => {
+                    signals::stop_like_child(Signal::try_from(signal)?);
+                }
+                Some(Notice::Failed(cause)) => session.send(&Report::Failed(cause))?,
+                Some(Notice::Confined) | None => return Ok(false),
+            }
+        }
+    }
+}
+
+fn next_request(session: &Session) -> Result<Request> {
+    session.receive()?.context("the proxy is gone")
+}
+
+/// Passes on what the programs have to say, and says whether one is no longer attached.
+fn report_programs(session: &Session, programs: &mut Programs) -> Result<bool> {
+    for message in programs.take_diagnostics() {
+        session.send(&Report::Diagnostic(message))?;
+    }
+    let Some(name) = programs.first_detached() else { return Ok(false) };
+    session.send(&Report::Breach(format!("the eBPF program {name} was detached")))?;
+    Ok(true)
+}
