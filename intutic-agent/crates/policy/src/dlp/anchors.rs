@@ -6,6 +6,7 @@
 
 use super::encoded::Encoding;
 use super::pattern::{PREFIXED, Pattern};
+use super::reply::KEPT;
 use super::text::{Match, Text, token};
 
 const TABLE: usize = 1 << 16;
@@ -22,6 +23,7 @@ struct Anchor {
 
 pub(super) struct Anchors {
     anchors: Vec<Anchor>,
+    prefixes: Vec<&'static [u8]>,
     /// Each four bytes that can open an anchor, with its index; sorted.
     openings: Vec<(u32, usize)>,
     /// 1 at the hash of each opening's first three bytes, and of its last three.
@@ -74,7 +76,9 @@ impl Anchors {
             let (word, bit) = second_hash(opening);
             second[word] |= bit;
         }
-        Self { anchors, openings, table, second }
+        let plain = anchors.iter().filter(|anchor| anchor.encoding.is_none());
+        let prefixes = plain.map(|anchor| anchor.prefix).collect();
+        Self { anchors, prefixes, openings, table, second }
     }
 
     /// Confirms each candidate from `from` on, in order, until `visit` returns false.
@@ -82,6 +86,7 @@ impl Anchors {
         &self,
         text: &Text<'_>,
         from: usize,
+        reply: bool,
         mut visit: impl FnMut(usize, &'static Pattern, Match) -> bool,
     ) {
         // For each anchor, the offset before which its matcher has nothing new to say.
@@ -101,7 +106,13 @@ impl Anchors {
                         continue;
                     }
                     let anchor = &self.anchors[index];
-                    let answer = anchor.confirm(text, at);
+                    let mut answer = anchor.confirm(text, at);
+                    if let Match::Found(found) = &mut answer
+                        && reply
+                        && (anchor.encoding.is_some() || !text.starts_word(at))
+                    {
+                        found.start = found.start.max(at + KEPT);
+                    }
                     if let Match::Found(std::ops::Range { end, .. }) | Match::MissUntil(end) =
                         answer
                     {
@@ -152,6 +163,11 @@ impl Anchors {
 
     fn openings_from(&self, opening: u32) -> &[(u32, usize)] {
         &self.openings[self.openings.partition_point(|entry| entry.0 < opening)..]
+    }
+
+    /// Whether `tail` and a prefix that is not encoded agree as far as both go.
+    pub(super) fn could_be_prefix(&self, tail: &[u8]) -> bool {
+        self.prefixes.iter().any(|prefix| prefix.iter().zip(tail).all(|(a, b)| a == b))
     }
 
     /// Whether `tail`, of under four bytes, is the start of an opening.

@@ -66,7 +66,7 @@ fn could_start([before, a, b, c, d, _, f]: [u8; WINDOW]) -> bool {
     digit(c) & (number | country)
 }
 
-fn starts_alone(text: &Text<'_>, at: usize) -> bool {
+pub(super) fn starts_alone(text: &Text<'_>, at: usize) -> bool {
     let before = text.behind(at, 1);
     text.starts_word(at)
         && before != b'_'

@@ -7,6 +7,7 @@ use super::anchors::Anchors;
 use super::content::JsonPlace;
 use super::pattern::{Category, PERSONAL, Pattern};
 use super::pii;
+use super::reply::KEPT;
 use super::text::{Match, Text};
 use super::view::{Escapes, View, is_escaped};
 
@@ -87,11 +88,20 @@ pub(super) struct Window<'a> {
     pub(super) more: bool,
     /// Whether `raw` is known to be JSON.
     pub(super) json: bool,
+    /// Whether it is a model's text, where some matches keep their first characters.
+    pub(super) reply: bool,
 }
 
 impl<'a> Window<'a> {
     pub(super) fn whole(raw: &'a [u8], escapes: Escapes) -> Self {
-        Self { raw, escapes, from: 0, more: false, json: false }
+        Self { raw, escapes, from: 0, more: false, json: false, reply: false }
+    }
+
+    pub(super) fn escaped(raw: &'a [u8], escaping: Escaping) -> Self {
+        let json = escaping == Escaping::Json;
+        let percent = matches!(escaping, Escaping::Url | Escaping::Form);
+        let escapes = Escapes { backslash: json, percent, plus: escaping == Escaping::Form };
+        Self { json, ..Self::whole(raw, escapes) }
     }
 }
 
@@ -100,6 +110,8 @@ pub(super) struct Scanned<'a> {
     pub(super) hits: Vec<Hit>,
     /// No further input can change the result before this raw offset, and no hit crosses it.
     pub(super) settled: usize,
+    /// In a reply, how many bytes from `settled` on no hit can come to cover.
+    pub(super) kept: usize,
     pub(super) text: Cow<'a, [u8]>,
 }
 
@@ -122,11 +134,13 @@ impl Scanner {
     /// The hits in `raw`, sorted and disjoint. Overlapping matches become one hit, which is named
     /// for the gravest of them, or else the earliest and longest.
     pub fn scan(&self, raw: &[u8], escaping: Escaping) -> Vec<Hit> {
-        let json = escaping == Escaping::Json;
-        let percent = matches!(escaping, Escaping::Url | Escaping::Form);
-        let escapes = Escapes { backslash: json, percent, plus: escaping == Escaping::Form };
-        let mut hits = self.scan_window(Window { json, ..Window::whole(raw, escapes) }).hits;
-        if percent {
+        self.scan_as(Window::escaped(raw, escaping))
+    }
+
+    pub(super) fn scan_as(&self, window: Window<'_>) -> Vec<Hit> {
+        let Window { raw, json, .. } = window;
+        let mut hits = self.scan_window(window).hits;
+        if window.escapes.percent {
             hits.iter_mut().for_each(|hit| hit.quoting = Quoting::Percent);
         } else if json {
             let mut place = if raw.iter().all(u8::is_ascii_digit) {
@@ -164,13 +178,15 @@ impl Scanner {
         } else {
             View::new(context, window.escapes, false).text.len()
         };
-        let (mut hits, mut settled) =
-            self.matches(&Text::new(&view.text, window.json), from, window.more);
+        let text = Text::new(&view.text, window.json);
+        let (mut hits, mut settled) = self.matches(&text, from, window);
         // A match that is still open may yet join the hit before it. Until it is mapped below, a
         // hit's `range` starts at its candidate, which is where a later scan must resume.
         while let Some(last) = hits.pop_if(|last| last.decoded.end > settled) {
             settled = settled.min(last.range.start);
         }
+        let tail = (settled..text.bytes.len()).take(if window.reply { KEPT } else { 0 });
+        let kept = tail.take_while(|&at| !self.could_hide(&text, at)).count();
 
         if !hits.is_empty() || window.more {
             let mut to_raw = view.raw_offsets();
@@ -187,13 +203,23 @@ impl Scanner {
         Scanned {
             hits,
             settled: if window.more { settled } else { window.raw.len() },
+            kept,
             text: view.text,
         }
     }
 
+    /// Whether a match that keeps none of its characters could start at `at`.
+    fn could_hide(&self, text: &Text<'_>, at: usize) -> bool {
+        let is_personal = |pattern: &&Pattern| {
+            matches!((pattern.matcher)(text, at..at), Match::Found(_)) | text.reached_end.take()
+        };
+        text.starts_word(at) && self.anchors.could_be_prefix(&text.bytes[at..])
+            || pii::starts_alone(text, at) && PERSONAL.iter().any(is_personal)
+    }
+
     /// The merged matches from `from` on, and the first candidate that `more` input could change.
-    fn matches(&self, text: &Text<'_>, from: usize, more: bool) -> (Vec<Hit>, usize) {
-        let length = text.bytes.len();
+    fn matches(&self, text: &Text<'_>, from: usize, window: Window<'_>) -> (Vec<Hit>, usize) {
+        let (length, more) = (text.bytes.len(), window.more);
         let mut tails = from.max(length.saturating_sub(3))..length;
         let mut open =
             tails.find(|&at| more && self.anchors.could_open(&text.bytes[at..])).unwrap_or(length);
@@ -214,7 +240,7 @@ impl Scanner {
             }
             true
         };
-        self.anchors.for_each_match(text, from, &mut record);
+        self.anchors.for_each_match(text, from, window.reply, &mut record);
         pii::for_each_candidate(text, from, |at| {
             PERSONAL.iter().all(|pattern| record(at, pattern, (pattern.matcher)(text, at..at)))
         });

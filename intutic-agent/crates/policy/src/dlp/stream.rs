@@ -33,6 +33,9 @@ pub(super) struct Stream {
     /// Context, then the held tail from `held_from`.
     buffer: Vec<u8>,
     held_from: usize,
+    /// Whether it is a model's text, and how much of its held tail has gone to a sink all the same.
+    reply: bool,
+    kept: usize,
     /// The bytes pushed in all, and since the last scan.
     pushed: u64,
     unscanned: usize,
@@ -46,10 +49,20 @@ impl Stream {
             escapes: Escapes::ANY,
             buffer: Vec::new(),
             held_from: 0,
+            reply: false,
+            kept: 0,
             pushed: 0,
             unscanned: 0,
             spans_lines: false,
         }
+    }
+
+    pub(super) fn for_reply() -> Self {
+        Self { escapes: Escapes::NONE, reply: true, ..Self::new() }
+    }
+
+    pub(super) fn is_holding(&self) -> bool {
+        self.held() > self.kept
     }
 
     pub(super) fn pushed(&self) -> u64 {
@@ -116,16 +129,19 @@ impl Stream {
         let scanned = scanner.scan_window(Window {
             from: self.held_from,
             more,
+            reply: self.reply,
             ..Window::whole(raw, self.escapes)
         });
-        let mut passed = self.held_from;
+        let mut passed = self.held_from + self.kept;
         for hit in scanned.hits {
             let range = hit.range.clone();
             sink(Settled::Clean(&raw[passed..range.start]))?;
             passed = range.end;
             sink(Settled::Hit { hit, raw: &raw[range], text: &scanned.text })?;
         }
-        sink(Settled::Clean(&raw[passed..scanned.settled]))?;
+        let cleared = passed.max(scanned.settled + scanned.kept);
+        sink(Settled::Clean(&raw[passed..cleared]))?;
+        self.kept = cleared - scanned.settled;
 
         let context = scanned.settled.saturating_sub(CONTEXT);
         let context = context - usize::from(is_escaped(raw, context));

@@ -31,6 +31,7 @@ enum Escape {
 impl Escapes {
     /// For text whose quoting is unknown or is only its sender's claim.
     pub(super) const ANY: Self = Self { backslash: true, percent: true, plus: false };
+    pub(super) const NONE: Self = Self { backslash: false, percent: false, plus: false };
 
     /// Each offset where an escape could start, in order.
     fn starts(self, raw: &[u8]) -> impl Iterator<Item = usize> {
@@ -97,6 +98,9 @@ impl<'a> View<'a> {
     /// With `more` to come, an unfinished escape at the end is left out.
     pub(super) fn new(raw: &'a [u8], escapes: Escapes, more: bool) -> Self {
         let (mut text, mut copied, mut end) = (Vec::new(), 0, raw.len());
+        if !(escapes.backslash || escapes.percent) {
+            return Self { text: Cow::Borrowed(raw), raw, escapes };
+        }
         for at in escapes.starts(raw) {
             match read_escape(raw, at) {
                 Escape::Byte(byte, length) => {

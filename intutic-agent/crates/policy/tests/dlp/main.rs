@@ -4,4 +4,5 @@ mod bodies;
 mod heads;
 mod patterns;
 mod properties;
+mod replies;
 mod samples;

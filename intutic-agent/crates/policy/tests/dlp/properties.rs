@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::samples::{SCANNER, body_scan, filler, head, key_lines, redacted, samples, stream};
 
 /// Secrets, near misses, encodings and scraps of syntax, cut anywhere and run together.
-fn soup() -> impl Strategy<Value = Vec<u8>> {
+pub(crate) fn soup() -> impl Strategy<Value = Vec<u8>> {
     let mut pieces: Vec<String> =
         samples().into_iter().flat_map(|(_, secret, miss)| [secret, miss]).collect();
     pieces.retain(|piece| !piece.contains("-ant-") && !piece.contains("END"));
@@ -30,8 +30,16 @@ fn soup() -> impl Strategy<Value = Vec<u8>> {
     prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
 }
 
+pub(crate) fn seeded() -> ProptestConfig {
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn any_split_gives_the_same_result(

@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use http::request::Parts;
-use intutic_policy::dlp::{BodyError, BodyScan, Credentials, Escaping, Length, Report, Scanner};
+use intutic_policy::dlp::{
+    BodyError, BodyScan, Credentials, Escaping, Hit, Length, Report, Scanner,
+};
 
 pub(crate) static SCANNER: LazyLock<Arc<Scanner>> = LazyLock::new(Arc::default);
 pub(crate) static NO_GATEWAYS: LazyLock<Arc<Credentials>> =
@@ -92,8 +94,12 @@ pub(crate) fn found(text: &str, escaping: Escaping) -> Vec<(&'static str, &str)>
 }
 
 pub(crate) fn redacted(text: &str, escaping: Escaping) -> String {
+    spliced(text, &SCANNER.scan(text.as_bytes(), escaping))
+}
+
+pub(crate) fn spliced(text: &str, hits: &[Hit]) -> String {
     let mut out = text.as_bytes().to_vec();
-    for hit in SCANNER.scan(text.as_bytes(), escaping).iter().rev() {
+    for hit in hits.iter().rev() {
         out.splice(hit.range.clone(), hit.replacement().iter().copied());
     }
     String::from_utf8(out).unwrap()

@@ -1,0 +1,123 @@
+//! Redacts what a model writes, whole or as it streams.
+//!
+//! Most words end as some prefix, or some encoding of one, begins. So that they need not wait, a
+//! match that is encoded or starts inside a word keeps its first three characters, which are
+//! always part of the prefix.
+
+use std::sync::Arc;
+
+use super::body::BodyError;
+use super::report::{Outcome, Report};
+use super::scanner::{Escaping, Hit, Scanner, Window};
+use super::stream::{Settled, Stream};
+use super::unescaped::{STRING_EDGE, Unescaped};
+use super::view::Escapes;
+
+/// The characters that such a match keeps.
+pub(super) const KEPT: usize = 3;
+
+/// Redacts one text of a model's as it arrives. Patterns that block a request are redacted too.
+pub struct TextStream {
+    scanner: Arc<Scanner>,
+    stream: Stream,
+    /// Cleared bytes that end in half a character.
+    cleared: Vec<u8>,
+    report: Report,
+    failure: Option<BodyError>,
+}
+
+impl TextStream {
+    pub fn new(scanner: Arc<Scanner>) -> Self {
+        let (cleared, report) = Default::default();
+        Self { scanner, stream: Stream::for_reply(), cleared, report, failure: None }
+    }
+
+    /// Appends to `out` all but a tail that could still become a match. Fails, then and from then
+    /// on, if that tail passes 1 MiB.
+    pub fn push(&mut self, text: &str, out: &mut String) -> Result<(), BodyError> {
+        if self.failure.is_none() {
+            let sink = redact_into(&mut self.cleared, &mut self.report);
+            self.failure = self.stream.push(&self.scanner, text.as_bytes(), sink).err();
+            self.release(out);
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Ends the text, and appends what was held back, unless a push failed. A further push starts
+    /// a new text.
+    pub fn finish(&mut self, out: &mut String) {
+        if self.failure.is_none() {
+            let sink = redact_into(&mut self.cleared, &mut self.report);
+            self.failure = self.stream.flush(&self.scanner, sink).err();
+            self.stream = Stream::for_reply();
+            self.release(out);
+        }
+    }
+
+    /// Whether some of what was pushed has yet to come out.
+    pub fn is_holding(&self) -> bool {
+        self.stream.is_holding() || !self.cleared.is_empty()
+    }
+
+    /// What has been redacted so far.
+    pub fn report(&self) -> Report {
+        self.report.clone()
+    }
+
+    fn release(&mut self, out: &mut String) {
+        let whole = self.cleared.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        out.push_str(whole);
+        self.cleared.drain(..whole.len());
+    }
+}
+
+fn redact_into(
+    out: &mut Vec<u8>,
+    report: &mut Report,
+) -> impl FnMut(Settled<'_>) -> Result<(), BodyError> {
+    |settled| {
+        match settled {
+            Settled::Clean(text) => out.extend_from_slice(text),
+            Settled::Hit { hit, .. } => {
+                out.extend_from_slice(hit.replacement());
+                report.add(hit.pattern, Outcome::Redacted);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Scanner {
+    /// The hits that a [`TextStream`] would redact. In JSON, each string is one text, and nothing
+    /// outside a string is a hit.
+    pub fn scan_reply(&self, raw: &[u8], escaping: Escaping) -> Vec<Hit> {
+        if escaping != Escaping::Json {
+            return self.scan_as(Window { reply: true, ..Window::escaped(raw, escaping) });
+        }
+        let unescaped = Unescaped::new(raw, false, false);
+        let (mut hits, mut start) = (Vec::new(), 0);
+        for (index, text) in unescaped.text.split(|&byte| byte == STRING_EDGE).enumerate() {
+            if index % 2 == 1 {
+                let to_raw = |offset| unescaped.raw_offset(start + offset);
+                let found =
+                    self.scan_as(Window { reply: true, ..Window::whole(text, Escapes::NONE) });
+                hits.extend(found.into_iter().map(|hit| Hit {
+                    range: to_raw(hit.range.start)..to_raw(hit.range.end),
+                    ..hit
+                }));
+            }
+            start += text.len() + 1;
+        }
+        hits
+    }
+}
+
+/// Whether `text` holds a placeholder such as `[REDACTED_SECRET]`, plain or percent-encoded.
+pub fn has_placeholder(text: &str) -> bool {
+    text.match_indices("REDACTED_").any(|(at, word)| {
+        let label = &text[at + word.len()..];
+        let rest = label.trim_start_matches(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'));
+        let enclosed = |(open, close)| text[..at].ends_with(open) && rest.starts_with(close);
+        rest.len() < label.len() && [("[", "]"), ("%5B", "%5D")].into_iter().any(enclosed)
+    })
+}
