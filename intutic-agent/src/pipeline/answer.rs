@@ -61,7 +61,7 @@ pub(super) struct Gated {
 }
 
 impl Answer {
-    pub(super) fn whole(bytes: Bytes) -> Self {
+    pub(crate) fn whole(bytes: Bytes) -> Self {
         Self(Kind::Whole((!bytes.is_empty()).then_some(bytes)))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use bytes::Bytes;
 use http::{Request, Response};
 use intutic_evidence::event::{self, Event, Http, Llm, Process, ToolCall, Verdict};
 use intutic_policy::dlp::{self, Scanner};
@@ -11,7 +12,7 @@ use intutic_policy::{Finding, Handling, Judgement, Refusal, ResponseReport};
 use intutic_wire::Protocol;
 
 use super::stop::{error_response, refusal_response};
-use super::{Answer, Pipeline, Stop};
+use super::{Pipeline, Stop};
 use crate::journal::Journal;
 
 /// The agent chooses the length of a path, and of what a message quotes.
@@ -79,7 +80,7 @@ impl Pipeline {
 
 impl Exchange {
     /// Notes why the request stopped, and makes the response that says so.
-    pub(crate) fn stop(&self, stop: Stop) -> Response<Answer> {
+    pub(crate) fn stop(&self, stop: Stop) -> Response<Bytes> {
         self.note_stop(&stop);
         let scrub = |text: &str| self.0.scanner.scrub(text).into_owned();
         let response = match stop {
@@ -95,7 +96,7 @@ impl Exchange {
             ),
         };
         self.note_status(response.status());
-        response.map(Answer::whole)
+        response
     }
 
     /// Why a streamed request body was broken off, if it was.

@@ -24,7 +24,7 @@ pub(crate) enum Scheme {
 /// absolute URI and only end-to-end headers.
 pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Result<(), Stop> {
     refuse_tunnels(head, grant)?;
-    let authority = agreed_authority(head, grant)?;
+    let authority = agreed_authority(head, grant, scheme)?;
     grant.check_path(head.uri.path())?;
 
     let path = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
@@ -78,7 +78,7 @@ fn refuse_tunnels(head: &Parts, grant: &Grant) -> Result<(), Stop> {
 }
 
 /// Every place where the request names a host must name the granted one.
-fn agreed_authority(head: &Parts, grant: &Grant) -> Result<Authority, Stop> {
+fn agreed_authority(head: &Parts, grant: &Grant, scheme: Scheme) -> Result<Authority, Stop> {
     let mut hosts = head.headers.get_all(HOST).iter();
     let host = hosts.next().map(|host| Authority::try_from(host.as_bytes())).transpose();
     let host = host.map_err(|_| malformed("its Host header is not a host"))?;
@@ -97,7 +97,9 @@ fn agreed_authority(head: &Parts, grant: &Grant) -> Result<Authority, Stop> {
     match host.or_else(|| head.uri.authority().cloned()) {
         Some(authority) => Ok(authority),
         None if head.version == Version::HTTP_10 => {
-            let authority = grant.host().with_port(grant.port()).parse();
+            let authority = grant.host().with_port(grant.port());
+            let usual_port = if scheme == Scheme::Https { ":443" } else { ":80" };
+            let authority = authority.strip_suffix(usual_port).unwrap_or(&authority).parse();
             authority.map_err(|_| malformed("it names no host"))
         }
         None => Err(malformed("it has no Host header")),

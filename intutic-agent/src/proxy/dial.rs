@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::sniff::Stream;
-use crate::tls::H2;
+use crate::tls::{H2, HTTP_1_1};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried beside it.
@@ -24,6 +24,13 @@ const HEAD_START: Duration = Duration::from_millis(250);
 pub(super) enum Transport {
     Plain,
     Tls { protocols: Vec<Vec<u8>> },
+}
+
+impl Transport {
+    pub(super) fn is_for_http(&self) -> bool {
+        let is_http = |protocol: &Vec<u8>| protocol == H2 || protocol == HTTP_1_1;
+        matches!(self, Self::Tls { protocols } if protocols.iter().any(is_http))
+    }
 }
 
 pub(super) struct Connection {

@@ -141,7 +141,8 @@ impl Flow {
         let (mut stream, mut transport) = (Stream::new(self.socket.clone()), Transport::Plain);
         loop {
             let (speech, upstream) = match &admission {
-                Ok(grant) if grant.raw_rule().is_some() => {
+                // An h2 server speaks first too, and must not turn a slow client into a relay.
+                Ok(grant) if grant.raw_rule().is_some() && !transport.is_for_http() => {
                     relay::listen_to_both(self, grant, &mut stream, &transport).await?
                 }
                 _ => (stream.sniff().await?, None),

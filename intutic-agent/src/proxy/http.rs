@@ -5,7 +5,8 @@ use std::io;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use http::{Request, Response, StatusCode};
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -87,6 +88,7 @@ impl Service {
         let Flow { proxy, id, process, host, port, .. } = &*self.flow;
         let origin = Origin { flow: *id, process, host, port: *port };
         let (exchange, is_logged) = proxy.pipeline.begin(&proxy.journal, &origin, &request);
+        let is_head = request.method() == Method::HEAD;
         let outcome = match &self.admission {
             Ok(_) if !is_logged => Err(Stop::failed(
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -95,7 +97,10 @@ impl Service {
             Ok(grant) => self.forward(grant, &exchange, request).await,
             Err(refusal) => Err(Stop::FlowDenied(refusal.clone())),
         };
-        outcome.unwrap_or_else(|stop| exchange.stop(stop))
+        outcome.unwrap_or_else(|stop| {
+            // On h2, hyper would send the body, which the client takes for a protocol error.
+            exchange.stop(stop).map(|body| Answer::whole(if is_head { Bytes::new() } else { body }))
+        })
     }
 
     async fn forward(
