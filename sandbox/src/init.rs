@@ -3,8 +3,10 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpgid, getpgrp};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getgid, getpgid, getpgrp};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
@@ -69,7 +71,8 @@ impl Init {
         let mut keep = vec![0, 1, 2, theirs.as_raw_fd()];
         keep.extend(stdio.iter().flatten().map(AsRawFd::as_raw_fd));
         let pid = sys::spawn(NAMESPACES, Some(cgroup.as_fd()), &keep, || {
-            let channel = Channel::new(theirs);
+            // Its end tells the supervisor that we have exited, so only the exit may close it.
+            let channel = ManuallyDrop::new(Channel::new(theirs));
             run(plan, caller, stdio, &channel).unwrap_or_else(|error| {
                 let _ = channel.send(&Notice::Failed(error.to_string()));
                 OWN_FAILURE
@@ -119,7 +122,10 @@ fn run(
     // The agent inherits the mask. Pid 1 ignores what arrives meanwhile.
     SigSet::empty().thread_set_mask().step("unblock signals")?;
     let environment = plan.environment.iter().map(|(name, value)| (name, value));
-    match Command::new(program).args(arguments).env_clear().envs(environment).spawn() {
+    let mut agent = Command::new(program);
+    // Naming our own group makes std use `execvp`, which runs a script with no `#!` as shells do.
+    agent.args(arguments).env_clear().envs(environment).gid(getgid().as_raw());
+    match agent.spawn() {
         Ok(agent) => tend(Pid::from_raw(agent.id() as i32), channel),
         Err(error) => {
             let (status, cause) = explain_exec_failure(&error);
@@ -147,8 +153,6 @@ fn tend(agent: Pid, channel: &Channel<Notice, Order>) -> Result<u8> {
                 _ if pid != agent => {}
                 Change::Exited(status) => return Ok(status),
                 Change::Stopped(signal) => {
-                    // Whatever continues it next is no echo.
-                    delivered.remove(&Signal::SIGCONT);
                     channel.send(&Notice::Stopped(signal)).step("report to the supervisor")?;
                 }
             }
