@@ -24,12 +24,16 @@ mod product;
 mod provider;
 mod recorder;
 mod resolver;
+pub mod sys;
+mod terminal;
 pub mod tools;
 
 pub use ca::{Ca, Identity};
 pub use host::{Certificate, Connection, Datagram, Host, HostBuilder, RecordedRequest, Trace};
 pub use net::TestNet;
+pub use netlink::raise_loopback;
 pub use process::{Finished, Process, wait_until};
 pub use product::{Run, Running};
 pub use provider::{PROVIDER_HOST, Provider, Turn};
 pub use resolver::{Query, Resolver};
+pub use terminal::Terminal;

@@ -13,7 +13,7 @@ use crate::process::wait_until;
 const LOOPBACK_INDEX: u32 = 1;
 const HEADER_LEN: usize = 16;
 
-pub(crate) fn raise_loopback() -> io::Result<()> {
+pub fn raise_loopback() -> io::Result<()> {
     // struct ifinfomsg: family and type, index, flags, mask of the flags to change.
     let up = libc::IFF_UP as u32;
     request(libc::RTM_SETLINK, 0, [0, LOOPBACK_INDEX, up, up].map(u32::to_ne_bytes).as_flattened())

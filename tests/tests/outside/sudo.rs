@@ -1,0 +1,148 @@
+//! An ordinary user, who gets root for the set-up from the real sudo.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::process::{Command, Stdio};
+
+use intutic_tests::{Process, Terminal, TestNet, tools};
+use nix::mount::{MsFlags, mount};
+
+const UID: u32 = 4321;
+const PASSWORD: &str = "made-up-for-tests";
+/// The user may have no way into the folder that the binaries were built in.
+const BINARIES: &str = "/run/bin";
+const ONLY_THE_SUPERVISOR: &str = "tester ALL=(root) NOPASSWD: /run/bin/intutic supervise *";
+
+fn add_user(net: &TestNet, sudoers: &str) {
+    tools::sudo();
+    fs::create_dir(BINARIES).unwrap();
+    mount(Some(&tools::build_folder()), BINARIES, None::<&str>, MsFlags::MS_BIND, None::<&str>)
+        .unwrap();
+    for folder in [net.home(), net.workspace()] {
+        chown(folder, Some(UID), Some(UID)).unwrap();
+    }
+    let hash = net.direct(&["perl", "-e", "print crypt($ARGV[0], '$6$saltsalt')", PASSWORD]).stdout;
+    let users = format!(
+        "root:x:0:0::/root:/bin/sh\ntester:x:{UID}:{UID}::{}:/bin/sh\n",
+        net.home().display()
+    );
+    net.write_etc("passwd", &users, 0o644);
+    net.write_etc("shadow", &format!("root:*:19000::::::\ntester:{hash}:19000::::::\n"), 0o600);
+    let defaults = "Defaults env_reset, use_pty, !lecture, secure_path=/usr/bin, umask=077";
+    net.write_etc("sudoers", &format!("{defaults}\n{sudoers}\n"), 0o440);
+}
+
+fn launcher(net: &TestNet) -> Command {
+    let mut launcher = net.command(format!("{BINARIES}/inside"));
+    launcher.env("PATH", format!("{BINARIES}:/usr/local/bin:/usr/bin:/bin"));
+    launcher.args(["launch", "--user", &UID.to_string()]);
+    launcher
+}
+
+fn intutic(net: &TestNet) -> Command {
+    let mut intutic = launcher(net);
+    intutic.args(["--", "intutic"]);
+    intutic
+}
+
+#[test]
+fn the_agent_keeps_the_users_identity_environment_and_status() {
+    TestNet::run(|net| {
+        add_user(net, ONLY_THE_SUPERVISOR);
+        let _host = net.host("app.example.com").start();
+        let agent = r#"cat; id -u; id -G; echo "$KEPT $PATH ${SUDO_UID-none} $(umask)"; ls -A ~/.intutic
+            sudo -n true 2>/dev/null || echo no-sudo
+            probe http https://app.example.com/ | grep -o 'hello from'; touch made; exit 9"#;
+        let umask = net.direct(&["sh", "-c", "umask"]).stdout;
+        let mut intutic = intutic(net);
+        intutic.env("KEPT", "kept").stdin(Stdio::piped());
+        let mut running =
+            net.start_sandbox(&mut intutic, &["--allow", "app.example.com"], &["sh", "-c", agent]);
+        running.process.stdin().write_all(b"piped\n").unwrap();
+        let run = running.wait();
+
+        run.assert_exit(9);
+        let path = format!("{BINARIES}:/usr/local/bin:/usr/bin:/bin");
+        let expected =
+            format!("piped\n4321\n4321 4322\nkept {path} none {umask}no-sudo\nhello from\n");
+        assert_eq!(run.stdout, expected, "{run}");
+        for file in [net.workspace().join("made"), run.out.join("attestation.json"), net.state()] {
+            assert_eq!(fs::metadata(file).unwrap().uid(), UID);
+        }
+        run.verify(&["--require", "inspected"]).assert_exit(0);
+    });
+}
+
+#[test]
+fn a_password_is_asked_once_and_the_terminal_is_the_agents() {
+    for pty in ["use_pty", "!use_pty"] {
+        TestNet::run(|net| {
+            add_user(net, &format!("Defaults {pty}\ntester ALL=(root) ALL"));
+            let mut terminal = Terminal::open(launcher(net));
+            terminal.type_keys("echo piped | intutic run -- sh -c 'cat; id -u; exit 3' >out; echo status=$?; cat out\n");
+            terminal.expect("password for tester");
+            terminal.type_keys(&format!("{PASSWORD}\n"));
+            terminal.expect("status=3\r\npiped\r\n4321\r\n");
+            terminal.expect("ready> ");
+
+            // With its output in a pipe, sudo starts the agent in the background of its terminal.
+            terminal
+                .type_keys("intutic run -- sh -c 'echo up-$((1+1)); read a; echo got-$a' | cat\n");
+            terminal.expect("up-2");
+            terminal.type_keys("typed\n");
+            terminal.expect("got-typed");
+            terminal.expect("ready> ");
+            terminal.check_job_control();
+        });
+    }
+}
+
+#[test]
+fn without_root_from_sudo_the_last_line_names_the_cure() {
+    TestNet::run(|net| {
+        add_user(net, "tester ALL=(root) ALL");
+        let run = net.start_sandbox(&mut intutic(net), &[], &["true"]).wait();
+        run.assert_exit(125);
+        assert!(run.stderr.ends_with("NOPASSWD: /run/bin/intutic supervise *`\n"), "{run}");
+
+        let run = net.start_sandbox(intutic(net).env("PATH", BINARIES), &[], &["true"]).wait();
+        run.assert_exit(125);
+        assert_eq!(
+            run.stderr,
+            "intutic: building the sandbox needs root: install sudo, or run intutic as root\n"
+        );
+        assert!(!run.out.exists());
+    });
+}
+
+#[test]
+fn the_sudoers_line_serves_nobody_but_its_user() {
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixListener};
+
+    TestNet::run(|net| {
+        add_user(net, ONLY_THE_SUPERVISOR);
+        let _roots_run =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name("roots").unwrap()).unwrap();
+        let refused = Process::run(launcher(net).args([
+            "--",
+            "sudo",
+            "/run/bin/intutic",
+            "supervise",
+            "roots",
+        ]));
+        refused.assert_exit(125);
+        assert!(refused.stderr.contains("that socket is another user's"), "{refused}");
+
+        // A folder on the PATH is carried into the sandbox, but only with the user's own rights.
+        fs::create_dir_all("/run/private/bin").unwrap();
+        net.direct(&["chmod", "700", "/run/private"]).assert_exit(0);
+        let mut intutic = intutic(net);
+        intutic.env("PATH", format!("/run/private/bin:{BINARIES}:/usr/bin"));
+        assert_eq!(
+            net.start_sandbox(&mut intutic, &[], &["ls", "/run"]).wait().stdout,
+            "bin\nintutic\n"
+        );
+    });
+}

@@ -1,0 +1,116 @@
+//! Flags, policy files and SOP files: what applies, and what stops the start.
+
+use intutic_tests::{Finished, Process, TestNet};
+
+const FETCH: [&str; 3] = ["probe", "http", "https://app.example.com/"];
+const POLICY: &str = "version = 1\n\n[egress]\nallow = [\"app.example.com\"] # the app\n";
+
+#[track_caller]
+fn assert_refused(net: &TestNet, run: &Finished, cause: &str) {
+    run.assert_exit(125);
+    assert!(run.stderr.contains(cause), "no {cause:?} in {run}");
+    assert!(!net.workspace().join("ran").exists());
+}
+
+#[test]
+fn a_project_cannot_widen_its_own_permissions() {
+    TestNet::run(|net| {
+        let host = net.host("app.example.com").start();
+        net.write(".intutic/policy.toml", format!("{POLICY}[limits]\nconnections = 9999\n"));
+        let run = net.sandbox(&[], &FETCH);
+        assert!(run.stdout.contains("egress_denied") && host.trace().is_empty(), "{run}");
+        let note = "left out what .intutic/policy.toml would widen (allow app.example.com, raise connections)";
+        assert!(run.stderr.contains(note), "{run}");
+
+        let run = net.sandbox(&["--policy", ".intutic/policy.toml"], &FETCH);
+        assert!(run.stdout.contains("hello from") && !run.stderr.contains("left out"), "{run}");
+    });
+}
+
+#[test]
+fn what_a_project_tightens_applies_from_any_folder_in_it() {
+    TestNet::run(|net| {
+        let _provider = net.provider([intutic_tests::Turn::text("hi")]);
+        net.write(".git/HEAD", "ref: refs/heads/main\n");
+        net.write(".intutic/policy.toml", "[limits]\nrequest_bytes = 10\n");
+        net.write(".intutic/sops/team/Root.MD", "From the root.\n");
+        let subfolder = net.write("app/.intutic/sops/near.md", "From nearby.\n");
+        net.write("app/.intutic/sops/.near.md.swp", [0xff]);
+
+        let mut intutic = net.intutic();
+        intutic.current_dir(subfolder.ancestors().nth(3).unwrap());
+        let run = net.start_sandbox(&mut intutic, &[], &["probe", "agent", "hello"]).wait();
+        assert_eq!(run.events_of("llm")[0]["refusal"]["rule"], "limits.request_bytes");
+        let predicate = run.predicate();
+        let names: Vec<_> =
+            predicate["inputs"].as_array().unwrap()[2..].iter().map(|i| &i["name"]).collect();
+        assert_eq!(
+            names,
+            [".intutic/policy.toml", ".intutic/sops/team/Root.MD", "app/.intutic/sops/near.md"]
+        );
+    });
+}
+
+#[test]
+fn a_policy_saved_on_windows_means_the_same() {
+    TestNet::run(|net| {
+        let _host = net.host("app.example.com").start();
+        net.write("policy.toml", format!("\u{feff}{}", POLICY.replace('\n', "\r\n")));
+        let run = net.sandbox(&["--policy", "policy.toml"], &FETCH);
+        assert!(run.stdout.contains("hello from"), "{run}");
+    });
+}
+
+#[test]
+fn a_faulty_file_stops_the_start_and_names_the_line() {
+    TestNet::run(|net| {
+        let (policy, sop) = (".intutic/policy.toml", ".intutic/sops/a.md");
+        let too_long = "#".repeat((1 << 20) + 1);
+        for (name, text, cause) in [
+            (policy, &b"[egress]\nalow = []\n"[..], "policy.toml:2: unknown field `alow`"),
+            (
+                policy,
+                b"[egress]\nallow = [\n\"https://example.com\"]\n",
+                "policy.toml:3: \"https://example.com\": a rule names a host",
+            ),
+            (policy, b"[limits]\nconections = 1\n", "policy.toml:2: unknown variant `conections`"),
+            (policy, b"[limits]\nconnections = 0\n", "policy.toml:2: invalid value"),
+            (
+                policy,
+                b"version = 2\n[future]\n",
+                "policy.toml:1: this intutic reads policies of version 1",
+            ),
+            (policy, too_long.as_bytes(), "limits.policy_file_bytes"),
+            (sop, b"---\ndeny_tool: Bash\n---\n", "a.md:2: "),
+            (sop, b"Fine.\nCaf\xe9\n", "a.md:2: this is not UTF-8"),
+        ] {
+            let path = net.write(name, text);
+            let run = net.sandbox(&[], &["touch", "ran"]);
+            assert_refused(net, &run, cause);
+            assert_eq!(run.stderr.lines().count(), 1, "{run}");
+            std::fs::remove_file(path).unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_wrong_call_to_run_exits_125_and_loses_nothing() {
+    TestNet::run(|net| {
+        let earlier = net.sandbox(&[], &["true"]);
+        for (flags, cause) in [
+            (["--allow", "*"], "see also --monitor"),
+            (["--alow", "example.com"], "--allow"),
+            (["--require", "best"], "the grades are"),
+            (["--policy", "missing.toml"], "cannot read missing.toml"),
+            (["--out", earlier.out.to_str().unwrap()], "holds another run's evidence"),
+            (["--out", "."], "keep the evidence and INTUTIC_HOME in folders of their own"),
+            (["--out", "/etc/hosts/x"], "cannot write evidence to /etc/hosts/x"),
+        ] {
+            let run =
+                Process::run(net.intutic().arg("run").args(flags).args(["--", "touch", "ran"]));
+            assert_refused(net, &run, cause);
+        }
+        earlier.verify(&[]).assert_exit(0);
+        assert_eq!(std::fs::read_dir(net.workspace()).unwrap().count(), 0);
+    });
+}

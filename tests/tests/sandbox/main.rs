@@ -1,0 +1,9 @@
+//! The sandbox, the two ledgers and the evidence, on the real kernel.
+
+mod config;
+mod confinement;
+mod evidence;
+mod failure;
+mod ledgers;
+mod process;
+mod processes;
