@@ -37,18 +37,14 @@ use crate::{RUN_FAILED, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     let config = Config::load(arguments)?;
-    let state = State::open()?;
-    let session = new_session_id();
-    let out = arguments.out.clone().unwrap_or_else(|| state.session_folder(&session));
-    let folder = EvidenceFolder::create(&out)?;
     if let Some(left_out) = &config.left_out {
         terminal::say(left_out);
     }
 
     let foreground = Foreground::note();
-    let outcome = run_session(arguments, config, &state, &session, &folder);
+    let outcome = run_session(arguments, config);
     drop(foreground);
-    let Outcome { predicate, complaints, is_breached } = outcome?;
+    let Outcome { predicate, folder, complaints, is_breached } = outcome?;
 
     complaints.iter().for_each(terminal::say);
     summary::print(&predicate, folder.path());
@@ -60,30 +56,30 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
 
 struct Outcome {
     predicate: Predicate,
+    folder: EvidenceFolder,
     /// Held back until the terminal is ours again.
     complaints: Vec<String>,
     is_breached: bool,
 }
 
 /// When this returns, by any way, the supervisor has taken the sandbox down and exited.
-fn run_session(
-    arguments: &RunArguments,
-    config: Config,
-    state: &State,
-    session: &str,
-    folder: &EvidenceFolder,
-) -> Result<Outcome> {
+fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
+    let state = State::open()?;
     let key = state.signing_key()?;
+    let stdio_holes = stdio::holes()?;
+    let session = &new_session_id();
+
+    // Nothing is made until sudo has its password, so Ctrl-C at that prompt leaves nothing.
+    let link = Link::open(session)?;
+    let signals = Signals::catch()?;
+    let out = arguments.out.clone().unwrap_or_else(|| state.session_folder(session));
+    let folder = EvidenceFolder::create(&out)?;
     let authority = Authority::new(session)?;
     let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
     let Layout { plan, host_sockets } =
         Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem())?;
-    let stdio_holes = stdio::holes()?;
-
-    let link = Link::open(session)?;
-    // Both are per thread, so they come before any thread does, and after sudo has its password.
+    // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
-    let signals = Signals::catch()?;
     link.channel.send_with(&Request::Build(Box::new(plan)), &stdio::descriptors())?;
 
     // The supervisor builds the sandbox meanwhile.
@@ -118,7 +114,7 @@ fn run_session(
     let sealed = journal.seal(&key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let Control { complaints, is_breached, .. } = control;
-    Ok(Outcome { predicate: sealed.predicate, complaints, is_breached })
+    Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
 }
 
 /// Sorts by time, and cannot be guessed ahead by another user.

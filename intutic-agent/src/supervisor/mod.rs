@@ -6,7 +6,7 @@
 
 mod link;
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
@@ -17,6 +17,8 @@ use intutic_sandbox::signals::{self, Signals};
 use intutic_sandbox::{Caller, Cgroup, Channel, Init, Network, Notice, Order, Plan, wait_readable};
 pub(crate) use link::Link;
 use nix::sys::signal::Signal;
+use nix::sys::termios::tcgetsid;
+use nix::unistd::{fchown, getppid, getsid, getuid, ttyname};
 use serde::{Deserialize, Serialize};
 
 use crate::RUN_FAILED;
@@ -58,7 +60,7 @@ pub(crate) fn supervise(socket: &str) -> Result<u8> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(socket)?)
         .context("`supervise` is for `intutic run` to call")?;
     let caller = Caller::of_peer(&stream)?;
-    let invoker = std::env::var("SUDO_UID").unwrap_or_else(|_| nix::unistd::getuid().to_string());
+    let invoker = std::env::var("SUDO_UID").unwrap_or_else(|_| getuid().to_string());
     ensure!(caller.uid.to_string() == invoker, "that socket is another user's");
 
     let session = Session::new(stream);
@@ -75,6 +77,7 @@ pub(crate) fn supervise(socket: &str) -> Result<u8> {
 fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
     let Some((Request::Build(plan), stdio)) = session.receive_with()? else { return Ok(()) };
     intutic_sandbox::check_host()?;
+    give_sudos_terminal_to(caller)?;
     // Declared first to be dropped last: on any way out, the agent dies while it is still watched.
     let mut programs;
     let cgroup = Cgroup::create()?;
@@ -106,6 +109,21 @@ fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
 fn agent_stdio(callers: Vec<OwnedFd>) -> Result<[Option<OwnedFd>; 3]> {
     let callers = <[OwnedFd; 3]>::try_from(callers).ok().context("the caller sent no streams")?;
     Ok(callers.map(|stream| (!stream.is_terminal()).then_some(stream)))
+}
+
+/// The terminal that `use_pty` makes is root's, so the agent could not open `/dev/stderr`. That is
+/// the case only when sudo leads our session, and any other terminal keeps its owner.
+fn give_sudos_terminal_to(caller: &Caller) -> Result<()> {
+    let session = getsid(None)?;
+    if caller.uid.is_root() || session != getppid() {
+        return Ok(());
+    }
+    for stream in [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()] {
+        if tcgetsid(stream) == Ok(session) && ttyname(stream)?.starts_with("/dev/pts") {
+            fchown(stream, Some(caller.uid), None).context("cannot hand over the terminal")?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns when the agent has exited or must be killed, and says whether a protection was lost.

@@ -1,5 +1,6 @@
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::thread;
 
@@ -12,7 +13,10 @@ pub(crate) fn run() -> Result<ExitCode> {
     signals.thread_block()?;
     thread::spawn(move || report(signals));
 
-    let has_terminal = File::open("/dev/tty").is_ok() && nix::unistd::ttyname(io::stdin()).is_ok();
+    let has_terminal = nix::unistd::ttyname(io::stdin()).is_ok_and(|name| {
+        let opens = |path: &Path| File::options().write(true).open(path).is_ok();
+        [&name, Path::new("/dev/tty"), Path::new("/dev/stderr")].into_iter().all(opens)
+    });
     println!("started {}", if has_terminal { "on a terminal" } else { "without one" });
     for line in io::stdin().lines() {
         match line?.as_str() {
