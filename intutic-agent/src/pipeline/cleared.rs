@@ -25,15 +25,22 @@ impl Cleared {
         Self(request)
     }
 
-    /// A copy, if the server can safely get the request twice.
-    pub(crate) fn copy_if_repeatable(&self) -> Option<Self> {
-        (self.0.method().is_safe() && self.0.body().is_end_stream()).then(|| {
-            let mut copy = Request::new(Outgoing::empty());
-            copy.method_mut().clone_from(self.0.method());
-            copy.headers_mut().clone_from(self.0.headers());
-            copy.extensions_mut().clone_from(self.0.extensions());
-            Self(copy)
-        })
+    /// Whether the server can safely get the request twice.
+    pub(crate) fn is_repeatable(&self) -> bool {
+        self.0.method().is_safe()
+    }
+
+    pub(crate) fn has_body(&self) -> bool {
+        !self.0.body().is_end_stream()
+    }
+
+    /// `None` if the body is streamed.
+    pub(crate) fn try_clone(&self) -> Option<Self> {
+        let mut copy = Request::new(self.0.body().try_clone()?);
+        copy.method_mut().clone_from(self.0.method());
+        copy.headers_mut().clone_from(self.0.headers());
+        copy.extensions_mut().clone_from(self.0.extensions());
+        Some(Self(copy))
     }
 
     pub(crate) fn into_http1(self) -> Request<Outgoing> {

@@ -48,6 +48,13 @@ impl Outgoing {
     pub(super) fn streamed(upload: Upload) -> Self {
         Self(Kind::Streamed(Box::new(upload)))
     }
+
+    pub(super) fn try_clone(&self) -> Option<Self> {
+        match &self.0 {
+            Kind::Whole(bytes) => Some(Self(Kind::Whole(bytes.clone()))),
+            Kind::Streamed(_) => None,
+        }
+    }
 }
 
 impl Body for Outgoing {

@@ -1,6 +1,7 @@
 //! Upstream HTTP connections, kept for reuse by any flow to the same host and port.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,9 @@ use crate::tls::{H2, HTTP_1_1};
 
 /// Shorter than the time after which routers and servers tend to drop a connection unannounced.
 const MAX_IDLE: Duration = Duration::from_secs(50);
+
+/// How often one request is offered to an h2 server that turns it away.
+const MAX_ATTEMPTS: usize = 5;
 
 const STREAM_WINDOW: u32 = 2 << 20;
 /// Far above a stream's, so that a reader that stalls holds up no other.
@@ -50,15 +54,17 @@ impl Pool {
         mut cleared: Cleared,
     ) -> Result<Response<Incoming>, UpstreamError> {
         let origin = (grant.host().clone(), grant.port(), scheme);
+        let mut attempts = 0;
         loop {
             let kept = self.take(&origin);
             let is_reused = kept.is_some();
+            attempts += 1;
             let mut sender = match kept {
                 Some(sender) => sender,
                 // Boxed, so that every request does not carry room for a handshake.
                 None => Box::pin(self.open(grant, scheme)).await?,
             };
-            let repeatable = is_reused.then(|| cleared.copy_if_repeatable()).flatten();
+            let spare = cleared.try_clone();
             let mut failure = match sender.send(cleared).await {
                 Ok(response) => {
                     // It is not ready, and so not taken, until this response has been read.
@@ -72,9 +78,12 @@ impl Pool {
             // The server closed a kept connection just as we took it.
             let unsent = failure.take_message().filter(|_| is_reused).map(Cleared::returned);
             let error = failure.into_error();
-            match unsent
-                .or(repeatable.filter(|_| sender.is_closed() || error.is_incomplete_message()))
-            {
+            let has_closed = sender.is_closed() || error.is_incomplete_message();
+            let may_resend = |spare: &Cleared| {
+                attempts < MAX_ATTEMPTS && was_turned_away(spare, &error)
+                    || is_reused && has_closed && spare.is_repeatable()
+            };
+            match unsent.or(spare.filter(may_resend)) {
                 Some(again) => cleared = again,
                 None => return Err(broken(grant, &error)),
             }
@@ -171,6 +180,19 @@ impl Sender {
             Self::Http2(sender) => sender.is_closed(),
         }
     }
+}
+
+/// Whether an h2 server cannot have acted on the request (RFC 9113, 8.7).
+fn was_turned_away(request: &Cleared, error: &hyper::Error) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| match cause.reason() {
+        // hyper also reports a GOAWAY that comes between a request's head and its body, and a
+        // request with no body is whole by then.
+        Some(h2::Reason::NO_ERROR) => {
+            cause.is_go_away() && (request.has_body() || request.is_repeatable())
+        }
+        reason => reason == Some(h2::Reason::REFUSED_STREAM) && cause.is_reset(),
+    })
 }
 
 fn broken(grant: &Grant, error: &hyper::Error) -> UpstreamError {
