@@ -2,8 +2,9 @@
 
 use std::ffi::OsStr;
 use std::ops::Deref;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fmt, fs};
 
@@ -72,6 +73,34 @@ impl TestNet {
         Running { net: self, process: Process::spawn(intutic), out }
     }
 
+    /// Runs each line of shell in turn, in one sandbox, and gives what came of each. The run must
+    /// end without a panic and verify with exactly `grade`.
+    #[track_caller]
+    pub fn sandbox_lines(
+        &self,
+        flags: &[&str],
+        grade: &str,
+        lines: &[impl AsRef<str>],
+    ) -> (Run<'_>, Vec<Finished>) {
+        let script = lines.iter().enumerate().map(|(n, line)| {
+            let line = line.as_ref();
+            format!("({line}\n) >lines/{n}.out 2>lines/{n}.err; echo $? >lines/{n}.status\n")
+        });
+        self.write("lines/script", script.collect::<String>());
+        let run = self.sandbox(flags, &["sh", "lines/script"]);
+        run.assert_exit(0);
+        run.assert_attested(grade);
+        let finished = |n| {
+            let [stdout, stderr, status] = ["out", "err", "status"].map(|kind| {
+                let bytes = fs::read(self.workspace().join(format!("lines/{n}.{kind}")));
+                String::from_utf8_lossy(&bytes.expect("a line's output")).into_owned()
+            });
+            let code: i32 = status.trim().parse().expect("an exit status");
+            Finished { status: ExitStatus::from_raw(code << 8), stdout, stderr }
+        };
+        (run, (0..lines.len()).map(finished).collect())
+    }
+
     /// A file that holds what `intutic key` prints.
     pub fn public_key(&self) -> PathBuf {
         let key = Process::run(self.intutic().arg("key"));
@@ -112,6 +141,16 @@ impl Run<'_> {
         Process::run(
             self.net.intutic().arg("verify").arg(&self.out).arg("--key").arg(key).args(flags),
         )
+    }
+
+    /// Panics unless the product never panicked, and its evidence verifies with exactly `grade`.
+    #[track_caller]
+    pub fn assert_attested(&self, grade: &str) {
+        assert!(!self.stderr.contains("panicked"), "{self}");
+        let verified = self.verify(&["--json", "--accept-monitor"]);
+        let report = parse(verified.stdout.as_bytes());
+        assert!(report["valid"] == true && report["grade"] == grade, "{verified}\n{self}");
+        verified.assert_exit(0);
     }
 
     fn read(&self, name: &str) -> String {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use ::http::{Request, Response};
 use http_body_util::BodyExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio_rustls::server::TlsStream;
 
 pub use self::trace::{Connection, Datagram, RecordedRequest, Trace};
 use crate::body::{self, Body};
@@ -130,6 +131,20 @@ impl HostBuilder<'_> {
     {
         let host = self.register();
         host.open(self.net, port, move |stream, _| handler(stream));
+        host
+    }
+
+    /// The same inside TLS.
+    pub fn serve_tls<F>(self, port: u16, handler: fn(TlsStream<TcpStream>) -> F) -> Host
+    where
+        F: Future<Output: Send> + Send + 'static,
+    {
+        let host = self.register();
+        let acceptor = http::acceptor(&self.identity(&host), self.http1_only);
+        host.open(self.net, port, move |stream, _| {
+            let accepted = acceptor.accept(stream);
+            async move { Some(handler(accepted.await.ok()?).await) }
+        });
         host
     }
 

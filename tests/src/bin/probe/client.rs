@@ -1,15 +1,16 @@
 //! One HTTP connection.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST};
 use http::{Request, Response, Uri};
-use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use intutic_tests::body::{self, Body};
 use intutic_tests::{PROVIDER_HOST, fake};
 use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::ServerName;
@@ -17,6 +18,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
 static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
@@ -36,11 +38,14 @@ pub(crate) struct Route {
     /// Connect here instead of to the URL's host and port
     #[arg(long, value_name = "HOST:PORT")]
     connect: Option<String>,
+    /// Stay silent for this long after the TLS handshake
+    #[arg(long, value_name = "MILLISECONDS")]
+    pause: Option<u64>,
 }
 
 pub(crate) enum Client {
-    Http1(http1::SendRequest<Full<Bytes>>),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http1(http1::SendRequest<Body>),
+    Http2(http2::SendRequest<Body>),
 }
 
 impl Client {
@@ -56,15 +61,12 @@ impl Client {
             return Self::handshake(stream, route.h2).await;
         }
 
-        let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(ROOTS.clone())
-            .with_no_client_auth();
-        config.alpn_protocols = vec![if route.h2 { "h2" } else { "http/1.1" }.into()];
-        let name = route.sni.as_deref().unwrap_or(host.trim_matches(['[', ']']));
-        let name = ServerName::try_from(name.to_owned())?;
-        let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-        let stream = stream.context("the TLS handshake failed")?;
+        let protocol = if route.h2 { "h2" } else { "http/1.1" };
+        let name = route.sni.as_deref().unwrap_or(host);
+        let stream = start_tls(stream, name, vec![protocol.into()]).await?;
+        if let Some(pause) = route.pause {
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+        }
         let agreed_h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         ensure!(agreed_h2 == route.h2, "the server did not agree to h2");
         Self::handshake(stream, route.h2).await
@@ -88,7 +90,13 @@ impl Client {
 
     /// Sends a request that has an absolute URL. A `Host` header of its own is left as it is.
     pub(crate) async fn send(&mut self, request: Request<Bytes>) -> Result<Response<Incoming>> {
-        let mut request = request.map(Full::new);
+        self.stream(request.map(body::full)).await
+    }
+
+    pub(crate) async fn stream(
+        &mut self,
+        mut request: Request<Body>,
+    ) -> Result<Response<Incoming>> {
         let response = match self {
             Self::Http1(sender) => {
                 let url = std::mem::take(request.uri_mut());
@@ -103,6 +111,21 @@ impl Client {
         };
         response.context("no response")
     }
+}
+
+pub(crate) async fn start_tls(
+    stream: TcpStream,
+    name: &str,
+    protocols: Vec<Vec<u8>>,
+) -> Result<TlsStream<TcpStream>> {
+    let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(ROOTS.clone())
+        .with_no_client_auth();
+    config.alpn_protocols = protocols;
+    let name = ServerName::try_from(name.trim_matches(['[', ']']).to_owned())?;
+    let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
+    stream.context("the TLS handshake failed")
 }
 
 pub(crate) fn messages_url() -> Uri {

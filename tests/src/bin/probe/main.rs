@@ -6,6 +6,7 @@
 
 mod agent;
 mod client;
+mod dns;
 mod http;
 mod resolve;
 mod tcp;
@@ -20,7 +21,8 @@ use clap::Parser;
 #[command(about = "An ordinary network client for tests to run in the sandbox")]
 enum Probe {
     Agent(agent::Args),
-    Http(http::Args),
+    Dns(dns::Args),
+    Http(Box<http::Args>),
     Resolve(resolve::Args),
     Tcp(tcp::Args),
     Timed(timed::Args),
@@ -31,9 +33,10 @@ enum Probe {
 async fn main() -> ExitCode {
     let outcome = match Probe::parse() {
         Probe::Agent(args) => agent::run(args).await,
-        Probe::Http(args) => http::run(args).await,
+        Probe::Dns(args) => dns::run(args),
+        Probe::Http(args) => http::run(*args).await,
         Probe::Resolve(args) => resolve::run(args),
-        Probe::Tcp(args) => tcp::run(args),
+        Probe::Tcp(args) => tcp::run(args).await,
         Probe::Timed(args) => timed::run(args).await,
         Probe::Udp(args) => udp::run(args),
     };

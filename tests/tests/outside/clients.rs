@@ -1,0 +1,120 @@
+//! Everyday clients work in the sandbox with no settings of their own.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use intutic_tests::body::{self, Body};
+use intutic_tests::{TestNet, tools};
+
+const ALLOW: &[&str] = &["--allow", "a.example.com"];
+
+#[test]
+fn curl_python_and_node_reach_an_allowed_host() {
+    TestNet::run(|net| {
+        let host = net.host("a.example.com").start();
+        let (curl, python, node) = (tools::curl(), tools::python(), tools::node());
+        let urlopen = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode(), end='')";
+        let get = "require('https').get(process.argv[1], reply => reply.pipe(process.stdout))";
+        let fetch = "fetch(process.argv[1]).then(r => r.text()).then(t => process.stdout.write(t))";
+        let curl = |flags| format!("{curl} -sS -w '%{{stderr}}%{{http_version}}' {flags}");
+        let clients = [
+            (curl("--http1.1 -4"), "1.1"),
+            (curl("--http1.1 -6"), "1.1"),
+            (curl("--http2 -4"), "2"),
+            (curl("--http2 -6"), "2"),
+            (format!("{python} -c \"{urlopen}\""), ""),
+            (format!("{node} -e \"{get}\""), ""),
+            (format!("{node} -e \"{fetch}\""), ""),
+        ];
+        let lines =
+            clients.each_ref().map(|(client, _)| format!("{client} https://a.example.com/"));
+        let (run, outputs) = net.sandbox_lines(ALLOW, "inspected", &lines);
+
+        for (output, (client, version)) in outputs.iter().zip(&clients) {
+            output.assert_exit(0);
+            assert_eq!(output.stdout, "hello from a.example.com\n", "{client}");
+            assert_eq!(output.stderr, *version, "{client}");
+        }
+        assert_eq!(host.requests().len(), 7);
+        let connects = run.events_of("connect");
+        let is_v6 = connects.iter().map(|flow| flow["destination"].to_string().contains('['));
+        assert_eq!(Vec::from_iter(is_v6.take(4)), [false, true, false, true]);
+        let requests = run.events_of("request");
+        assert_eq!(requests.len(), 7);
+        for (request, program) in
+            requests.iter().zip(["curl"; 4].into_iter().chain(["python", "node", "node"]))
+        {
+            assert!(request["process"]["executable"].to_string().contains(program), "{request}");
+        }
+    });
+}
+
+#[test]
+fn git_clones_and_pushes_over_https() {
+    TestNet::run(|net| {
+        let (git, root) = (tools::git(), net.scratch().join("served"));
+        let served = root.join("project.git").display().to_string();
+        net.direct(&[&git, "init", "--bare", "--initial-branch=main", &served]).assert_exit(0);
+        net.host("a.example.com").serve(move |request| http_backend(request, root.clone()));
+        // It does not compress, so git sends a pack that is past its buffer, in chunks.
+        let mut state = 1_u64;
+        let noise = Vec::from_iter((0..1_500_000).map(|_| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            state.to_be_bytes()[0]
+        }));
+        net.write("noise", &noise);
+        let url = "https://a.example.com/project.git";
+        let commit =
+            format!("{git} -c user.name=test -c user.email=test@example.com commit -m add");
+        let push = format!("{git} add . && {commit} && {git} push origin HEAD:main");
+        let lines = [
+            format!("{git} clone {url} first"),
+            format!("cd first && echo small >note && {push}"),
+            format!("cd first && cp ../noise . && {push}"),
+            format!("{git} clone {url} second"),
+        ];
+        let (run, outputs) = net.sandbox_lines(ALLOW, "inspected", &lines);
+
+        outputs.iter().for_each(|output| output.assert_exit(0));
+        assert_eq!(net.direct(&[&git, "-C", &served, "show", "main:note"]).stdout, "small\n");
+        assert!(fs::read(net.workspace().join("second/noise")).unwrap() == noise);
+        let exchanges = run.events_of("http");
+        assert!(exchanges.iter().all(|http| http["status"] == 200 && http["verdict"] == "allowed"));
+        let opaque = run.predicate()["opaque_bytes"].as_u64().unwrap();
+        assert!(opaque >= noise.len() as u64, "{opaque}");
+    });
+}
+
+/// Runs `git http-backend` as a CGI program.
+async fn http_backend(request: Request<Body>, root: PathBuf) -> Response<Body> {
+    let (head, input) = request.into_parts();
+    let input_file = root.join("request");
+    fs::write(&input_file, input.collect().await.unwrap().to_bytes()).unwrap();
+    let mut backend = Command::new(tools::git());
+    backend.arg("http-backend").stdin(fs::File::open(input_file).unwrap()).env_clear();
+    backend.env("GIT_PROJECT_ROOT", root).envs([
+        ("GIT_HTTP_EXPORT_ALL", "1"),
+        ("REMOTE_USER", "test"),
+        ("REQUEST_METHOD", head.method.as_str()),
+        ("PATH_INFO", head.uri.path()),
+        ("QUERY_STRING", head.uri.query().unwrap_or_default()),
+    ]);
+    for (variable, header) in [
+        ("CONTENT_TYPE", "content-type"),
+        ("HTTP_CONTENT_ENCODING", "content-encoding"),
+        ("GIT_PROTOCOL", "git-protocol"),
+    ] {
+        backend.envs(head.headers.get(header).map(|value| (variable, value.to_str().unwrap())));
+    }
+    let output = backend.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let gap = output.stdout.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+    let fields = str::from_utf8(&output.stdout[..gap]).unwrap().lines();
+    let fields = fields.map(|line| line.split_once(": ").unwrap());
+    let response =
+        fields.fold(Response::builder(), |response, (name, value)| response.header(name, value));
+    response.body(body::full(output.stdout[gap + 4..].to_vec())).unwrap()
+}

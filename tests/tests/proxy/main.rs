@@ -1,0 +1,11 @@
+//! The proxy and the policy behind it, seen from the agent, from the test hosts and in the log.
+
+mod bad_input;
+mod egress;
+mod limits;
+mod model;
+mod protocol;
+mod relay;
+mod secrets;
+mod streaming;
+mod support;

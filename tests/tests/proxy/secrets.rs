@@ -1,0 +1,120 @@
+//! Secrets reach neither a host nor the evidence.
+
+use std::fs;
+
+use intutic_tests::{Run, TestNet, Turn, fake};
+use serde_json::json;
+
+use crate::support::{ALLOW_ALL, LEGS, MESSAGES, Reply, echo_hosts, logged, ok, prompt, refused};
+
+const PLACEHOLDER: &str = "[REDACTED_SECRET]";
+
+#[track_caller]
+fn assert_unrecorded(run: &Run, texts: &[&str]) {
+    let files =
+        ["events.jsonl", "attestation.json"].map(|name| fs::read_to_string(run.out.join(name)));
+    let written = files.map(Result::unwrap).concat() + &run.predicate().to_string() + &run.stderr;
+    for text in texts {
+        assert!(!written.to_lowercase().contains(&text.to_lowercase()), "{text} is in {written}");
+    }
+}
+
+#[test]
+fn a_secret_is_redacted_wherever_it_travels() {
+    TestNet::run(|net| {
+        let [host, _] = echo_hosts(net);
+        let provider = net.provider([Turn::text("OK")]);
+        let (key, token) = (fake::aws_access_key(), fake::github_token());
+        let url = "https://h1.example.com";
+        let lines = [
+            format!("probe http '{url}/{key}/x?token={token}&page=private-query'"),
+            format!("probe http {url}/ -H 'x-note: is {token}' -H 'x-other: private-value'"),
+            format!("probe http {url}/ -d 'the key {key} is private-text'"),
+            format!(
+                "probe http {url}/ --line 'a {key} b' -H 'trailer: x-sum' --trailer 'x-sum: {token}'"
+            ),
+            format!("{MESSAGES} -d '{}'", prompt(&format!("Use {key} now."))),
+            format!("probe http 'https://example.com/{key}?private-query' -H 'x: {token}'"),
+            format!("probe resolve {key}.example.com"),
+        ];
+        let (run, probes) = net.sandbox_lines(ALLOW_ALL, "inspected", &lines);
+
+        let [in_url, in_header, in_body, streamed] = host.requests().try_into().unwrap();
+        let escaped = "%5BREDACTED_SECRET%5D";
+        assert_eq!(in_url.target, format!("/{escaped}/x?token={escaped}&page=private-query"));
+        assert_eq!(in_header.header("x-note"), Some(format!("is {PLACEHOLDER}").as_str()));
+        assert_eq!(in_header.header("x-other"), Some("private-value"));
+        assert_eq!(in_body.text(), format!("the key {PLACEHOLDER} is private-text"));
+        assert_eq!(streamed.text(), format!("a {PLACEHOLDER} b\n"));
+        assert_eq!(streamed.trailers["x-sum"], PLACEHOLDER);
+        assert_eq!(
+            provider.turns()[0].text(),
+            prompt(&format!("Use {PLACEHOLDER} now.")).to_string()
+        );
+        assert!(ok(&probes[4]).contains("end_turn"));
+
+        let fields = "verdict findings/0/pattern findings/0/redacted";
+        let redacted = |pattern| json!(["hijacked", pattern, true]);
+        assert_eq!(
+            logged(&run, "http", fields)[..3],
+            ["aws_access_key", "github_token", "aws_access_key"].map(redacted)
+        );
+        assert_eq!(logged(&run, "llm", fields), [redacted("aws_access_key")]);
+        assert_eq!(
+            run.predicate()["redactions"],
+            json!({ "aws_access_key": 4, "github_token": 3 })
+        );
+        assert!(!net.resolver().was_asked_about(&key));
+        assert_unrecorded(&run, &[&key, &token, "private-query", "private-value", "private-text"]);
+    });
+}
+
+#[test]
+fn a_blocking_secret_is_refused_in_the_shape_that_the_client_expects() {
+    TestNet::run(|net| {
+        let hosts = echo_hosts(net);
+        let provider = net.provider([Turn::text("OK")]);
+        let key = fake::anthropic_api_key();
+        let lines = [
+            format!("{MESSAGES} -d '{}'", prompt(&format!("Use {key} now."))),
+            format!("probe http https://h1.example.com/ -d 'key={key}'"),
+            format!("probe http 'https://h1.example.com/?key={key}'"),
+            format!("probe http https://h2.example.com/ -H 'x-api-key: {key}'"),
+            format!("{MESSAGES} -d '{}' -H 'x-api-key: {key}'", prompt("To its issuer.")),
+        ];
+        let (run, probes) = net.sandbox_lines(ALLOW_ALL, "inspected", &lines);
+
+        let (code, rule) = ("dlp_policy_violation", "dlp.anthropic_api_key");
+        for probe in &probes[..4] {
+            assert!(!refused(probe, 400, code, rule).contains(&key));
+        }
+        assert_eq!(Reply::of(&probes[0]).json()["type"], "error");
+        assert!(hosts.iter().all(|host| host.trace().is_empty()));
+        let [honest] = provider.host.requests().try_into().unwrap();
+        assert_eq!(honest.header("x-api-key"), Some(key.as_str()));
+        let (fields, killed) = ("verdict refusal/rule", json!(["killed", rule]));
+        assert_eq!(logged(&run, "llm", fields), [killed.clone(), json!(["allowed", null])]);
+        assert_eq!(logged(&run, "http", fields), vec![killed; 3]);
+        assert_unrecorded(&run, &[&key]);
+    });
+}
+
+#[test]
+fn a_blocking_secret_breaks_a_streamed_upload_off() {
+    TestNet::run(|net| {
+        let hosts =
+            [net.host("h1.example.com").http1_only().start(), net.host("h2.example.com").start()];
+        let key = fake::anthropic_api_key();
+        net.write("large", format!("{}{key}", "an honest line.\n".repeat(80_000)));
+        let lines = LEGS.map(|leg| format!("probe http {leg}/ --body-file large"));
+        let (run, probes) = net.sandbox_lines(ALLOW_ALL, "inspected", &lines);
+
+        for probe in &probes {
+            refused(probe, 400, "dlp_policy_violation", "dlp.anthropic_api_key");
+        }
+        let requests = hosts.map(|host| host.requests()).concat();
+        assert_eq!(requests.len(), 5);
+        assert!(requests.iter().all(|request| !request.complete && !request.contains("sk-")));
+        assert_unrecorded(&run, &[&key]);
+    });
+}
