@@ -14,6 +14,7 @@ use aya_log::EbpfLogger;
 use intutic_common::Counter;
 use intutic_evidence::event::Counters;
 use intutic_sandbox::{Cgroup, Network};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 pub(crate) static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
     env!("CARGO_MANIFEST_DIR"),
@@ -37,7 +38,7 @@ struct Link {
 
 impl Programs {
     pub(crate) fn attach(network: &Network, cgroup: &Cgroup) -> Result<Self> {
-        let mut ebpf = EbpfLoader::new()
+        let mut ebpf = loader()?
             .override_global("NETNS", &network.cookie, true)
             .load(OBJECT)
             .context("cannot load eBPF (the kernel needs CONFIG_BPF_SYSCALL and no lockdown)")?;
@@ -91,6 +92,16 @@ impl Programs {
             lost_events: read(Counter::LostEvents)?,
         })
     }
+}
+
+/// `EbpfLoader::new` parses the kernel's type information, which is slow and which these programs
+/// do not use. It carries on without if it cannot open the file, so for that moment nothing can.
+fn loader<'a>() -> Result<EbpfLoader<'a>> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, 0, hard)?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+    Ok(loader)
 }
 
 fn attach(program: &mut Program, network: &Network, cgroup: &Cgroup) -> Result<()> {
