@@ -4,10 +4,12 @@
 //! on its last state at each byte. Hashing three bytes into a table has no such dependency, and
 //! every second offset is enough: the table holds each spelling from its first and second byte.
 
+use std::sync::LazyLock;
+
 use super::encoded::Encoding;
 use super::pattern::{PREFIXED, Pattern};
 use super::reply::KEPT;
-use super::text::{Match, Text, token};
+use super::text::{Match, Matcher, Text, token};
 
 const TABLE: usize = 1 << 16;
 /// The bytes covered by one word of marks.
@@ -18,8 +20,11 @@ struct Anchor {
     spelling: Vec<u8>,
     encoding: Option<Encoding>,
     prefix: &'static [u8],
-    pattern: &'static Pattern,
+    /// An index into `PREFIXED`.
+    pattern: usize,
 }
+
+pub(super) static ANCHORS: LazyLock<Anchors> = LazyLock::new(Anchors::new);
 
 pub(super) struct Anchors {
     anchors: Vec<Anchor>,
@@ -33,10 +38,12 @@ pub(super) struct Anchors {
 }
 
 impl Anchors {
-    pub(super) fn new() -> Self {
+    fn new() -> Self {
         let (mut anchors, mut openings) = (Vec::new(), Vec::new());
-        for (pattern, prefix) in
-            PREFIXED.iter().flat_map(|&p| p.prefixes.iter().map(move |s| (p, s.as_bytes())))
+        for (pattern, prefix) in PREFIXED
+            .iter()
+            .zip(0..)
+            .flat_map(|(p, index)| p.prefixes.iter().map(move |s| (index, s.as_bytes())))
         {
             for encoding in Encoding::ALL.map(Some).into_iter().chain([None]) {
                 let spell = |prefix: &[u8]| {
@@ -87,6 +94,7 @@ impl Anchors {
         text: &Text<'_>,
         from: usize,
         reply: bool,
+        patterns: &[Option<&'static Pattern>],
         mut visit: impl FnMut(usize, &'static Pattern, Match) -> bool,
     ) {
         // For each anchor, the offset before which its matcher has nothing new to say.
@@ -106,7 +114,8 @@ impl Anchors {
                         continue;
                     }
                     let anchor = &self.anchors[index];
-                    let mut answer = anchor.confirm(text, at);
+                    let Some(pattern) = patterns[anchor.pattern] else { continue };
+                    let mut answer = anchor.confirm(text, at, pattern.matcher);
                     if let Match::Found(found) = &mut answer
                         && reply
                         && (anchor.encoding.is_some() || !text.starts_word(at))
@@ -119,7 +128,7 @@ impl Anchors {
                         resume.resize(self.anchors.len(), 0);
                         resume[index] = end;
                     }
-                    if !visit(at, anchor.pattern, answer) {
+                    if !visit(at, pattern, answer) {
                         return;
                     }
                 }
@@ -180,11 +189,11 @@ impl Anchors {
 }
 
 impl Anchor {
-    fn confirm(&self, text: &Text<'_>, at: usize) -> Match {
+    fn confirm(&self, text: &Text<'_>, at: usize, matcher: Matcher) -> Match {
         match self.encoding {
             _ if !text.has(at, &self.spelling) => Match::Miss,
-            None => (self.pattern.matcher)(text, at..at + self.prefix.len()),
-            Some(encoding) => encoding.confirm(text, at, self.prefix, self.pattern.matcher),
+            None => matcher(text, at..at + self.prefix.len()),
+            Some(encoding) => encoding.confirm(text, at, self.prefix, matcher),
         }
     }
 }

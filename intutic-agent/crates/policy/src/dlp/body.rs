@@ -8,9 +8,10 @@ use intutic_wire::coding::{CodingError, Decoder};
 
 use super::content::{Content, opens_json};
 use super::credentials::{Credentials, Place};
-use super::pattern::{Action, BEARER, Category, Pattern};
+use super::hit::{Hit, Quoting};
+use super::pattern::{Action, Pattern};
 use super::report::{Outcome, Report};
-use super::scanner::{Hit, Quoting, Scanner};
+use super::scanner::Scanner;
 use super::stream::{CANDIDATE_LIMIT, Settled, Stream};
 use super::transport::{Encoded, Frames, RATIO};
 
@@ -106,6 +107,7 @@ impl BodyScan {
         let plain = Plain {
             stream: Stream::new(),
             judge,
+            opened: false,
             may_be_form: media == "application/x-www-form-urlencoded",
         };
         Ok(Self { scanner, plain, transport, failure: None })
@@ -185,8 +187,10 @@ fn is_signed(head: &Parts) -> bool {
 pub(super) struct Plain {
     pub(super) stream: Stream,
     judge: Judge,
-    /// Declared as a form, and nothing but white space seen yet: `curl -d` declares JSON so too.
+    /// Declared as a form, as `curl -d` declares JSON too.
     may_be_form: bool,
+    /// Whether more than white space has been seen.
+    opened: bool,
 }
 
 impl Plain {
@@ -196,10 +200,12 @@ impl Plain {
         bytes: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), BodyError> {
-        if self.may_be_form
+        if !self.opened
             && let Some(json) = opens_json(bytes)
         {
-            (self.may_be_form, self.judge.form, self.stream.escapes.plus) = (false, !json, !json);
+            let form = self.may_be_form && !json;
+            (self.opened, self.stream.quoted) = (true, json);
+            (self.judge.form, self.stream.escapes.plus) = (form, form);
         }
         self.stream.push(scanner, bytes, |settled: Settled<'_>| self.judge.settle(settled, out))
     }
@@ -213,8 +219,7 @@ impl Plain {
         let Judge { credentials, host, place, .. } = &self.judge;
         match settled {
             Settled::Hit { hit, text, .. }
-                if hit.pattern.category == Category::Secret
-                    && !credentials.passes(host, *place, hit, text) =>
+                if hit.firm && !credentials.passes(host, *place, hit, text) =>
             {
                 Err(match hit.pattern.action {
                     Action::Block => BodyError::Blocked(hit.pattern),
@@ -250,8 +255,7 @@ impl Judge {
             }
             Settled::Hit { mut hit, raw, text } => {
                 // Binary content is full of numbers and of words that run together.
-                let by_chance = self.content.is_binary()
-                    && (hit.pattern.category == Category::Pii || *hit.pattern == BEARER);
+                let by_chance = self.content.is_binary() && !hit.firm;
                 if by_chance
                     || !self.content.json.fit(&mut hit)
                     || self.credentials.passes(&self.host, self.place, &hit, text)

@@ -1,9 +1,10 @@
 //! What the bytes before a hit say about the place it is in.
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memmem};
 
-use super::pattern::{CARD, Pattern};
-use super::scanner::{Hit, Quoting};
+use super::hit::{Hit, Quoting};
+use super::pattern::Pattern;
+use super::view::is_escaped;
 
 /// Follows a text that may be JSON far enough to tell a number from the inside of a string.
 #[derive(Default)]
@@ -26,26 +27,36 @@ impl JsonPlace {
             return;
         }
         self.last = bytes.last().copied().unwrap_or(self.last);
-        while !bytes.is_empty() {
-            if std::mem::take(&mut self.escaped) {
-                bytes = &bytes[1..];
-            }
-            let Some(at) = memchr2(b'"', b'\\', bytes) else { break };
-            self.escaped = bytes[at] == b'\\';
-            self.in_string ^= bytes[at] == b'"';
-            bytes = &bytes[at + 1..];
+        if !bytes.is_empty() && std::mem::take(&mut self.escaped) {
+            bytes = &bytes[1..];
         }
+        // Quotes after no backslash or after just one are counted with vector instructions. The
+        // few after two or more are looked at one by one.
+        let mut edges = has_odd_bare_quotes(bytes);
+        for at in memmem::find_iter(bytes, br#"\\""#) {
+            edges ^= !is_escaped(bytes, at + 2);
+        }
+        self.in_string ^= edges;
+        self.escaped |= is_escaped(bytes, bytes.len());
     }
 
     /// Fits the placeholder of a hit that starts here. False for a negative number or an exponent,
     /// which is no card.
     pub(super) fn fit(&self, hit: &mut Hit) -> bool {
-        if self.is_json != Some(true) || self.in_string || *hit.pattern != CARD {
+        if self.is_json != Some(true) || self.in_string || !hit.number {
             return true;
         }
         hit.quoting = Quoting::JsonString;
-        !matches!(self.last, b'-' | b'+')
+        hit.firm || !matches!(self.last, b'-' | b'+')
     }
+}
+
+/// Whether an odd number of quotes follow no backslash.
+fn has_odd_bare_quotes(bytes: &[u8]) -> bool {
+    let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
+    let odd =
+        pairs.fold(0, |odd, (&before, &byte)| odd ^ u8::from((byte == b'"') & (before != b'\\')));
+    (odd == 1) ^ bytes.starts_with(b"\"")
 }
 
 /// Whether a text that starts with `bytes` looks like JSON, once it has more than white space.

@@ -1,14 +1,15 @@
 //! Which credentials may pass to which hosts.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::header::{LOCATION, SET_COOKIE};
 use http::{HeaderMap, Uri};
 use sha2::{Digest as _, Sha256};
 
+use super::hit::Hit;
 use super::pattern::JWT;
-use super::scanner::{Hit, Scanner, Window};
+use super::scanner::{Scanner, Window};
 use super::view::Escapes;
 
 /// The issued values kept in each of two generations. One that is still in use moves to the newer.
@@ -35,9 +36,14 @@ impl Provider {
             Self::OpenAi => &["openai.com", "chatgpt.com"],
             Self::Google => &["googleapis.com"],
             Self::Aws => &["amazonaws.com", "amazonaws.com.cn", "api.aws", "on.aws"],
-            Self::GitHub => {
-                &["github.com", "githubusercontent.com", "githubcopilot.com", "ghe.com"]
-            }
+            Self::GitHub => &[
+                "github.com",
+                "githubusercontent.com",
+                "githubcopilot.com",
+                "ghe.com",
+                "ghcr.io",
+                "github.ai",
+            ],
             Self::GitLab => &["gitlab.com"],
             Self::Slack => &["slack.com"],
             Self::Stripe => &["stripe.com"],
@@ -52,6 +58,8 @@ pub(super) enum Issuer {
     Known(Provider),
     /// Any allowed host. Registries' tokens are here too, since mirrors take the same ones.
     Unknown,
+    /// Only the hosts that the pattern lists.
+    Listed,
     Nobody,
 }
 
@@ -69,7 +77,7 @@ pub(super) enum Place {
 /// A session's knowledge of who issued what. It keeps digests, never values.
 pub struct Credentials {
     gateways: Vec<(Provider, String)>,
-    scanner: Scanner,
+    scanner: Arc<Scanner>,
     issued: Mutex<Issued>,
 }
 
@@ -103,7 +111,12 @@ impl Credentials {
     pub fn new(extra_issuers: impl IntoIterator<Item = (Provider, String)>) -> Self {
         let gateways =
             extra_issuers.into_iter().map(|(provider, host)| (provider, normal(&host))).collect();
-        Self { gateways, scanner: Scanner::new(), issued: Mutex::default() }
+        Self { gateways, scanner: Arc::default(), issued: Mutex::default() }
+    }
+
+    /// Reads what hosts issue with `scanner`, which must be the requests' if that has settings.
+    pub fn using(self, scanner: Arc<Scanner>) -> Self {
+        Self { scanner, ..self }
     }
 
     /// Remembers what an allowed host issued in a redirect or a cookie, and for which host.
@@ -142,17 +155,18 @@ impl Credentials {
     pub(super) fn passes(&self, host: &str, place: Place, hit: &Hit, text: &[u8]) -> bool {
         let host = normal(host);
         let before = &text[..hit.decoded.start];
-        let in_its_place = match (hit.pattern.issuer, place) {
+        let listed = hit.owner.hosts.contains(&host);
+        let is_issuer = |provider| listed || self.is_issuer(provider, &host);
+        let is_key = before == b"key=" || before.ends_with(b"&key=");
+        let in_its_place = match (hit.owner.issuer, place) {
+            (Issuer::Listed, Place::Authorisation) => listed,
+            (Issuer::Listed, Place::Query) => listed && is_key,
             (Issuer::Unknown, Place::Authorisation) => true,
-            (Issuer::Unknown, Place::TokenExchange(_)) => *hit.pattern == JWT,
+            (Issuer::Unknown, Place::TokenExchange(_)) => *hit.owner == JWT,
             (Issuer::Known(issuer), Place::TokenExchange(provider)) => issuer == provider,
-            (Issuer::Known(issuer), Place::Authorisation) => self.is_issuer(issuer, &host),
-            (Issuer::Known(issuer @ Provider::Google), Place::Query) => {
-                (before == b"key=" || before.ends_with(b"&key=")) && self.is_issuer(issuer, &host)
-            }
-            (Issuer::Known(issuer @ Provider::Aws), _) => {
-                names_signer(before) && self.is_issuer(issuer, &host)
-            }
+            (Issuer::Known(issuer), Place::Authorisation) => is_issuer(issuer),
+            (Issuer::Known(issuer @ Provider::Google), Place::Query) => is_key && is_issuer(issuer),
+            (Issuer::Known(issuer @ Provider::Aws), _) => names_signer(before) && is_issuer(issuer),
             _ => false,
         };
         in_its_place && !hit.mixed || self.was_issued_for(&host, &text[hit.decoded.clone()])

@@ -5,13 +5,14 @@ use http::request::Parts;
 use http::uri::{PathAndQuery, Uri};
 
 use super::credentials::{Credentials, Place};
+use super::hit::{Hit, Quoting, splice};
 use super::pattern::{Action, CARD};
 use super::pii::names_another_number;
 use super::report::{Outcome, Report};
-use super::scanner::{Hit, Quoting, Scanner, Window, splice};
+use super::scanner::{Scanner, Window};
 use super::view::Escapes;
 
-const AUTHORISATION_HEADERS: [&str; 8] = [
+pub(super) const AUTHORISATION_HEADERS: [&str; 8] = [
     "authorization",
     "x-api-key",
     "x-goog-api-key",
@@ -112,7 +113,7 @@ impl HeadScan<'_> {
             Place::Elsewhere
         };
         let mut hits = self.hits(value.as_bytes(), Escapes::ANY, place);
-        hits.retain(|hit| *hit.pattern != CARD || !names_another_number(name.as_ref()));
+        hits.retain(|hit| hit.firm || *hit.pattern != CARD || !names_another_number(name.as_ref()));
         if hits.is_empty() {
             return;
         }

@@ -4,6 +4,8 @@ use super::credentials::{Issuer, Provider};
 use super::text::Matcher;
 use super::{pem, pii, tokens};
 
+pub(super) const SECRET_RANK: u8 = 3;
+
 /// What a request's hit leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -17,6 +19,24 @@ pub enum Category {
     Secret,
     Credential,
     Pii,
+    Custom(&'static Label),
+}
+
+/// A category that a policy named.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Label {
+    name: String,
+    /// Plain, percent-encoded, and as a JSON string.
+    pub(super) placeholders: [String; 3],
+}
+
+impl Label {
+    pub(super) fn new(name: &str) -> Self {
+        let label = format!("REDACTED_{}", name.to_ascii_uppercase().replace('-', "_"));
+        let placeholders =
+            [format!("[{label}]"), format!("%5B{label}%5D"), format!("\"[{label}]\"")];
+        Self { name: name.to_owned(), placeholders }
+    }
 }
 
 impl Category {
@@ -25,6 +45,7 @@ impl Category {
             Self::Secret => "secret",
             Self::Credential => "credential",
             Self::Pii => "pii",
+            Self::Custom(label) => &label.name,
         }
     }
 }
@@ -36,6 +57,8 @@ pub struct Pattern {
     pub category: Category,
     pub action: Action,
     pub(super) issuer: Issuer,
+    /// Hosts that a setting names as its issuer too.
+    pub(super) hosts: &'static [String],
     /// Every match starts with one of these, each of three bytes or more. Personal data has none.
     pub(super) prefixes: &'static [&'static str],
     pub(super) matcher: Matcher,
@@ -50,16 +73,20 @@ impl PartialEq for Pattern {
 impl Eq for Pattern {}
 
 impl Pattern {
-    /// Which pattern names overlapping hits. A block must not hide inside a redaction, nor a
-    /// recognised token behind the word `Bearer`.
+    /// Whose issuer judges overlapping hits. A recognised token must not hide behind `Bearer`.
     pub(super) fn rank(&self) -> u8 {
-        match (self.action, self.category) {
-            (Action::Block, _) => 4,
-            (_, Category::Secret) => 3,
-            (_, Category::Credential) if *self != BEARER => 2,
-            (_, Category::Credential) => 1,
-            (_, Category::Pii) => 0,
+        match self.category {
+            _ if self.issuer == Issuer::Listed => SECRET_RANK,
+            Category::Secret | Category::Custom(_) => SECRET_RANK,
+            Category::Credential if *self != BEARER => 2,
+            Category::Credential => 1,
+            Category::Pii => 0,
         }
+    }
+
+    /// Whether numbers and words that run together, as in binary content, can match by chance.
+    pub(super) fn is_loose(&self) -> bool {
+        self.category == Category::Pii || *self == BEARER
     }
 
     const fn blocking(self) -> Self {
@@ -77,7 +104,15 @@ const fn secret(
     prefixes: &'static [&'static str],
     matcher: Matcher,
 ) -> Pattern {
-    Pattern { name, category: Category::Secret, action: Action::Redact, issuer, prefixes, matcher }
+    Pattern {
+        name,
+        category: Category::Secret,
+        action: Action::Redact,
+        issuer,
+        hosts: &[],
+        prefixes,
+        matcher,
+    }
 }
 
 const fn personal(name: &'static str, matcher: Matcher) -> Pattern {

@@ -7,8 +7,9 @@
 use std::sync::Arc;
 
 use super::body::BodyError;
+use super::hit::Hit;
 use super::report::{Outcome, Report};
-use super::scanner::{Escaping, Hit, Scanner, Window};
+use super::scanner::{Escaping, Scanner, Window};
 use super::stream::{Settled, Stream};
 use super::unescaped::{STRING_EDGE, Unescaped};
 use super::view::Escapes;

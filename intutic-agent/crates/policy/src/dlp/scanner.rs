@@ -3,12 +3,17 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::anchors::Anchors;
+use super::anchors::ANCHORS;
 use super::content::JsonPlace;
-use super::pattern::{Category, PERSONAL, Pattern};
+use super::custom::Custom;
+use super::hit::{Hit, Quoting, splice};
+use super::literal::Spellings;
+use super::pattern::{PERSONAL, PREFIXED, Pattern};
 use super::pii;
 use super::reply::KEPT;
+use super::stream::{PIECE, context_start};
 use super::text::{Match, Text};
+use super::unescaped::Unescaped;
 use super::view::{Escapes, View, is_escaped};
 
 /// How the scanned bytes are quoted.
@@ -22,61 +27,6 @@ pub enum Escaping {
     Form,
 }
 
-/// One match.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Hit {
-    pub pattern: &'static Pattern,
-    /// In the raw bytes.
-    pub range: Range<usize>,
-    pub(super) quoting: Quoting,
-    /// Where the match lies in the decoded text.
-    pub(super) decoded: Range<usize>,
-    /// Whether it spans secrets of different patterns, so that no one issuer may have it.
-    pub(super) mixed: bool,
-}
-
-/// How a placeholder is written so that what holds it stays valid.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Quoting {
-    Plain,
-    Percent,
-    /// In the place of a JSON number.
-    JsonString,
-}
-
-impl Hit {
-    /// The bytes to put in the place of `range`.
-    pub fn replacement(&self) -> &'static [u8] {
-        macro_rules! written {
-            ($label:literal) => {
-                match self.quoting {
-                    Quoting::Plain => concat!("[", $label, "]"),
-                    Quoting::Percent => concat!("%5B", $label, "%5D"),
-                    Quoting::JsonString => concat!("\"[", $label, "]\""),
-                }
-            };
-        }
-        let placeholder = match self.pattern.category {
-            Category::Secret => written!("REDACTED_SECRET"),
-            Category::Credential => written!("REDACTED_CREDENTIAL"),
-            Category::Pii => written!("REDACTED_PII"),
-        };
-        placeholder.as_bytes()
-    }
-}
-
-/// `raw` with each hit replaced.
-pub(super) fn splice(raw: &[u8], hits: &[Hit]) -> Vec<u8> {
-    let (mut out, mut copied) = (Vec::with_capacity(raw.len()), 0);
-    for hit in hits {
-        out.extend_from_slice(&raw[copied..hit.range.start]);
-        out.extend_from_slice(hit.replacement());
-        copied = hit.range.end;
-    }
-    out.extend_from_slice(&raw[copied..]);
-    out
-}
-
 /// The part of a text to scan.
 #[derive(Clone, Copy)]
 pub(super) struct Window<'a> {
@@ -88,20 +38,22 @@ pub(super) struct Window<'a> {
     pub(super) more: bool,
     /// Whether `raw` is known to be JSON.
     pub(super) json: bool,
+    /// Whether it at least opens as JSON does.
+    pub(super) quoted: bool,
     /// Whether it is a model's text, where some matches keep their first characters.
     pub(super) reply: bool,
 }
 
 impl<'a> Window<'a> {
     pub(super) fn whole(raw: &'a [u8], escapes: Escapes) -> Self {
-        Self { raw, escapes, from: 0, more: false, json: false, reply: false }
+        Self { raw, escapes, from: 0, more: false, json: false, quoted: false, reply: false }
     }
 
     pub(super) fn escaped(raw: &'a [u8], escaping: Escaping) -> Self {
         let json = escaping == Escaping::Json;
         let percent = matches!(escaping, Escaping::Url | Escaping::Form);
         let escapes = Escapes { backslash: json, percent, plus: escaping == Escaping::Form };
-        Self { json, ..Self::whole(raw, escapes) }
+        Self { json, quoted: json, ..Self::whole(raw, escapes) }
     }
 }
 
@@ -115,9 +67,13 @@ pub(super) struct Scanned<'a> {
     pub(super) text: Cow<'a, [u8]>,
 }
 
-/// All the built-in patterns. Scanning takes time linear in the input.
+/// The patterns that are on. Scanning takes time linear in the input.
 pub struct Scanner {
-    anchors: Anchors,
+    /// In the order of `PREFIXED`.
+    pub(super) prefixed: [Option<&'static Pattern>; PREFIXED.len()],
+    pub(super) personal: Vec<&'static Pattern>,
+    pub(super) custom: Vec<(&'static Pattern, Custom)>,
+    pub(super) literals: Option<Spellings<&'static Pattern>>,
 }
 
 impl Default for Scanner {
@@ -127,8 +83,10 @@ impl Default for Scanner {
 }
 
 impl Scanner {
+    /// Every built-in pattern, with its own action.
     pub fn new() -> Self {
-        Self { anchors: Anchors::new() }
+        let (prefixed, personal) = (PREFIXED.map(Some), PERSONAL.to_vec());
+        Self { prefixed, personal, custom: Vec::new(), literals: None }
     }
 
     /// The hits in `raw`, sorted and disjoint. Overlapping matches become one hit, which is named
@@ -139,7 +97,7 @@ impl Scanner {
 
     pub(super) fn scan_as(&self, window: Window<'_>) -> Vec<Hit> {
         let Window { raw, json, .. } = window;
-        let mut hits = self.scan_window(window).hits;
+        let mut hits = self.scan_in_pieces(window);
         if window.escapes.percent {
             hits.iter_mut().for_each(|hit| hit.quoting = Quoting::Percent);
         } else if json {
@@ -151,7 +109,7 @@ impl Scanner {
             let mut passed = 0;
             hits.retain_mut(|hit| {
                 // Only a number can stand outside a string.
-                hit.pattern.category != Category::Pii || {
+                !hit.number || {
                     place.advance(&raw[passed..hit.range.start]);
                     passed = hit.range.start;
                     place.fit(hit)
@@ -170,6 +128,30 @@ impl Scanner {
         Cow::Owned(String::from_utf8_lossy(&splice(text.as_bytes(), &hits)).into_owned())
     }
 
+    /// A piece stays in the cache from one pass to the next, which a large text would not.
+    fn scan_in_pieces(&self, whole: Window<'_>) -> Vec<Hit> {
+        let (mut hits, mut start, mut from, mut size) = (Vec::new(), 0, 0, PIECE);
+        loop {
+            let rest = &whole.raw[start..];
+            let raw = &rest[..rest.len().min(from + size)];
+            let more = raw.len() < rest.len();
+            let scanned = self.scan_window(Window { raw, from, more, ..whole });
+            hits.extend(
+                scanned.hits.into_iter().map(|hit| Hit {
+                    range: start + hit.range.start..start + hit.range.end,
+                    ..hit
+                }),
+            );
+            if !more {
+                return hits;
+            }
+            // Doubling keeps the time linear when one candidate outlasts a piece.
+            size = PIECE.max(2 * (raw.len() - scanned.settled));
+            let context = context_start(raw, scanned.settled);
+            (start, from) = (start + context, scanned.settled - context);
+        }
+    }
+
     pub(super) fn scan_window<'a>(&self, window: Window<'a>) -> Scanned<'a> {
         let view = View::new(window.raw, window.escapes, window.more);
         let context = &window.raw[..window.from];
@@ -179,13 +161,19 @@ impl Scanner {
             View::new(context, window.escapes, false).text.len()
         };
         let text = Text::new(&view.text, window.json);
-        let (mut hits, mut settled) = self.matches(&text, from, window);
+        let (custom, mut custom_start) = self.custom_matches(&view, from, window);
+        let starts: Vec<_> = custom.iter().map(|hit| hit.decoded.start).collect();
+        let (mut hits, open) = self.matches(&text, from, window, custom);
+        let mut settled = open.min(custom_start);
         // A match that is still open may yet join the hit before it. Until it is mapped below, a
         // hit's `range` starts at its candidate, which is where a later scan must resume.
         while let Some(last) = hits.pop_if(|last| last.decoded.end > settled) {
             settled = settled.min(last.range.start);
         }
-        let tail = (settled..text.bytes.len()).take(if window.reply { KEPT } else { 0 });
+        // A custom match keeps none of its characters.
+        custom_start =
+            starts.into_iter().filter(|&at| at >= settled).fold(custom_start, usize::min);
+        let tail = (settled..custom_start).take(if window.reply { KEPT } else { 0 });
         let kept = tail.take_while(|&at| !self.could_hide(&text, at)).count();
 
         if !hits.is_empty() || window.more {
@@ -198,7 +186,10 @@ impl Scanner {
                     && is_escaped(window.raw, start);
                 hit.range = start + usize::from(splits)..to_raw(hit.decoded.end);
             }
-            settled = to_raw(settled);
+            // Most often few bytes are left, and none of them is part of an escape.
+            let left = &view.text[settled..];
+            let is_plain = left.len() <= 8 && view.ends_plainly(left.len());
+            settled = if is_plain { view.raw_length() - left.len() } else { to_raw(settled) };
         }
         Scanned {
             hits,
@@ -213,37 +204,47 @@ impl Scanner {
         let is_personal = |pattern: &&Pattern| {
             matches!((pattern.matcher)(text, at..at), Match::Found(_)) | text.reached_end.take()
         };
-        text.starts_word(at) && self.anchors.could_be_prefix(&text.bytes[at..])
-            || pii::starts_alone(text, at) && PERSONAL.iter().any(is_personal)
+        let tail = &text.bytes[at..];
+        let is_literal = || self.literals.as_ref().is_some_and(|known| known.could_start(tail));
+        text.starts_word(at) && (ANCHORS.could_be_prefix(tail) || is_literal())
+            || pii::starts_alone(text, at) && self.personal.iter().any(is_personal)
     }
 
-    /// The merged matches from `from` on, and the first candidate that `more` input could change.
-    fn matches(&self, text: &Text<'_>, from: usize, window: Window<'_>) -> (Vec<Hit>, usize) {
+    /// The merged matches from `from` on, and the first candidate that more input could change.
+    fn matches(
+        &self,
+        text: &Text<'_>,
+        from: usize,
+        window: Window<'_>,
+        mut hits: Vec<Hit>,
+    ) -> (Vec<Hit>, usize) {
         let (length, more) = (text.bytes.len(), window.more);
         let mut tails = from.max(length.saturating_sub(3))..length;
         let mut open =
-            tails.find(|&at| more && self.anchors.could_open(&text.bytes[at..])).unwrap_or(length);
-        let mut hits = Vec::new();
+            tails.find(|&at| more && ANCHORS.could_open(&text.bytes[at..])).unwrap_or(length);
         let mut record = |at: usize, pattern, answer| {
             if text.reached_end.take() && more {
                 open = open.min(at);
                 return false;
             }
             if let Match::Found(decoded) = answer {
-                hits.push(Hit {
-                    pattern,
-                    range: at..decoded.end,
-                    quoting: Quoting::Plain,
-                    decoded,
-                    mixed: false,
-                });
+                hits.push(Hit::new(pattern, at, decoded));
             }
             true
         };
-        self.anchors.for_each_match(text, from, window.reply, &mut record);
+        ANCHORS.for_each_match(text, from, window.reply, &self.prefixed, &mut record);
         pii::for_each_candidate(text, from, |at| {
-            PERSONAL.iter().all(|pattern| record(at, pattern, (pattern.matcher)(text, at..at)))
+            self.personal.iter().all(|pattern| record(at, pattern, (pattern.matcher)(text, at..at)))
         });
+        if let Some(literals) = &self.literals {
+            for (Range { start, end }, pattern) in literals.find(text.bytes, from) {
+                let kept = if window.reply && !text.starts_word(start) { KEPT } else { 0 };
+                hits.push(Hit::new(pattern, start, start + kept..end));
+            }
+            if more {
+                open = open.min(literals.open(text.bytes, from));
+            }
+        }
 
         hits.sort_by_key(|hit| (hit.decoded.start, std::cmp::Reverse(hit.decoded.end)));
         hits.dedup_by(|next, kept| {
@@ -255,18 +256,44 @@ impl Scanner {
         });
         (hits, open)
     }
+
+    /// As `matches`, unmerged, for the custom patterns. A regex knows nothing of `\n` or of where
+    /// a string ends, so it is shown what may be JSON with every escape undone.
+    fn custom_matches(
+        &self,
+        view: &View<'_>,
+        from: usize,
+        window: Window<'_>,
+    ) -> (Vec<Hit>, usize) {
+        let (mut hits, mut open) = (Vec::new(), view.text.len());
+        let mut search = |text: &[u8], from, to_view: &dyn Fn(usize) -> usize| {
+            for (pattern, custom) in &self.custom {
+                let undecided = custom.find(text, from, window.more, |Range { start, end }| {
+                    let number = is_whole_number(text, start..end);
+                    let (start, end) = (to_view(start), to_view(end));
+                    hits.push(Hit { number, ..Hit::new(pattern, start, start..end) });
+                });
+                open = open.min(to_view(undecided));
+            }
+        };
+        if !window.quoted {
+            search(&view.text, from, &|offset| offset);
+        }
+        if window.escapes.backslash && !self.custom.is_empty() {
+            let unescaped = Unescaped::new(window.raw, window.escapes.percent, window.more);
+            let from_raw = view.text_offsets();
+            let to_view = |offset| from.max(from_raw(unescaped.raw_offset(offset)));
+            search(&unescaped.text, unescaped.text_offset(window.from), &to_view);
+        }
+        hits.retain(|hit| !hit.decoded.is_empty());
+        (hits, open)
+    }
 }
 
-impl Hit {
-    fn absorb(&mut self, other: &Self) {
-        let secrets = [self.pattern, other.pattern]
-            .iter()
-            .all(|pattern| pattern.category == Category::Secret);
-        self.mixed |= secrets && self.pattern != other.pattern;
-        if other.pattern.rank() > self.pattern.rank() {
-            self.pattern = other.pattern;
-        }
-        self.range.start = self.range.start.min(other.range.start);
-        self.decoded.end = self.decoded.end.max(other.decoded.end);
-    }
+/// Whether `range` holds digits that would be a whole value, if they stood outside a JSON string.
+fn is_whole_number(text: &[u8], range: Range<usize>) -> bool {
+    let bounds = |byte: Option<&u8>| byte.is_none_or(|byte| b":,[]} \t\r\n".contains(byte));
+    text[range.clone()].iter().all(u8::is_ascii_digit)
+        && bounds(text[..range.start].last())
+        && bounds(text.get(range.end))
 }

@@ -1,18 +1,25 @@
 //! Scans a text that arrives in pieces, holding back only what could still become a match.
 
 use super::body::BodyError;
-use super::scanner::{Hit, Scanner, Window};
+use super::hit::Hit;
+use super::scanner::{Scanner, Window};
 use super::view::{Escapes, is_escaped};
 
 /// The most that may be held back for one undecided match.
 pub(super) const CANDIDATE_LIMIT: usize = 1 << 20;
 /// Input is scanned in pieces that end at multiples of this. The limit is checked only there, so
 /// that how the input was split cannot change the result.
-const PIECE: usize = 64 * 1024;
+pub(super) const PIECE: usize = 64 * 1024;
 /// The released bytes kept for matchers to look back on: 64 characters, even if all are escaped.
 const CONTEXT: usize = 6 * 64 + 6;
 /// A held tail of up to this length is scanned again at every push.
 const SHORT_TAIL: usize = 1024;
+
+/// Where the context for a scan that resumes at `settled` starts.
+pub(super) fn context_start(raw: &[u8], settled: usize) -> usize {
+    let start = settled.saturating_sub(CONTEXT);
+    start - usize::from(is_escaped(raw, start))
+}
 
 /// A stretch of the text that is finally judged.
 pub(super) enum Settled<'a> {
@@ -30,6 +37,7 @@ impl<F: FnMut(Settled<'_>) -> Result<(), BodyError>> Sink for F {}
 
 pub(super) struct Stream {
     pub(super) escapes: Escapes,
+    pub(super) quoted: bool,
     /// Context, then the held tail from `held_from`.
     buffer: Vec<u8>,
     held_from: usize,
@@ -47,6 +55,7 @@ impl Stream {
     pub(super) fn new() -> Self {
         Self {
             escapes: Escapes::ANY,
+            quoted: false,
             buffer: Vec::new(),
             held_from: 0,
             reply: false,
@@ -130,6 +139,7 @@ impl Stream {
             from: self.held_from,
             more,
             reply: self.reply,
+            quoted: self.quoted,
             ..Window::whole(raw, self.escapes)
         });
         let mut passed = self.held_from + self.kept;
@@ -143,8 +153,7 @@ impl Stream {
         sink(Settled::Clean(&raw[passed..cleared]))?;
         self.kept = cleared - scanned.settled;
 
-        let context = scanned.settled.saturating_sub(CONTEXT);
-        let context = context - usize::from(is_escaped(raw, context));
+        let context = context_start(raw, scanned.settled);
         self.held_from = scanned.settled - context;
         // After a flush, the context could end in half an escape, which must not join what follows.
         self.buffer

@@ -59,6 +59,14 @@ impl<'a> Unescaped<'a> {
         Self { text: Cow::Owned(text), marks }
     }
 
+    /// The first offset in the text that is not before the raw `offset`.
+    pub(super) fn text_offset(&self, offset: usize) -> usize {
+        let (passed, ahead) =
+            self.marks.split_at(self.marks.partition_point(|mark| mark.1 <= offset));
+        let limit = ahead.first().map_or(self.text.len(), |mark| mark.0);
+        limit.min(passed.last().map_or(offset, |(text, raw)| text + offset - raw))
+    }
+
     pub(super) fn raw_offset(&self, offset: usize) -> usize {
         let passed = &self.marks[..self.marks.partition_point(|mark| mark.0 <= offset)];
         passed.last().map_or(offset, |(text, raw)| raw + offset - text)

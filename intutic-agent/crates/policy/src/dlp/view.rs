@@ -9,6 +9,7 @@ use memchr::memmem;
 
 /// Stands for an escaped character that no pattern holds.
 const OTHER: u8 = 0x80;
+const LONGEST_ESCAPE: usize = 6;
 
 /// The escapes to undo.
 #[derive(Clone, Copy)]
@@ -121,6 +122,32 @@ impl<'a> View<'a> {
             Cow::Owned(text)
         };
         Self { text, raw, escapes }
+    }
+
+    pub(super) fn raw_length(&self) -> usize {
+        self.raw.len()
+    }
+
+    /// Whether no escape can be among the last `length` bytes of the text.
+    pub(super) fn ends_plainly(&self, length: usize) -> bool {
+        let tail = &self.raw[self.raw.len().saturating_sub(length + LONGEST_ESCAPE)..];
+        !tail.iter().any(|byte| br"\%".contains(byte))
+    }
+
+    /// Maps raw offsets that are not inside an escape to ones in the text.
+    pub(super) fn text_offsets(&self) -> impl Fn(usize) -> usize {
+        let mut saved = 0;
+        let marks: Vec<_> = (self.escapes.starts(self.raw))
+            .filter_map(|at| {
+                let Escape::Byte(_, length) = read_escape(self.raw, at) else { return None };
+                saved += length - 1;
+                Some((at + length, saved))
+            })
+            .collect();
+        move |offset| {
+            let passed = &marks[..marks.partition_point(|mark| mark.0 <= offset)];
+            self.text.len().min(offset - passed.last().map_or(0, |mark| mark.1))
+        }
     }
 
     /// Maps offsets in the text, which must not decrease, to raw ones. It walks the escapes again,

@@ -6,3 +6,4 @@ mod patterns;
 mod properties;
 mod replies;
 mod samples;
+mod settings;

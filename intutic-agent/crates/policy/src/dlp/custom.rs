@@ -1,0 +1,157 @@
+//! A policy's own regex, run as an automaton so that a stream knows what could still match.
+
+use std::collections::HashSet;
+use std::error::Error;
+use std::ops::Range;
+
+use regex_automata::Anchored;
+use regex_automata::dfa::{Automaton as _, StartKind, dense};
+use regex_automata::nfa::thompson;
+use regex_automata::util::primitives::StateID;
+use regex_automata::util::{start, syntax};
+
+use super::unescaped::STRING_EDGE;
+
+const SIZE_LIMIT: usize = 2 << 20;
+/// An attempt notes its state at offsets this far apart. A later one that meets a noted state has
+/// nothing to find, and stopping it there keeps the time linear.
+const CHECKPOINT: usize = 32;
+
+pub(super) struct Custom {
+    dfa: dense::DFA<Vec<u32>>,
+    /// The bytes that a match can start with.
+    first: [bool; 256],
+}
+
+/// The attempts made so far in one text.
+#[derive(Default)]
+struct Trail {
+    states: HashSet<(usize, StateID)>,
+    reach: usize,
+}
+
+/// More input could change an attempt's answer.
+struct Open;
+
+impl Custom {
+    /// The error completes "the regex ...".
+    pub(super) fn compile(regex: &str) -> Result<Self, String> {
+        let too_large = || "is too large; shorten its counted repeats, or split it".to_owned();
+        let invalid =
+            |error: &dyn Error| format!("is invalid: {}", error.source().unwrap_or(error));
+        let nfa = thompson::Compiler::new()
+            .syntax(syntax::Config::new().unicode(false).utf8(false))
+            .configure(
+                thompson::Config::new()
+                    .utf8(false)
+                    .which_captures(thompson::WhichCaptures::None)
+                    .nfa_size_limit(Some(SIZE_LIMIT)),
+            )
+            .build(regex)
+            .map_err(|error| error.size_limit().map_or_else(|| invalid(&error), |_| too_large()))?;
+        if nfa.has_empty() {
+            return Err("matches the empty string; make it need a character".to_owned());
+        }
+        let config = dense::Config::new()
+            .start_kind(StartKind::Anchored)
+            .accelerate(false)
+            .dfa_size_limit(Some(SIZE_LIMIT))
+            .determinize_size_limit(Some(SIZE_LIMIT));
+        let dfa =
+            dense::Builder::new().configure(config).build_from_nfa(&nfa).map_err(|error| {
+                if error.is_size_limit_exceeded() { too_large() } else { invalid(&error) }
+            })?;
+        let mut custom = Self { dfa, first: [false; 256] };
+        for behind in [None, Some(b'a'), Some(b' '), Some(b'\n'), Some(b'\r')] {
+            let Some(state) = custom.start(behind) else { continue };
+            for byte in (0..STRING_EDGE).filter(|&byte| !continues_character(byte)) {
+                custom.first[usize::from(byte)] |= custom.lives(state, byte);
+            }
+        }
+        Ok(custom)
+    }
+
+    /// Visits each match from `from` on. Returns the first offset whose answer `more` input could
+    /// change, or the text's length.
+    pub(super) fn find(
+        &self,
+        text: &[u8],
+        mut from: usize,
+        more: bool,
+        mut visit: impl FnMut(Range<usize>),
+    ) -> usize {
+        let mut trail = Trail::default();
+        while let Some(skipped) =
+            text[from..].iter().position(|&byte| self.first[usize::from(byte)])
+        {
+            let start = from + skipped;
+            if start > trail.reach && !trail.states.is_empty() {
+                trail = Trail::default();
+            }
+            from = match self.attempt(text, start, more, &mut trail) {
+                Err(Open) => return start,
+                Ok(None) => start + 1,
+                Ok(Some(end)) => {
+                    // A regex counts bytes, and half a character must not be left behind.
+                    let rest = text[end..].iter().take(3);
+                    let end = end + rest.take_while(|&&byte| continues_character(byte)).count();
+                    if more && end == text.len() {
+                        return start;
+                    }
+                    visit(start..end);
+                    end
+                }
+            };
+        }
+        text.len()
+    }
+
+    /// The end of the match that starts at `start`.
+    fn attempt(
+        &self,
+        text: &[u8],
+        start: usize,
+        more: bool,
+        trail: &mut Trail,
+    ) -> Result<Option<usize>, Open> {
+        let behind = text[..start].last().copied().filter(|&byte| byte != STRING_EDGE);
+        let Some(mut state) = self.start(behind) else { return Ok(None) };
+        let (mut at, mut end) = (start, None);
+        while let Some(&byte) = text.get(at).filter(|&&byte| byte != STRING_EDGE) {
+            state = self.dfa.next_state(state, byte);
+            // The automaton announces a match one byte late.
+            if self.dfa.is_match_state(state) {
+                end = Some(at);
+            } else if self.dfa.is_dead_state(state) {
+                return Ok(end);
+            }
+            if at % CHECKPOINT == 0 && at > start {
+                trail.reach = trail.reach.max(at);
+                if !trail.states.insert((at, state)) {
+                    return Ok(end);
+                }
+            }
+            at += 1;
+        }
+        let matches_here = self.dfa.is_match_state(self.dfa.next_eoi_state(state));
+        if more
+            && at == text.len()
+            && (matches_here || (0..=255).any(|byte| self.lives(state, byte)))
+        {
+            return Err(Open);
+        }
+        Ok(if matches_here { Some(at) } else { end })
+    }
+
+    fn start(&self, behind: Option<u8>) -> Option<StateID> {
+        self.dfa.start_state(&start::Config::new().anchored(Anchored::Yes).look_behind(behind)).ok()
+    }
+
+    fn lives(&self, state: StateID, byte: u8) -> bool {
+        !self.dfa.is_dead_state(self.dfa.next_state(state, byte))
+    }
+}
+
+fn continues_character(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
+}

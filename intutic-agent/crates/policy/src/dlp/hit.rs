@@ -1,0 +1,104 @@
+//! A match, and what is written in its place.
+
+use std::ops::Range;
+
+use super::pattern::{Action, CARD, Category, Pattern, SECRET_RANK};
+use super::settings::LITERAL;
+
+/// One match.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hit {
+    pub pattern: &'static Pattern,
+    /// In the raw bytes.
+    pub range: Range<usize>,
+    pub(super) quoting: Quoting,
+    /// Where the match lies in the decoded text.
+    pub(super) decoded: Range<usize>,
+    /// Whether it spans secrets of different patterns, so that no one issuer may have it.
+    pub(super) mixed: bool,
+    /// Of the matches that it spans, the one whose issuer may have it, whatever their actions.
+    pub(super) owner: &'static Pattern,
+    /// Whether it spans a match that cannot have come about by chance.
+    pub(super) firm: bool,
+    /// Whether it can be a JSON number.
+    pub(super) number: bool,
+}
+
+/// How a placeholder is written so that what holds it stays valid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quoting {
+    Plain,
+    Percent,
+    /// In the place of a JSON number.
+    JsonString,
+}
+
+impl Hit {
+    /// Until it is mapped to the raw bytes, `range` starts at the match's `candidate`.
+    pub(super) fn new(pattern: &'static Pattern, candidate: usize, decoded: Range<usize>) -> Self {
+        Self {
+            pattern,
+            range: candidate..decoded.end,
+            quoting: Quoting::Plain,
+            decoded,
+            mixed: false,
+            owner: pattern,
+            firm: !pattern.is_loose(),
+            number: *pattern == CARD,
+        }
+    }
+
+    /// Takes in a match that starts inside this one.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        let secrets = [self.owner, other.owner].iter().all(|owner| owner.rank() == SECRET_RANK);
+        // A bound credential is most often a built-in pattern's match as well.
+        let same = other.owner.name == LITERAL && other.decoded.end <= self.decoded.end
+            || self.owner == other.owner && self.owner.hosts == other.owner.hosts;
+        self.mixed |= secrets && !same;
+        // A block must not hide inside a redaction.
+        let gravity = |pattern: &Pattern| (pattern.action == Action::Block, pattern.rank());
+        if gravity(other.pattern) > gravity(self.pattern) {
+            self.pattern = other.pattern;
+        }
+        if other.owner.rank() > self.owner.rank() {
+            self.owner = other.owner;
+        }
+        self.firm |= other.firm;
+        self.number = self.number && other.decoded.end <= self.decoded.end
+            || other.number && other.decoded == self.decoded;
+        self.range.start = self.range.start.min(other.range.start);
+        self.decoded.end = self.decoded.end.max(other.decoded.end);
+    }
+
+    /// The bytes to put in the place of `range`.
+    pub fn replacement(&self) -> &'static [u8] {
+        macro_rules! written {
+            ($label:literal) => {
+                match self.quoting {
+                    Quoting::Plain => concat!("[", $label, "]"),
+                    Quoting::Percent => concat!("%5B", $label, "%5D"),
+                    Quoting::JsonString => concat!("\"[", $label, "]\""),
+                }
+            };
+        }
+        let placeholder = match self.pattern.category {
+            Category::Secret => written!("REDACTED_SECRET"),
+            Category::Credential => written!("REDACTED_CREDENTIAL"),
+            Category::Pii => written!("REDACTED_PII"),
+            Category::Custom(label) => &label.placeholders[self.quoting as usize],
+        };
+        placeholder.as_bytes()
+    }
+}
+
+/// `raw` with each hit replaced.
+pub(super) fn splice(raw: &[u8], hits: &[Hit]) -> Vec<u8> {
+    let (mut out, mut copied) = (Vec::with_capacity(raw.len()), 0);
+    for hit in hits {
+        out.extend_from_slice(&raw[copied..hit.range.start]);
+        out.extend_from_slice(hit.replacement());
+        copied = hit.range.end;
+    }
+    out.extend_from_slice(&raw[copied..]);
+    out
+}

@@ -1,0 +1,136 @@
+//! Secrets that are known by their value, in each way that they are commonly written.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::encoded::Encoding;
+use super::text::looks_random;
+use super::view::{Escapes, View};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
+
+/// A value to redact although it may match no pattern. A dummy such as `ollama` is ignored.
+#[derive(Clone)]
+pub struct Literal {
+    pub value: String,
+    /// The hosts that may be shown it in an authorisation header.
+    pub hosts: Vec<String>,
+}
+
+impl fmt::Debug for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Literal").field("hosts", &self.hosts).finish_non_exhaustive()
+    }
+}
+
+/// Whether `value` could well turn up in honest text, as what is set for a server that wants no key does.
+pub(super) fn is_dummy(value: &str) -> bool {
+    let bytes = value.as_bytes();
+    let capitals = bytes.iter().skip(1).any(u8::is_ascii_uppercase);
+    let is_words = !bytes.iter().any(u8::is_ascii_digit)
+        && !(capitals && bytes.iter().any(u8::is_ascii_lowercase));
+    bytes.iter().collect::<HashSet<_>>().len() < 6
+        || match bytes.len() {
+            ..8 => true,
+            8..12 => !looks_random(bytes),
+            12..20 => is_words,
+            _ => false,
+        }
+}
+
+/// Finds any spelling of some values, each of which has a `T`.
+pub(super) struct Spellings<T> {
+    searcher: AhoCorasick,
+    spellings: Vec<(Vec<u8>, T)>,
+    first: [bool; 256],
+    longest: usize,
+}
+
+impl<T: Clone> Spellings<T> {
+    /// `None` if there are no values.
+    pub(super) fn new<'a>(
+        values: impl Iterator<Item = (&'a str, T)>,
+    ) -> Result<Option<Self>, String> {
+        let spellings: Vec<_> = values
+            .flat_map(|(value, tag)| spell(value).into_iter().map(move |text| (text, tag.clone())))
+            .collect();
+        let Some(longest) = spellings.iter().map(|(text, _)| text.len()).max() else {
+            return Ok(None);
+        };
+        let searcher = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(spellings.iter().map(|(text, _)| text))
+            .map_err(|error| format!("the secret values are too large: {error}"))?;
+        let mut first = [false; 256];
+        spellings.iter().for_each(|(text, _)| first[usize::from(text[0])] = true);
+        Ok(Some(Self { searcher, spellings, first, longest }))
+    }
+
+    /// The longest spelling at each offset from `from` on. They may overlap.
+    pub(super) fn find(
+        &self,
+        text: &[u8],
+        mut from: usize,
+    ) -> impl Iterator<Item = (Range<usize>, &T)> {
+        std::iter::from_fn(move || {
+            let found = self.searcher.find(Input::new(text).range(from..))?;
+            from = found.start() + 1;
+            Some((found.range(), &self.spellings[found.pattern().as_usize()].1))
+        })
+    }
+
+    /// Where the longest tail that is the start of a spelling begins, or the text's length.
+    pub(super) fn open(&self, text: &[u8], from: usize) -> usize {
+        let is_open = |tail: &[u8]| {
+            self.first[usize::from(tail[0])]
+                && self
+                    .spellings
+                    .iter()
+                    .any(|(text, _)| text.len() > tail.len() && text.starts_with(tail))
+        };
+        let mut tails = from.max(text.len().saturating_sub(self.longest))..text.len();
+        tails.find(|&at| is_open(&text[at..])).unwrap_or(text.len())
+    }
+
+    /// Whether `tail` and a spelling agree as far as both go.
+    pub(super) fn could_start(&self, tail: &[u8]) -> bool {
+        self.spellings.iter().any(|(text, _)| text.iter().zip(tail).all(|(a, b)| a == b))
+    }
+}
+
+fn spell(value: &str) -> Vec<Vec<u8>> {
+    let quoted = serde_json::Value::from(value).to_string();
+    let json = &quoted[1..quoted.len() - 1];
+    let mut texts = vec![value.to_owned(), json.to_owned(), json.replace('/', r"\/")];
+    // Go escapes the first set, Gson the second, and .NET the third in capitals.
+    for (set, capitals) in [("<>&", false), ("<>&='", false), ("<>&+'", true)] {
+        let escape = |c: char| match (set.contains(c), capitals) {
+            (false, _) => c.to_string(),
+            (true, false) => format!("\\u{:04x}", u32::from(c)),
+            (true, true) => format!("\\u{:04X}", u32::from(c)),
+        };
+        texts.push(json.chars().map(escape).collect());
+    }
+    for set in [RESERVED, RESERVED_IN_PATH, NON_ALPHANUMERIC] {
+        let pieces = || utf8_percent_encode(value, set);
+        let lower = |piece: &str| {
+            if piece.starts_with('%') { piece.to_ascii_lowercase() } else { piece.to_owned() }
+        };
+        texts.extend([pieces().collect(), pieces().map(lower).collect()]);
+    }
+    let bytes = value.as_bytes();
+    // What a scanner's view makes of a value that only seems to hold escapes.
+    let viewed = [false, true]
+        .map(|plus| View::new(bytes, Escapes { plus, ..Escapes::ANY }, false).text.into_owned());
+    let encoded = Encoding::ALL.into_iter().flat_map(|encoding| encoding.spell(bytes));
+    let mut spellings: Vec<_> =
+        texts.into_iter().map(String::into_bytes).chain(viewed).chain(encoded).collect();
+    spellings.sort_unstable();
+    spellings.dedup();
+    spellings
+}
