@@ -11,6 +11,7 @@ mod model;
 mod protocol;
 mod splice;
 mod sse;
+pub mod websocket;
 
 pub use gate::{Gate, GateError, Judge, Ruling};
 pub use model::{

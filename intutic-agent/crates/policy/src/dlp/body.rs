@@ -94,22 +94,10 @@ impl BodyScan {
             }
             _ => None,
         };
-        let judge = Judge {
-            place: credentials.place_of_body(host, head.uri.path()),
-            credentials,
-            host: host.to_owned(),
-            length,
-            sealed,
-            form: false,
-            content: Content::new(boundary),
-            report: Report::default(),
-        };
-        let plain = Plain {
-            stream: Stream::new(),
-            judge,
-            opened: false,
-            may_be_form: media == "application/x-www-form-urlencoded",
-        };
+        let place = credentials.place_of_body(host, head.uri.path());
+        let mut plain = Plain::for_message(credentials, host, sealed);
+        plain.may_be_form = media == "application/x-www-form-urlencoded";
+        plain.judge = Judge { place, length, content: Content::new(boundary), ..plain.judge };
         Ok(Self { scanner, plain, transport, failure: None })
     }
 
@@ -132,8 +120,7 @@ impl BodyScan {
 
     /// What has been found so far, also after an error.
     pub fn report(&self) -> Report {
-        let judge = &self.plain.judge;
-        Report { opaque_bytes: judge.content.opaque_bytes(), ..judge.report.clone() }
+        self.plain.report()
     }
 
     fn guarded(
@@ -194,6 +181,29 @@ pub(super) struct Plain {
 }
 
 impl Plain {
+    /// For content that no head describes. `sealed` says why it may not change, if that is so.
+    pub(super) fn for_message(
+        credentials: Arc<Credentials>,
+        host: &str,
+        sealed: Option<&'static str>,
+    ) -> Self {
+        let judge = Judge {
+            credentials,
+            host: host.to_owned(),
+            place: Place::Elsewhere,
+            length: Length::Free,
+            sealed,
+            form: false,
+            content: Content::default(),
+            report: Report::default(),
+        };
+        Self { stream: Stream::new(), judge, may_be_form: false, opened: false }
+    }
+
+    pub(super) fn report(&self) -> Report {
+        Report { opaque_bytes: self.judge.content.opaque_bytes(), ..self.judge.report.clone() }
+    }
+
     pub(super) fn push(
         &mut self,
         scanner: &Scanner,

@@ -11,7 +11,8 @@ use super::encoded::Encoding;
 use super::text::looks_random;
 use super::view::{Escapes, View};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(super) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const RESERVED_IN_PATH: &AsciiSet = &RESERVED.remove(b'/');
 
 /// A value to redact although it may match no pattern. A dummy such as `ollama` is ignored.

@@ -2,6 +2,8 @@
 //!
 //! [`Scanner`] works on whole texts, [`scan_head`] on a request's head and [`BodyScan`] on a
 //! streamed body. [`Credentials`] decides which hits may pass to the host they are bound for.
+//! [`WebSocketScan`] covers a client's messages and [`TextStream`] a model's text, and a [`Vault`]
+//! holds the keys that the agent must not.
 
 mod anchors;
 mod body;
@@ -24,7 +26,9 @@ mod text;
 mod tokens;
 mod transport;
 mod unescaped;
+mod vault;
 mod view;
+mod websocket;
 
 pub use body::{BodyError, BodyScan, Length};
 pub use credentials::{Credentials, Provider};
@@ -36,3 +40,5 @@ pub use reply::{TextStream, has_placeholder};
 pub use report::{Finding, Outcome, Report};
 pub use scanner::{Escaping, Scanner};
 pub use settings::{CustomPattern, Entry, Mode, Settings, SettingsError};
+pub use vault::{Binding, BindingError, EchoMask, KeyRefused, Vault};
+pub use websocket::{WebSocketError, WebSocketScan};

@@ -41,9 +41,22 @@ impl Report {
     }
 
     pub(super) fn add(&mut self, pattern: &'static Pattern, outcome: Outcome) {
-        match self.findings.iter_mut().find(|f| f.pattern == pattern && f.outcome == outcome) {
-            Some(finding) => finding.count += 1,
-            None => self.findings.push(Finding { pattern, outcome, count: 1 }),
+        self.count(Finding { pattern, outcome, count: 1 });
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.opaque_bytes += other.opaque_bytes;
+        other.findings.into_iter().for_each(|finding| self.count(finding));
+    }
+
+    fn count(&mut self, new: Finding) {
+        match self
+            .findings
+            .iter_mut()
+            .find(|f| f.pattern == new.pattern && f.outcome == new.outcome)
+        {
+            Some(finding) => finding.count += new.count,
+            None => self.findings.push(new),
         }
     }
 }

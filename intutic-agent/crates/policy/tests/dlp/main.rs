@@ -7,3 +7,5 @@ mod properties;
 mod replies;
 mod samples;
 mod settings;
+mod vault;
+mod websocket;
