@@ -4,23 +4,33 @@ use std::borrow::Cow;
 
 use http::HeaderMap;
 use intutic_wire::json::Value;
-use intutic_wire::{Message, Request, Role};
+use intutic_wire::{Message, Purpose, Request, Role};
 
 use crate::session::Id;
 
 const REQUEST_CLASS: &str = "x-claude-code-request-class";
-const NODE_HEADERS: [&str; 2] = ["x-claude-code-session-id", "x-claude-code-agent-id"];
+const CODEX_METADATA: &str = "x-codex-turn-metadata";
+const NODE_HEADERS: [&str; 4] =
+    ["x-claude-code-session-id", "x-claude-code-agent-id", "session-id", "thread-id"];
+/// The tags around what a harness says in the user's name.
+const HARNESS_TAGS: [&str; 3] = ["system-reminder", "environment_context", "session_context"];
 
 /// Whether the harness asks this for itself: a token count, a title, a classifier, a summary.
 ///
 /// Any process can set a header, so the content has to bear it out.
 pub(crate) fn is_side_request(request: &Request<'_>, headers: &HeaderMap) -> bool {
-    request.counts_tokens
-        || match headers.get(REQUEST_CLASS).map(|class| class.as_bytes()) {
-            Some(b"auxiliary") => request.tools.is_empty() && request.calls.is_empty(),
-            Some(b"compaction") => asks_for_summary(request),
-            _ => false,
-        }
+    let header = |name| headers.get(name).map_or(&[][..], |value| value.as_bytes());
+    let codex: serde_json::Value =
+        serde_json::from_slice(header(CODEX_METADATA)).unwrap_or_default();
+    let cannot_act = request.tools.is_empty() && request.calls.is_empty();
+    request.purpose != Purpose::Converse
+        || (header(REQUEST_CLASS) == b"auxiliary" && cannot_act)
+        || (header(REQUEST_CLASS) == b"compaction" && asks_for_summary(request))
+        || (codex["request_kind"] == "compaction" && asks_for_summary(request))
+        || (codex["thread_source"] == "thread_title"
+            && (cannot_act || (request.structured && request.calls.is_empty())))
+        // Gemini CLI marks nothing. Its side requests replay earlier calls, but offer no tools.
+        || (header("user-agent").starts_with(b"GeminiCLI") && request.tools.is_empty())
 }
 
 fn asks_for_summary(request: &Request<'_>) -> bool {
@@ -40,10 +50,12 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
-    pub(crate) fn of(request: &Request<'_>, headers: &HeaderMap) -> Self {
+    /// `opening` is the `history` of a conversation whose start the request does not bring.
+    pub(crate) fn of(request: &Request<'_>, headers: &HeaderMap, opening: Option<Id>) -> Self {
         let prompts: Vec<_> = request.messages.iter().flat_map(prompts).collect();
         let [first, last] = [prompts.first(), prompts.last()]
             .map(|text| Id::of(&[text.map_or(&[], |text| text.trim().as_bytes())]));
+        let first = opening.unwrap_or(first);
         let names = NODE_HEADERS.map(|name| headers.get(name).map_or(&[][..], |v| v.as_bytes()));
         Self {
             history: first,
@@ -58,6 +70,7 @@ fn prompts<'a>(message: &Message<'a>) -> impl Iterator<Item = Cow<'a, str>> {
     let texts = if message.role == Role::User { &message.texts[..] } else { &[] };
     texts.iter().copied().filter_map(Value::text).filter(|text| {
         let text = text.trim();
-        !(text.starts_with("<system-reminder>") && text.ends_with("</system-reminder>"))
+        let tag = text.strip_prefix('<').and_then(|rest| Some(rest.split_once('>')?.0));
+        !tag.is_some_and(|tag| HARNESS_TAGS.contains(&tag) && text.ends_with(&format!("</{tag}>")))
     })
 }

@@ -1,21 +1,24 @@
 //! The path of a model request: parse, DLP, detectors, verdict, edits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use intutic_wire::json::{self, Document};
-use intutic_wire::{Edit, Limits, Protocol, Request, Role, splice};
+use intutic_wire::{Edit, Limits, Protocol, Purpose, Request, ToolCall, splice};
 
+use crate::chain::Chain;
 use crate::conversation::{Conversation, is_side_request};
-use crate::detectors::DETECTORS;
+use crate::detectors::{DETECTORS, Objection};
 use crate::dlp::{Escaping, Scanner};
+use crate::response::Keep;
 use crate::secrets::Secrets;
 use crate::session::{Id, Session};
 use crate::sop::{Rules, Sop};
 use crate::verdict::{self, Charge, Decision, Source, Verdict};
-use crate::{Finding, Handling, Refusal};
+use crate::{Context, Finding, Handling, OnWithhold, Refusal, notes};
 
 /// The most of a name or a reason that is reported: the traffic chooses their length.
 const REPORTED_BYTES: usize = 512;
@@ -25,6 +28,9 @@ pub struct Engine {
     pub(crate) scanner: Arc<Scanner>,
     pub(crate) rules: Rules,
     pub(crate) limits: Limits,
+    pub(crate) on_withhold: OnWithhold,
+    /// Whether a model or its client has been given a placeholder.
+    pub(crate) has_redacted: AtomicBool,
     prose: Option<String>,
     session: Mutex<Session>,
 }
@@ -38,6 +44,8 @@ pub struct Judgement {
     /// How much of the body was image data, signatures or ciphertext.
     pub opaque_bytes: u64,
     pub outcome: Outcome,
+    /// For [`crate::ResponseGate::for_request`].
+    pub context: Context,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -54,7 +62,13 @@ impl Engine {
     pub fn new(scanner: Arc<Scanner>, sops: Vec<Sop>, role: Option<&str>, limits: Limits) -> Self {
         let rules = Rules::new(sops, role);
         let prose = rules.prose(&scanner);
-        Self { scanner, rules, limits, prose, session: Mutex::default() }
+        let (on_withhold, has_redacted, session) = Default::default();
+        Self { scanner, rules, limits, on_withhold, has_redacted, prose, session }
+    }
+
+    #[must_use]
+    pub fn on_withhold(self, on_withhold: OnWithhold) -> Self {
+        Self { on_withhold, ..self }
     }
 
     /// Judges a request to one of `protocol`'s paths, whose `body` is no longer compressed.
@@ -70,13 +84,22 @@ impl Engine {
         body: &[u8],
     ) -> Option<Judgement> {
         let Limits { request_bytes, json_depth, .. } = self.limits;
+        let unreadable = |status, code, rule, cause: &str| Judgement {
+            model: None,
+            findings: Vec::new(),
+            verdict: Verdict::Killed,
+            opaque_bytes: 0,
+            outcome: cannot_check(status, code, rule, cause),
+            context: Context::new(protocol),
+        };
+        let body = if body.is_empty() && protocol.retrieves(path) { b"{}" } else { body };
         if body.len() > request_bytes {
             let cause = format!("it is over the limit of {request_bytes} bytes");
             return Some(unreadable(413, "request_too_large", "limits.request_bytes", &cause));
         }
         match Document::parse(body, json_depth) {
             Ok(document) => {
-                Some(self.judge(&protocol.read_request(path, &document)?, headers, body))
+                Some(self.judge(protocol, &protocol.read_request(path, &document)?, headers, body))
             }
             Err(_) if is_another_format(headers, body) => None,
             Err(error) => {
@@ -87,21 +110,56 @@ impl Engine {
         }
     }
 
-    fn judge(&self, request: &Request<'_>, headers: &HeaderMap, body: &[u8]) -> Judgement {
+    fn judge(
+        &self,
+        protocol: Protocol,
+        request: &Request<'_>,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Judgement {
         let side = is_side_request(request, headers);
         let secrets = Secrets::sort(body, self.scanner.scan(body, Escaping::Json), &request.sealed);
+        let before = Chain::before(request, self);
+        let opening = before.as_ref().map(|chain| chain.history);
+        let conversation = LazyCell::new(|| Conversation::of(request, headers, opening));
+        let chain = (request.stored || before.is_some())
+            .then(|| Chain::extend(before.as_deref(), conversation.history, request));
+
         let mut charges: Vec<_> = secrets.charges().collect();
-        if !side {
-            charges.extend(self.detect(request));
+        match &chain {
+            _ if side => {}
+            Some(chain) if before.is_some() => charges.extend(self.detect_in(chain, request)),
+            _ => charges.extend(self.detect(request)),
         }
-        let decision = self.decide(request, headers, &mut charges, &secrets);
+        let decision = self.decide(&conversation, &mut charges, &secrets);
+
+        let mut context = Context::new(protocol);
+        context.streams = request.streams;
+        if !side && !request.structured {
+            let advice =
+                secrets.advice().map(|(id, text)| (conversation.node.child(id.as_bytes()), text));
+            context
+                .advice
+                .extend(advice.filter(|(id, _)| self.session().advised.get(*id).is_none()));
+        }
+        let name = request.conversation.as_ref().map(|name| Id::of(&[name.as_bytes()]));
+        context.keep = match chain {
+            _ if request.purpose == Purpose::Retrieve => Keep::Again,
+            Some(chain) if request.stored => Keep::After(Arc::new(chain), name),
+            _ => Keep::No,
+        };
 
         let (verdict, outcome) = match decision.refusal {
             Some((verdict, refusal)) => (verdict, Outcome::Refuse(refusal)),
             None => {
                 let mut edits = secrets.redactions;
+                self.has_redacted.fetch_or(!edits.is_empty(), Ordering::Relaxed);
                 if !side {
-                    edits.extend(notes(request, &decision.moved_on));
+                    edits.extend(notes::refusals(request, &decision.moved_on));
+                }
+                notes::supersede(&mut edits, notes::withheld_calls(request, &self.scanner));
+                if let Some(before) = before {
+                    notes::supersede(&mut edits, before.answer_withheld(request));
                 }
                 let verdict = if edits.is_empty() { Verdict::Allowed } else { Verdict::Hijacked };
                 if !side && let Some(prose) = &self.prose {
@@ -117,7 +175,39 @@ impl Engine {
             verdict,
             opaque_bytes: opaque.map(|field| field.range.len() as u64 - 2).sum(),
             outcome,
+            context,
         }
+    }
+
+    /// The first objection to a call that has yet to run, with its code. Each one is a finding.
+    pub(crate) fn object_to(
+        &self,
+        call: &ToolCall<'_>,
+        findings: &mut Vec<Finding>,
+    ) -> Option<(&'static str, Objection)> {
+        let mut first = None;
+        for detector in DETECTORS {
+            let Some(on_call) = &detector.on_call else { continue };
+            let Some(mut objection) = (on_call.check)(call, &self.rules) else { continue };
+            objection.reason = self.reportable(&objection.reason);
+            findings.push(detector.finding(&objection, true));
+            first.get_or_insert((on_call.code, objection));
+        }
+        first
+    }
+
+    /// Runs the detectors on remembered steps, and on any calls that `request` brings itself.
+    fn detect_in(&self, chain: &Chain, request: &Request<'_>) -> Vec<Charge> {
+        let mut charges = self.detect(request);
+        let body = chain.as_request();
+        if let Ok(document) = Document::parse(body.as_bytes(), self.limits.json_depth)
+            && let Some(recalled) = Protocol::OpenAiResponses.read_request("", &document)
+        {
+            // The provider keeps a note once it is sent, so what is over needs none.
+            let current = self.detect(&recalled).into_iter().filter(|charge| !charge.over);
+            charges.extend(current.map(|charge| Charge { at: 0, ..charge }));
+        }
+        charges
     }
 
     /// Runs every detector: a request that trips three says more than one that trips one.
@@ -141,21 +231,19 @@ impl Engine {
         charges
     }
 
-    /// The only step that takes the lock, and a clean request skips it.
+    /// A clean request takes no lock.
     fn decide<'a>(
         &self,
-        request: &Request<'_>,
-        headers: &HeaderMap,
+        conversation: &LazyCell<Conversation, impl FnOnce() -> Conversation>,
         charges: &'a mut [Charge],
         secrets: &Secrets,
     ) -> Decision<'a> {
         let mut decision = Decision::default();
         if !charges.is_empty() {
-            let conversation = Conversation::of(request, headers);
             for charge in &mut *charges {
                 charge.item = conversation.history.child(charge.item.as_bytes());
             }
-            decision = verdict::decide(&mut self.session(), &conversation, charges);
+            decision = verdict::decide(&mut self.session(), conversation, charges);
         }
         if !secrets.is_empty() {
             let handling =
@@ -178,48 +266,23 @@ impl Engine {
     }
 }
 
-/// Tells the model of each earlier refusal, in the first user message at or after its cause. The
-/// place is the same every turn, which keeps the prompt cache warm.
-fn notes(request: &Request<'_>, moved_on: &[&Charge]) -> Vec<Edit> {
-    if moved_on.is_empty() {
-        return Vec::new();
-    }
-    let users: Vec<_> = request.messages.iter().filter(|m| m.role == Role::User).collect();
-    let Some(last) = users.len().checked_sub(1) else { return Vec::new() };
-    let mut notes = BTreeMap::<usize, BTreeSet<String>>::new();
-    for charge in moved_on {
-        let next = users.partition_point(|message| message.range().end <= charge.at);
-        notes.entry(next.min(last)).or_default().insert(charge.note());
-    }
-    notes
-        .into_iter()
-        .flat_map(|(user, notes)| request.add_note(users[user], &Vec::from_iter(notes).join("\n")))
-        .collect()
-}
-
 fn forward(verdict: Verdict, body: &[u8], edits: Vec<Edit>) -> (Verdict, Outcome) {
     if edits.is_empty() {
         return (verdict, Outcome::Forward { edited_body: None });
     }
     match splice(body, edits) {
         Ok(edited) => (verdict, Outcome::Forward { edited_body: Some(edited.into_owned()) }),
-        Err(error) => {
-            let refused = unreadable(400, "dlp_policy_violation", "dlp.splice", &error.to_string());
-            (refused.verdict, refused.outcome)
-        }
+        Err(error) => (
+            Verdict::Killed,
+            cannot_check(400, "dlp_policy_violation", "dlp.splice", &error.to_string()),
+        ),
     }
 }
 
-fn unreadable(status: u16, code: &'static str, rule: &str, cause: &str) -> Judgement {
+fn cannot_check(status: u16, code: &'static str, rule: &str, cause: &str) -> Outcome {
     let message =
         format!("intutic cannot check this request and did not send it ({rule}): {cause}.");
-    Judgement {
-        model: None,
-        findings: Vec::new(),
-        verdict: Verdict::Killed,
-        opaque_bytes: 0,
-        outcome: Outcome::Refuse(Refusal { status, code, rule: rule.to_owned(), message }),
-    }
+    Outcome::Refuse(Refusal { status, code, rule: rule.to_owned(), message })
 }
 
 /// Whether a body that is not JSON never claimed to be, as with a form posted to a mail API.

@@ -3,22 +3,29 @@
 //! One [`Engine`] serves a session. It judges each model request, and a [`ResponseGate`] judges the
 //! tool calls of each response.
 
+mod chain;
 mod conversation;
 mod detectors;
 pub mod dlp;
 pub mod egress;
 mod engine;
 mod finding;
+mod mcp;
+mod notes;
+mod refusal;
 mod response;
 mod secrets;
 mod session;
 pub mod sop;
 mod verdict;
+mod write_back;
 
 pub use engine::{Engine, Judgement, Outcome};
 pub use finding::{Disposition, Finding, Handling, Refusal};
 pub use intutic_wire::GateError;
-pub use response::{JudgedCall, ResponseGate, ResponseReport};
+pub use mcp::{McpJudgement, McpReport, McpWatch};
+pub use refusal::RefusalReply;
+pub use response::{Context, JudgedCall, OnWithhold, ResponseGate, ResponseReport};
 pub use sop::{Sop, SopError};
 pub use verdict::Verdict;
 

@@ -55,6 +55,19 @@ impl Secrets {
             .map(|secret| Charge::secret(secret.id, secret.pattern, secret.at))
     }
 
+    /// For each secret that is quietly redacted, what the model should know of it.
+    pub(crate) fn advice(&self) -> impl Iterator<Item = (Id, String)> {
+        let quiet = |secret: &&Secret| secret.pattern.action != Action::Block && !secret.sealed;
+        self.distinct.iter().filter(quiet).map(|secret| {
+            let advice = format!(
+                "A match of {} was replaced by a placeholder before the model saw it. The real \
+                 value is unchanged where it came from: do not write the placeholder back.",
+                secret.pattern.name
+            );
+            (secret.id, advice)
+        })
+    }
+
     /// Reports a secret once for each thing that becomes of it, and whenever it is in `blocked`,
     /// the grounds of a refusal. `handling` is what becomes of those that are not sealed.
     pub(crate) fn findings(

@@ -1,13 +1,16 @@
 //! What one run remembers. It keeps digests only, and a bounded number of them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use crate::Handling;
+use crate::chain::Chain;
 
 /// A table keeps at least this many of its most recently used entries, and at most twice that.
 const REMEMBERED: usize = 50_000;
+const REMEMBERED_CHAINS: usize = 2_000;
 
 /// Names a secret, a call or a conversation without holding it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,6 +43,10 @@ pub(crate) struct Session {
     pub(crate) refused: Recent<Id>,
     /// Re-asks so far, by node and detector.
     pub(crate) strikes: Recent<u8>,
+    /// The advice that has been delivered.
+    pub(crate) advised: Recent<()>,
+    /// By the id of a response or a conversation that the provider holds.
+    pub(crate) chains: Recent<Arc<Chain>, REMEMBERED_CHAINS>,
     /// For each secret, the handlings already reported, as bits.
     secrets: Recent<u8>,
 }
@@ -67,30 +74,30 @@ impl Session {
 
 /// A map that forgets what has gone unused the longest. A forgotten item is judged as new.
 #[derive(Debug)]
-pub(crate) struct Recent<V> {
+pub(crate) struct Recent<V, const KEPT: usize = REMEMBERED> {
     young: HashMap<Id, V>,
     old: HashMap<Id, V>,
 }
 
-impl<V> Default for Recent<V> {
+impl<V, const KEPT: usize> Default for Recent<V, KEPT> {
     fn default() -> Self {
         Self { young: HashMap::new(), old: HashMap::new() }
     }
 }
 
-impl<V: Copy> Recent<V> {
+impl<V: Clone, const KEPT: usize> Recent<V, KEPT> {
     pub(crate) fn get(&mut self, id: Id) -> Option<V> {
-        if let Some(&value) = self.young.get(&id) {
-            return Some(value);
+        if let Some(value) = self.young.get(&id) {
+            return Some(value.clone());
         }
         let value = self.old.remove(&id)?;
-        self.insert(id, value);
+        self.insert(id, value.clone());
         Some(value)
     }
 
     pub(crate) fn insert(&mut self, id: Id, value: V) {
         self.young.insert(id, value);
-        if self.young.len() >= REMEMBERED {
+        if self.young.len() >= KEPT {
             self.old = std::mem::take(&mut self.young);
         }
     }
@@ -103,7 +110,7 @@ mod tests {
     #[test]
     fn a_table_stays_bounded_and_keeps_what_is_in_use() {
         let id = |n: usize| Id((n as u128).to_le_bytes());
-        let mut table = Recent::default();
+        let mut table = Recent::<usize>::default();
         for n in 0..3 * REMEMBERED {
             table.insert(id(n), n);
             assert_eq!(table.get(id(0)), Some(0));

@@ -1,13 +1,16 @@
 //! Recorded provider traffic, from the folder that `INTUTIC_CORPORA` names.
 
+#[path = "engine/client.rs"]
+mod client;
+
 use std::io::BufReader;
 use std::sync::Arc;
 
 use flate2::read::GzDecoder;
 use http::HeaderMap;
 use intutic_policy::dlp::Scanner;
-use intutic_policy::{Engine, Outcome, ResponseGate, ResponseReport, Sop};
-use intutic_wire::{Limits, Protocol, ungated_protocol};
+use intutic_policy::{Engine, Judgement, OnWithhold, Outcome, ResponseGate, ResponseReport, Sop};
+use intutic_wire::{Limits, Protocol, STAND_IN_TOOL};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -36,46 +39,46 @@ fn exchanges() -> Vec<Exchange> {
         std::env::var("INTUTIC_CORPORA").expect("INTUTIC_CORPORA names the corpora folder");
     let file = std::fs::read(format!("{folder}/wire.jsonl.gz")).expect("wire.jsonl.gz is there");
     let lines = serde_json::Deserializer::from_reader(BufReader::new(GzDecoder::new(&file[..])));
-    lines.into_iter().map(Result::unwrap).collect()
-}
-
-fn anthropic_exchanges() -> Vec<Exchange> {
-    let mut exchanges = exchanges();
-    exchanges.retain(|exchange| exchange.protocol == "anthropic");
-    assert!(exchanges.len() >= 36, "only {} Anthropic exchanges", exchanges.len());
+    let exchanges = Vec::from_iter(lines.into_iter().map(Result::unwrap));
+    assert!(exchanges.len() >= 144, "only {} exchanges", exchanges.len());
     exchanges
 }
 
 impl Exchange {
-    fn path(&self) -> String {
-        self.url.parse::<http::Uri>().unwrap().path_and_query().unwrap().to_string()
+    fn judge(&self, engine: &Engine) -> Judgement {
+        let path = self.url.parse::<http::Uri>().unwrap().path_and_query().unwrap().to_string();
+        let protocol = Protocol::recognise(&self.method, &path).expect(&self.id);
+        assert_eq!(protocol.name(), self.protocol);
+        let request = self.request_body.as_bytes();
+        engine.judge_request(protocol, &path, &HeaderMap::new(), request).expect(&self.id)
     }
 
-    fn gate(&self, engine: &Arc<Engine>, body: &[u8], chunk: usize) -> (Vec<u8>, ResponseReport) {
-        let streamed = self.content_type.starts_with("text/event-stream");
-        let mut gate = ResponseGate::new(engine.clone(), Protocol::Anthropic, streamed);
+    /// The content type is kept from the gate, as some gateways keep it.
+    fn gate(&self, engine: &Arc<Engine>, chunk: usize) -> (String, ResponseReport) {
+        let mut gate = ResponseGate::for_request(engine.clone(), self.judge(engine).context, None);
+        let streamed =
+            self.content_type.contains("event-stream") || self.response_body.starts_with('[');
+        assert!(gate.is_incremental() == streamed || self.status != 200, "{}", self.id);
         let mut out = Vec::new();
-        let pushed = body.chunks(chunk).try_for_each(|chunk| gate.push(chunk, &mut out));
+        let mut chunks = self.response_body.as_bytes().chunks(chunk);
+        let pushed = chunks.try_for_each(|chunk| gate.push(chunk, &mut out));
         assert_eq!(pushed.and_then(|()| gate.finish(&mut out)), Ok(()), "{}", self.id);
-        (out, gate.report())
+        (String::from_utf8(out).unwrap(), gate.report())
     }
 }
 
 #[test]
-fn anthropic_exchanges_pass_unchanged_with_their_calls_and_tokens() {
+fn every_exchange_passes_unchanged_with_its_calls_and_tokens() {
     let engine = Arc::new(Engine::new(Arc::new(Scanner::new()), vec![], None, Limits::default()));
-    for exchange in anthropic_exchanges() {
-        let (id, path) = (&exchange.id, exchange.path());
-        let protocol = Protocol::recognise(&exchange.method, &path).expect(id);
-        let request = exchange.request_body.as_bytes();
-        let judgement =
-            engine.judge_request(protocol, &path, &HeaderMap::new(), request).expect(id);
-        assert_eq!(judgement.outcome, Outcome::Forward { edited_body: None }, "{id}");
+    for exchange in exchanges() {
+        let (id, judgement) = (&exchange.id, exchange.judge(&engine));
+        assert!(judgement.outcome == Outcome::Forward { edited_body: None }, "{id} changed");
         assert_eq!(judgement.findings, [], "{id}");
+        assert!(judgement.model.is_some(), "{id}");
 
         for chunk in [usize::MAX, 1, 61] {
-            let (out, report) = exchange.gate(&engine, exchange.response_body.as_bytes(), chunk);
-            assert!(out == exchange.response_body.as_bytes(), "{id} changed");
+            let (out, report) = exchange.gate(&engine, chunk);
+            assert!(out == exchange.response_body, "{id} changed: {:?}", report.findings);
             assert_eq!(report.model.is_some(), exchange.status == 200, "{id}");
             let found = Expected {
                 tool_calls: report.tool_calls.into_iter().map(|call| call.name).collect(),
@@ -88,29 +91,38 @@ fn anthropic_exchanges_pass_unchanged_with_their_calls_and_tokens() {
 }
 
 #[test]
-fn every_recorded_call_can_be_withheld() {
+fn with_its_first_tool_denied_the_rest_of_each_reply_stays_valid() {
     let scanner = Arc::new(Scanner::new());
-    for exchange in anthropic_exchanges() {
-        let (id, calls) = (&exchange.id, &exchange.expect.tool_calls);
-        let sop =
-            Sop::parse(id, "all", &format!("---\ndeny_tools: {}\n---", calls.join(","))).unwrap();
-        let engine = Arc::new(Engine::new(scanner.clone(), vec![sop], None, Limits::default()));
-        let (out, report) = exchange.gate(&engine, exchange.response_body.as_bytes(), 61);
-        assert_eq!(
-            report.tool_calls.iter().filter(|call| call.withheld).count(),
-            calls.len(),
-            "{id}"
-        );
-        // What is left is a whole response with no call, and no stop reason that promises one.
-        assert_eq!(exchange.gate(&engine, &out, 61).1.tool_calls, [], "{id}");
-        assert!(!String::from_utf8(out).unwrap().contains("\"tool_use\""), "{id}");
+    for exchange in exchanges() {
+        let Some(denied) = exchange.expect.tool_calls.first() else { continue };
+        let id = &exchange.id;
+        for mode in [OnWithhold::End, OnWithhold::Continue] {
+            let sop = Sop::parse(id, "a", &format!("---\ndeny_tools: {denied}\n---")).unwrap();
+            let engine = Engine::new(scanner.clone(), vec![sop], None, Limits::default());
+            let engine = Arc::new(engine.on_withhold(mode));
+            let protocol = exchange.judge(&engine).context.protocol();
+            let before = client::read(protocol, &exchange.response_body);
+            assert_eq!(before.names(), exchange.expect.tool_calls, "{id}");
+
+            let mut after = client::read(protocol, &exchange.gate(&engine, 61).0);
+            let (gone, left): (Vec<_>, Vec<_>) =
+                before.calls.into_iter().partition(|c| c.0 == *denied);
+            let stand_ins = after.calls.extract_if(.., |call| call.0 == STAND_IN_TOOL).count();
+            let notices = after.text.matches("TOOL_DENIED").count();
+            let expected = if mode == OnWithhold::End { (gone.len(), 0) } else { (0, gone.len()) };
+            assert_eq!(((notices, stand_ins), after.calls), (expected, left), "{id}");
+        }
     }
 }
 
 #[test]
-fn the_other_protocols_are_known_to_be_ungated() {
+fn every_request_takes_sop_text_and_stays_valid() {
+    let sop = Sop::parse("a", "a", "Be brief.").unwrap();
+    let engine = Engine::new(Arc::new(Scanner::new()), vec![sop], None, Limits::default());
     for exchange in exchanges() {
-        let expected = Some(&*exchange.protocol).filter(|&protocol| protocol != "anthropic");
-        assert_eq!(ungated_protocol(&exchange.path()), expected, "{}", exchange.id);
+        let Outcome::Forward { edited_body: Some(body) } = exchange.judge(&engine).outcome else {
+            panic!("{} got no text", exchange.id)
+        };
+        intutic_wire::json::Document::parse(&body, 256).expect(&exchange.id);
     }
 }

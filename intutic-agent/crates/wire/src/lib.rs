@@ -4,20 +4,26 @@
 //! through a [`Gate`], which holds each tool call until the caller has ruled on it.
 
 mod anthropic;
+mod chat;
 pub mod coding;
 mod gate;
+mod gemini;
 pub mod json;
+pub mod mcp;
 mod model;
 mod protocol;
+mod reader;
+mod responses;
 mod splice;
 mod sse;
 pub mod websocket;
 
-pub use gate::{Gate, GateError, Judge, Ruling};
+pub use gate::{Gate, GateError, Judge, Ruling, STAND_IN_TOOL, TextFilter};
 pub use model::{
-    Message, PastCall, Reply, Request, Role, Sealed, ToolCall, ToolDefinition, ToolResult, Usage,
+    Message, PastCall, Purpose, Reply, Request, Role, Sealed, ToolCall, ToolDefinition, ToolResult,
+    Usage,
 };
-pub use protocol::{Protocol, error_body, ungated_protocol};
+pub use protocol::{Protocol, error_body, final_error_for_codex, ungated_protocol};
 pub use splice::{Edit, SpliceError, splice};
 
 /// The most that one exchange may ask of us. Past a limit it is refused.

@@ -1,21 +1,32 @@
 //! An exchange with a model, in terms that hold for every protocol.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::json::Value;
-use crate::{Edit, Protocol, anthropic};
+use crate::json::{Value, quote, with};
+use crate::{Edit, Protocol, anthropic, chat, gemini, responses};
 
 /// A request. It points into the parsed body, and text is decoded only when it is asked for.
 #[derive(Debug)]
 pub struct Request<'a> {
     pub model: Option<Cow<'a, str>>,
-    /// It asks how many tokens it has, and no model answers it.
-    pub counts_tokens: bool,
+    pub purpose: Purpose,
+    /// It asks for its reply as a stream.
+    pub streams: bool,
+    /// A program will parse the reply, so no text may be added to it.
+    pub structured: bool,
     pub tools: Vec<ToolDefinition<'a>>,
     pub messages: Vec<Message<'a>>,
     /// The client-run calls in the history, oldest first.
     pub calls: Vec<PastCall<'a>>,
+    /// The results whose calls are not in the body, each with its call's id.
+    pub loose_results: Vec<(Cow<'a, str>, ToolResult<'a>)>,
+    /// The response, or the conversation, that the provider holds and that this one continues.
+    pub previous_response: Option<Cow<'a, str>>,
+    pub conversation: Option<Cow<'a, str>>,
+    /// A later request can continue from the reply in that way.
+    pub stored: bool,
     /// The fields that no edit may touch, in the body's order.
     pub sealed: Vec<Sealed>,
     pub(crate) protocol: Protocol,
@@ -27,6 +38,9 @@ impl Request<'_> {
     pub fn add_instructions(&self, text: &str) -> Vec<Edit> {
         match self.protocol {
             Protocol::Anthropic => anthropic::add_instructions(self.root, text),
+            Protocol::OpenAiChat => Vec::from_iter(chat::add_instructions(self.root, text)),
+            Protocol::OpenAiResponses => vec![responses::add_instructions(self, text)],
+            Protocol::Gemini => gemini::add_instructions(self.root, text),
         }
     }
 
@@ -34,8 +48,59 @@ impl Request<'_> {
     pub fn add_note(&self, message: &Message<'_>, text: &str) -> Vec<Edit> {
         match self.protocol {
             Protocol::Anthropic => anthropic::add_note(message.value, text),
+            Protocol::OpenAiChat => Vec::from_iter(chat::add_note(message.value, text)),
+            Protocol::OpenAiResponses => vec![responses::add_note(message.value, text)],
+            Protocol::Gemini => gemini::add_note(message.value, text),
         }
     }
+
+    /// The edits that turn `result` into a failure that says `reason`.
+    pub fn fail_result(&self, result: &ToolResult<'_>, reason: &str) -> Vec<Edit> {
+        let (value, reason) = (result.value, quote(reason));
+        match self.protocol {
+            Protocol::Anthropic => {
+                vec![value.set("content", &reason), value.set("is_error", "true")]
+            }
+            Protocol::OpenAiChat => vec![value.set("content", &reason)],
+            Protocol::OpenAiResponses => vec![value.set("output", &reason)],
+            Protocol::Gemini => {
+                vec![value.set("response", &with(None, &[("error", Some(reason))]))]
+            }
+        }
+    }
+
+    /// The edits that answer calls of the response that this request continues with failures. The
+    /// provider still holds those that were withheld, and refuses to go on until each has a result.
+    pub fn fail_earlier_calls<'c>(
+        &self,
+        calls: impl Iterator<Item = (ToolCall<'c>, &'c str)>,
+    ) -> Vec<Edit> {
+        let (mut edits, mut missing) = (Vec::new(), Vec::new());
+        let given: HashMap<_, _> = self.loose_results.iter().map(|(id, r)| (&**id, r)).collect();
+        for (call, reason) in calls {
+            let output = responses::failed_output(call.kind, call.id, reason);
+            match given.get(call.id) {
+                Some(result) => edits.push(result.value.replace(output)),
+                None => missing.push(output),
+            }
+        }
+        if !missing.is_empty() {
+            edits.extend(responses::add_outputs(self.root, &missing.join(",")));
+        }
+        edits
+    }
+}
+
+/// What a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Converse,
+    /// No model answers it.
+    CountTokens,
+    /// The provider is to shorten the history.
+    Compact,
+    /// It fetches a reply that an earlier request asked for.
+    Retrieve,
 }
 
 /// A tool that the request offers the model.
@@ -74,11 +139,25 @@ pub enum Role {
 pub struct PastCall<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
-    /// What the model wrote.
+    pub(crate) namespace: Option<Cow<'a, str>>,
+    /// What the model wrote. OpenAI's protocols wrap it in a string.
     pub arguments: Option<Value<'a>>,
     pub result: Option<ToolResult<'a>>,
     /// The index of the message that made the call.
     pub message: usize,
+}
+
+impl PastCall<'_> {
+    /// See [`ToolCall::aliases`].
+    pub fn aliases(&self) -> Vec<String> {
+        qualified_names(self.namespace.as_deref(), &self.name)
+    }
+}
+
+/// The ways in which harnesses write the name of a tool in a namespace.
+pub(crate) fn qualified_names(namespace: Option<&str>, name: &str) -> Vec<String> {
+    let Some(namespace) = namespace else { return Vec::new() };
+    vec![format!("{namespace}.{name}"), format!("{}__{name}", namespace.trim_end_matches('_'))]
 }
 
 #[derive(Debug)]
@@ -86,6 +165,7 @@ pub struct ToolResult<'a> {
     /// Its texts and attachments, without the wrapping that a client changes from turn to turn.
     pub parts: Vec<Value<'a>>,
     pub is_error: bool,
+    pub(crate) value: Value<'a>,
 }
 
 /// A field that is signed, encrypted or binary, so that a change would break it.
@@ -97,10 +177,16 @@ pub struct Sealed {
 }
 
 /// A call in a response, which the client has not seen yet.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ToolCall<'a> {
+    /// Empty if the provider gave none.
+    pub id: &'a str,
+    /// The type of its item in OpenAI Responses, and empty elsewhere.
+    pub kind: &'a str,
     pub name: &'a str,
-    /// What the model wrote: JSON, though it may be cut short or malformed.
+    /// Other names under which a client could run it, such as one with its namespace.
+    pub aliases: &'a [String],
+    /// What the model wrote: a custom tool's text, or JSON that may be cut short or malformed.
     pub arguments: &'a str,
 }
 
@@ -111,11 +197,26 @@ pub struct Usage {
     pub output_tokens: Option<u64>,
     pub cache_read_input_tokens: Option<u64>,
     pub cache_creation_input_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+}
+
+impl Usage {
+    /// Takes counters in the order of the fields. One that is not reported keeps its value.
+    pub(crate) fn update(&mut self, [input, output, read, created, reasoning]: [Option<u64>; 5]) {
+        *self = Self {
+            input_tokens: input.or(self.input_tokens),
+            output_tokens: output.or(self.output_tokens),
+            cache_read_input_tokens: read.or(self.cache_read_input_tokens),
+            cache_creation_input_tokens: created.or(self.cache_creation_input_tokens),
+            reasoning_tokens: reasoning.or(self.reasoning_tokens),
+        };
+    }
 }
 
 /// What a response has said about itself so far.
 #[derive(Debug, Default)]
 pub struct Reply {
+    pub id: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
 }

@@ -27,11 +27,18 @@ impl Event {
         data
     }
 
-    fn fields(&self, field: &'static [u8]) -> impl Iterator<Item = &[u8]> {
+    /// Whether a line that is neither a field nor a comment opens an object.
+    pub(crate) fn has_bare_json(&self) -> bool {
+        self.lines().any(|line| line.trim_ascii_start().starts_with(b"{"))
+    }
+
+    fn lines(&self) -> impl Iterator<Item = &[u8]> {
         let ends = memchr::memchr2_iter(b'\n', b'\r', &self.0).chain([self.0.len()]);
-        let lines =
-            ends.scan(0, |start, end| Some(&self.0[std::mem::replace(start, end + 1)..end]));
-        lines.filter_map(move |line| {
+        ends.scan(0, |start, end| Some(&self.0[std::mem::replace(start, end + 1)..end]))
+    }
+
+    fn fields(&self, field: &'static [u8]) -> impl Iterator<Item = &[u8]> {
+        self.lines().filter_map(move |line| {
             // Only a stream's first line may have the mark, but a client that decodes line by
             // line drops it from each.
             match line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).strip_prefix(field)? {
@@ -43,8 +50,10 @@ impl Event {
 }
 
 /// Writes one event.
-pub(crate) fn write_event(out: &mut Vec<u8>, name: &str, data: &[u8]) {
-    out.extend_from_slice(format!("event: {name}\n").as_bytes());
+pub(crate) fn write_event(out: &mut Vec<u8>, name: Option<&[u8]>, data: &[u8]) {
+    if let Some(name) = name {
+        out.extend([b"event: ", name, b"\n"].concat());
+    }
     for line in data.split(|&byte| byte == b'\n') {
         out.extend_from_slice(b"data: ");
         out.extend_from_slice(line);

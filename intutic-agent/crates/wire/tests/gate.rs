@@ -147,6 +147,7 @@ fn honest_streams_pass_byte_for_byte() {
             output_tokens: Some(9),
             cache_read_input_tokens: Some(7),
             cache_creation_input_tokens: Some(2),
+            reasoning_tokens: None,
         };
         assert_eq!(run.usage, usage);
     }

@@ -24,14 +24,32 @@ fn messages_are_recognised_however_the_path_is_spelt() {
 }
 
 #[test]
+fn each_protocol_is_recognised_on_the_paths_of_its_hosts() {
+    for (path, name) in [
+        ("/api/paas/v4/chat/completions", "openai-chat"),
+        ("/openai/deployments/d/chat/completions?api-version=1", "openai-chat"),
+        ("/v1/projects/p/locations/l/publishers/mistralai/models/m:rawPredict", "openai-chat"),
+        ("/backend-api/codex/responses", "openai-responses"),
+        ("/responses", "openai-responses"),
+        ("/v1/responses/resp_1/cancel", "openai-responses"),
+        ("/v1beta/models/m:streamGenerateContent?alt=sse", "gemini"),
+        ("/v1internal:generateContent", "gemini"),
+        ("/v1/projects/p/locations/l/publishers/anthropic/models/m:streamRawPredict", "anthropic"),
+    ] {
+        assert_eq!(Protocol::recognise("POST", path).map(Protocol::name), Some(name), "{path}");
+        assert_eq!(ungated_protocol(path), None, "{path}");
+    }
+    assert_eq!(Protocol::recognise("GET", "/v1/responses/resp_1"), Some(Protocol::OpenAiResponses));
+    assert_eq!(Protocol::recognise("GET", "/v1/responses"), None);
+    assert_eq!(Protocol::recognise("POST", "/forms/7/responses"), None);
+}
+
+#[test]
 fn other_model_endpoints_are_named() {
     for (path, name) in [
         ("/v1/messages/batches", "anthropic-batches"),
-        ("/api/paas/v4/chat/completions", "openai-chat"),
-        ("/backend-api/codex/responses", "openai-responses"),
-        ("/responses", "openai-responses"),
-        ("/v1beta/models/m:streamGenerateContent?alt=sse", "gemini"),
-        ("/v1/projects/p/locations/l/publishers/anthropic/models/m:streamRawPredict", "vertex"),
+        ("/v1/completions", "openai-completions"),
+        ("/v1/projects/p/locations/l/endpoints/e:rawPredict", "vertex"),
         ("/model/arn%3Aaws%3Abedrock%2Fm/converse-stream", "bedrock"),
         ("/api/chat", "ollama"),
     ] {

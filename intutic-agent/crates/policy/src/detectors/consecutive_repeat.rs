@@ -6,6 +6,7 @@
 //!
 //! It reads only the history in the request, so agents that run side by side never mix.
 
+use intutic_wire::json::{Value, same_text};
 use intutic_wire::{PastCall, Request, Role, ToolResult};
 
 use super::{Detector, Objection, Trip};
@@ -13,6 +14,8 @@ use crate::Disposition;
 use crate::sop::Rules;
 
 const REPEATS: usize = 5;
+/// The lines that Gemini CLI and Codex add to a command's output, which differ on every run.
+const CHANGING_LINES: [&str; 3] = ["Process Group PGID:", "Wall time", "Chunk ID:"];
 
 pub(super) const DETECTOR: Detector = Detector {
     id: "consecutive_repeat",
@@ -50,14 +53,27 @@ fn on_request(request: &Request<'_>, _: &Rules) -> Vec<Trip> {
 
 fn repeats(a: &PastCall<'_>, b: &PastCall<'_>) -> bool {
     a.name == b.name
-        && both_or_neither(a.arguments, b.arguments, |a, b| a.same_as(b))
+        && both_or_neither(a.arguments, b.arguments, same_arguments)
         && both_or_neither(a.result.as_ref(), b.result.as_ref(), same_result)
 }
 
 fn same_result(a: &ToolResult<'_>, b: &ToolResult<'_>) -> bool {
     a.is_error == b.is_error
         && a.parts.len() == b.parts.len()
-        && a.parts.iter().zip(&b.parts).all(|(a, b)| a.same_as(*b))
+        && a.parts.iter().zip(&b.parts).all(|(a, b)| same_part(*a, *b))
+}
+
+fn same_arguments(a: Value<'_>, b: Value<'_>) -> bool {
+    a.same_as(b) || a.text().zip(b.text()).is_some_and(|(a, b)| same_text(&a, &b))
+}
+
+fn same_part(a: Value<'_>, b: Value<'_>) -> bool {
+    a.same_as(b)
+        || a.text().zip(b.text()).is_some_and(|(a, b)| steady_lines(&a).eq(steady_lines(&b)))
+}
+
+pub(crate) fn steady_lines(output: &str) -> impl Iterator<Item = &str> {
+    output.lines().filter(|line| !CHANGING_LINES.iter().any(|start| line.starts_with(start)))
 }
 
 fn both_or_neither<T>(a: Option<T>, b: Option<T>, same: impl Fn(T, T) -> bool) -> bool {

@@ -4,6 +4,7 @@
 mod consecutive_repeat;
 mod unauthorized_tool;
 
+pub(crate) use consecutive_repeat::steady_lines;
 use intutic_wire::{Request, ToolCall};
 
 use crate::sop::Rules;

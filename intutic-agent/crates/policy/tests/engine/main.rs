@@ -1,7 +1,11 @@
 //! The engine, driven as the proxy drives it.
 
+mod client;
 mod denied;
+mod gate;
 mod prose;
+mod protocols;
+mod provider;
 mod repeats;
 mod secrets;
 mod unreadable;
@@ -10,7 +14,9 @@ use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
 use intutic_policy::dlp::Scanner;
-use intutic_policy::{Engine, Judgement, Outcome, Refusal, ResponseGate, ResponseReport, Sop};
+use intutic_policy::{
+    Engine, GateError, Judgement, OnWithhold, Outcome, Refusal, ResponseGate, ResponseReport, Sop,
+};
 use intutic_wire::{Limits, Protocol};
 use serde_json::{Value, json};
 
@@ -25,12 +31,12 @@ fn engine(sops: &[&str], role: Option<&str>) -> Arc<Engine> {
     Arc::new(Engine::new(SCANNER.clone(), sops, role, Limits::default()))
 }
 
+fn header_map(headers: Headers<'_>) -> HeaderMap {
+    headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+}
+
 fn post(engine: &Engine, path: &str, headers: Headers<'_>, body: &[u8]) -> Option<Judgement> {
-    let headers: HeaderMap = headers
-        .iter()
-        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-        .collect();
-    engine.judge_request(Protocol::Anthropic, path, &headers, body)
+    engine.judge_request(Protocol::Anthropic, path, &header_map(headers), body)
 }
 
 fn send_as(engine: &Engine, headers: Headers<'_>, messages: &[Value]) -> Judgement {

@@ -9,33 +9,16 @@ const IDENTITIES: [&str; 2] = ["You are Claude Code", "You are a Claude agent"];
 
 /// Puts `text` at the front of the system prompt, behind what Claude Code needs first.
 pub(crate) fn add_instructions(request: Value<'_>, text: &str) -> Vec<Edit> {
-    let Some(system) = request.get("system") else {
-        return vec![Edit::insert(
-            request.range().end - 1,
-            format!(r#","system":{}"#, quote(text)),
-        )];
-    };
-    let range = system.range();
-    let inside_string = |text: String| {
-        let quoted = quote(&text);
-        quoted[1..quoted.len() - 1].to_owned()
-    };
-    let edit = if system.is_list() {
-        let block = text_block(text);
-        match last_leading_block(system) {
-            Some(leader) => Edit::insert(leader.range().end, format!(",{block}")),
-            None if system.items().next().is_none() => Edit::insert(range.start + 1, block),
-            None => Edit::insert(range.start + 1, format!("{block},")),
-        }
-    } else if system.raw() == "null" || system.is("") {
-        Edit::replace(range, quote(text))
-    } else if must_lead(system) {
-        Edit::insert(range.end - 1, inside_string(format!("\n\n{text}")))
-    } else if system.is_string() {
-        Edit::insert(range.start + 1, inside_string(format!("{text}\n\n")))
-    } else {
+    let edit = match request.get_set("system").filter(|system| !system.is("")) {
+        None => request.set("system", &quote(text)),
+        Some(system) if system.is_list() => match last_leading_block(system) {
+            Some(leader) => leader.follow_with(&text_block(text)),
+            None => system.push_front(&text_block(text)),
+        },
+        Some(system) if must_lead(system) => system.append(text),
+        Some(system) if system.is_string() => system.prepend(text),
         // No provider takes a system prompt of another type, and it words that error best.
-        return Vec::new();
+        Some(_) => return Vec::new(),
     };
     vec![edit]
 }

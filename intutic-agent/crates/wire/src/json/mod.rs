@@ -7,8 +7,10 @@
 mod parse;
 mod text;
 mod value;
+mod write;
 
 pub use value::Value;
+pub(crate) use write::{escape, list, with};
 
 /// A checked JSON text and the position of every value in it.
 #[derive(Debug)]
@@ -69,6 +71,16 @@ pub enum Error {
     TooDeep { limit: usize, at: usize },
     #[error("JSON of 4 GiB or more")]
     TooLarge,
+}
+
+/// Whether two texts are the same, or are JSON that means the same.
+pub fn same_text(a: &str, b: &str) -> bool {
+    let depth = crate::Limits::default().json_depth;
+    a == b
+        || match [a, b].map(|text| Document::parse(text.as_bytes(), depth)) {
+            [Ok(a), Ok(b)] => a.root().same_as(b.root()),
+            _ => false,
+        }
 }
 
 /// `text` as a JSON string, with its quotes.

@@ -35,6 +35,11 @@ impl<'a> Value<'a> {
         Some(if plain { written.into() } else { text::unescape(written).into() })
     }
 
+    /// The text of a string, or any other value as it was written.
+    pub fn text_or_raw(self) -> Cow<'a, str> {
+        self.text().unwrap_or(self.raw().into())
+    }
+
     /// The member of an object that has this key.
     pub fn get(self, key: &str) -> Option<Self> {
         self.members().find(|(name, _)| name.is(key)).map(|(_, value)| value)
@@ -112,6 +117,43 @@ impl<'a> Value<'a> {
         self.get(key).into_iter().flat_map(Self::items)
     }
 
+    /// The items of a list, each with its `index`, or else its place.
+    pub(crate) fn get_indexed(self, key: &str) -> impl Iterator<Item = (u64, Self)> + use<'a> {
+        (0..).zip(self.get_items(key)).map(|(at, item)| (item.get_u64("index").unwrap_or(at), item))
+    }
+
+    /// A member that is not `null`.
+    pub(crate) fn get_set(self, key: &str) -> Option<Self> {
+        self.get(key).filter(|value| value.raw() != "null")
+    }
+
+    /// The first of these members that is not `null`.
+    pub(crate) fn get_any(self, keys: &[&str]) -> Option<Self> {
+        keys.iter().find_map(|key| self.get_set(key))
+    }
+
+    pub(crate) fn get_object(self, key: &str) -> Option<Self> {
+        self.get(key).filter(|value| value.is_object())
+    }
+
+    /// A member's text, which is empty if there is none.
+    pub(crate) fn get_string(self, key: &str) -> String {
+        self.get_text(key).unwrap_or_default().into_owned()
+    }
+
+    pub(crate) fn inner_u64(self, outer: &str, key: &str) -> Option<u64> {
+        self.get(outer)?.get_u64(key)
+    }
+
+    /// Whether it has this member, as neither `null` nor `false`.
+    pub(crate) fn is_set(self, key: &str) -> bool {
+        self.get_set(key).is_some_and(|value| value.raw() != "false")
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        self.node().kind == Kind::Object
+    }
+
     pub(crate) fn is_string(self) -> bool {
         matches!(self.node().kind, Kind::PlainString | Kind::EscapedString)
     }
@@ -130,7 +172,7 @@ impl<'a> Value<'a> {
         text::chars(self.between_quotes().unwrap_or_default())
     }
 
-    fn members(self) -> impl Iterator<Item = (Self, Self)> {
+    pub(crate) fn members(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children(Kind::Object);
         std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }

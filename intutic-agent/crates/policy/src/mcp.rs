@@ -1,0 +1,132 @@
+//! The path of an MCP exchange: a call is judged before it leaves, and its answer is only read.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use intutic_wire::json::Document;
+use intutic_wire::mcp::{self, Answer, Listener};
+use intutic_wire::{GateError, ToolCall};
+use memchr::memmem;
+use serde::Serialize;
+
+use crate::{Engine, Finding, Refusal, RefusalReply, TAG};
+
+/// What the engine made of a POST to an MCP server. Its secrets are left to the body's own scan.
+pub struct McpJudgement {
+    pub findings: Vec<Finding>,
+    /// If set, the request must not be sent, and the client gets this reply.
+    pub refusal: Option<(Refusal, RefusalReply)>,
+    pub watch: McpWatch,
+}
+
+/// One request or notification, for the log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct McpReport {
+    pub method: String,
+    /// What a `tools/call` called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// What a `tools/list` gave.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
+    /// `None` until the answer has been seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+}
+
+/// Reads a copy of the response, so that the response itself is never changed or delayed.
+pub struct McpWatch {
+    /// `None` once the response could not be read.
+    listener: Option<Listener>,
+    record: Record,
+}
+
+struct Record {
+    engine: Arc<Engine>,
+    reports: Vec<McpReport>,
+    by_id: HashMap<String, usize>,
+}
+
+impl Engine {
+    /// Judges the whole, decoded body of a POST. `None`, which costs little, means it is not MCP.
+    pub fn judge_mcp(self: &Arc<Self>, body: &[u8]) -> Option<McpJudgement> {
+        if !mcp::may_be(body) {
+            return None;
+        }
+        let record = Record { engine: self.clone(), reports: Vec::new(), by_id: HashMap::new() };
+        let watch = McpWatch { listener: Some(Listener::new(self.limits)), record };
+        let mut judgement = McpJudgement { findings: Vec::new(), refusal: None, watch };
+        let document = match Document::parse(body, self.limits.json_depth) {
+            Ok(document) => document,
+            Err(error) if looks_like_call(body) => {
+                let message = format!("intutic cannot check this MCP request: {error}.");
+                let rule = "request.json".to_owned();
+                let refusal = Refusal { status: 400, code: "invalid_request_error", rule, message };
+                let reply = refusal.reply("", &http::HeaderMap::new());
+                judgement.refusal = Some((refusal, reply));
+                return Some(judgement);
+            }
+            Err(_) => return None,
+        };
+        for message in mcp::read(&document)? {
+            let Record { reports, by_id, .. } = &mut judgement.watch.record;
+            by_id.extend(message.id.map(|id| (id.to_owned(), reports.len())));
+            reports.push(McpReport {
+                method: self.reportable(&message.method),
+                tool: message.call.as_ref().map(|(name, _)| self.reportable(name)),
+                ..McpReport::default()
+            });
+            let Some((name, arguments)) = &message.call else { continue };
+            let call = ToolCall { name, arguments, ..ToolCall::default() };
+            if let Some((_, objection)) = self.object_to(&call, &mut judgement.findings)
+                && judgement.refusal.is_none()
+            {
+                let rule = objection.rule;
+                let message = format!(
+                    "{TAG} This request was not sent (rule {rule}): {}. {}",
+                    objection.reason, objection.advice
+                );
+                let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &message));
+                judgement.refusal =
+                    Some((Refusal { status: 403, code: "policy_denied", rule, message }, reply));
+            }
+        }
+        Some(judgement)
+    }
+}
+
+/// Whether a laxer parser than ours could find a call in it, as one does with a duplicate key.
+fn looks_like_call(body: &[u8]) -> bool {
+    let lax = serde_json::from_slice::<serde_json::Value>(body).map(|body| body.to_string());
+    let text = lax.as_ref().map_or(body, |text| text.as_bytes());
+    let has = |text, mark: &str| memmem::find(text, mark.as_bytes()).is_some();
+    has(text, "\"jsonrpc\"") && (has(text, "\"tools/call\"") || has(body, "\"tools/call\""))
+}
+
+impl McpWatch {
+    /// Takes the next decoded bytes of the response. An error is given once, and ends the reading.
+    pub fn push(&mut self, chunk: &[u8]) -> Result<(), GateError> {
+        let Some(listener) = &mut self.listener else { return Ok(()) };
+        let heard = listener.push(chunk, &mut |answer| self.record.note(&answer));
+        heard.inspect_err(|_| self.listener = None)
+    }
+
+    pub fn finish(&mut self) -> Result<(), GateError> {
+        let Some(mut listener) = self.listener.take() else { return Ok(()) };
+        listener.finish(&mut |answer| self.record.note(&answer))
+    }
+
+    /// One for each message of the request, as far as the response has come.
+    pub fn reports(&self) -> &[McpReport] {
+        &self.record.reports
+    }
+}
+
+impl Record {
+    fn note(&mut self, answer: &Answer<'_>) {
+        let Some(asked) = self.by_id.remove(answer.id) else { return };
+        let report = &mut self.reports[asked];
+        report.is_error = Some(answer.result.is_error);
+        report.tools = answer.tools.iter().map(|tool| self.engine.reportable(&tool.name)).collect();
+    }
+}

@@ -1,0 +1,40 @@
+//! Words a refusal so that its client shows it and does not send the request again.
+
+use http::HeaderMap;
+use intutic_wire::{error_body, final_error_for_codex};
+
+use crate::Refusal;
+
+const JSON: &str = "application/json";
+
+/// A response of our own. Send `x-should-retry: false` with it, which all clients but Codex obey.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefusalReply {
+    pub status: u16,
+    pub content_type: &'static str,
+    pub body: Vec<u8>,
+}
+
+impl Refusal {
+    /// The reply to a request for `path` that had these headers.
+    pub fn reply(&self, path: &str, headers: &HeaderMap) -> RefusalReply {
+        let Self { code, message, .. } = self;
+        let is_codex = ["originator", "user-agent"].iter().any(|name| {
+            let value = headers.get(*name).and_then(|value| value.to_str().ok());
+            value.is_some_and(|value| value.to_ascii_lowercase().starts_with("codex"))
+        });
+        if is_codex && let Some(body) = final_error_for_codex(path, code, message) {
+            return RefusalReply { status: 200, content_type: "text/event-stream", body };
+        }
+        // Codex retries every other status.
+        let status = if is_codex && path.contains("/responses") { 400 } else { self.status };
+        RefusalReply { status, content_type: JSON, body: error_body(path, status, code, message) }
+    }
+}
+
+impl RefusalReply {
+    /// JSON-RPC reports a failure inside a successful response.
+    pub(crate) fn json_rpc(body: Vec<u8>) -> Self {
+        Self { status: 200, content_type: JSON, body }
+    }
+}

@@ -1,0 +1,237 @@
+//! Requests in every protocol, and MCP.
+
+use intutic_wire::Protocol::{Gemini, OpenAiChat, OpenAiResponses};
+
+use super::provider::*;
+use super::*;
+
+#[test]
+fn the_detectors_read_every_protocol() {
+    for protocol in PROTOCOLS {
+        let engine = denying("rm", OnWithhold::End);
+        let judge = |steps: &[_]| ask(&engine, protocol, &[], &request(protocol, "go", steps));
+        let outputs = Vec::from_iter((0..5).map(|n| format!("same\nProcess Group PGID: {n}")));
+        let repeats = Vec::from_iter(outputs.iter().map(|output| ("ls", json!({}), &**output)));
+        assert_untouched(&judge(&repeats[..4]));
+        assert_untouched(&judge(
+            &["a", "b", "c", "d", "e"].map(|output| ("ls", json!({}), output)),
+        ));
+        assert_eq!(refusal(&judge(&repeats)).status, 409);
+        assert_eq!(refusal(&judge(&[("rm", json!({}), "")])).rule, "deny_tools.rm");
+
+        let moved_on = [&repeats[..], &[("cat", json!({}), "")]].concat();
+        assert!(sent(&judge(&moved_on)).to_string().contains("A request was refused here"));
+    }
+}
+
+#[test]
+fn sop_text_has_its_place_in_each_protocol() {
+    let engine = engine(&["Be brief."], None);
+    let said = |role| json!({"role": role, "content": "own"});
+    let codex = json!([{"type": "additional_tools", "tools": []}, said("developer"), said("user")]);
+    let parts = json!({"parts": [{"text": "own"}]});
+    for (protocol, body, place) in [
+        (OpenAiChat, json!({"messages": [said("user")]}), "/messages/0/content"),
+        (OpenAiChat, json!({"messages": [said("system")]}), "/messages/0/content"),
+        (OpenAiResponses, json!({"input": "own"}), "/instructions"),
+        (OpenAiResponses, json!({"input": [], "instructions": "own"}), "/instructions"),
+        (OpenAiResponses, json!({"input": codex}), "/input/2/content/0/text"),
+        (OpenAiResponses, json!({"input": codex, "previous_response_id": "r"}), "/instructions"),
+        (Gemini, json!({"contents": parts}), "/systemInstruction/parts/0/text"),
+        (
+            Gemini,
+            json!({"contents": [], "system_instruction": parts}),
+            "/system_instruction/parts/0/text",
+        ),
+        (
+            Gemini,
+            json!({"request": {"contents": parts}}),
+            "/request/systemInstruction/parts/0/text",
+        ),
+        (Gemini, json!({"contents": [parts], "cachedContent": "c"}), "/contents/0/parts/0/text"),
+    ] {
+        let sent = sent(&ask(&engine, protocol, &[], &body));
+        let text = sent.pointer(place).and_then(Value::as_str).unwrap_or_default();
+        assert!(
+            text.starts_with("[Intutic Governance]") && sent.to_string().contains("own"),
+            "{sent}"
+        );
+    }
+}
+
+#[test]
+fn a_side_request_needs_more_than_a_header() {
+    let engine = engine(&["Be brief."], None);
+    for (protocol, header, tools) in [
+        (
+            Gemini,
+            ("user-agent", "GeminiCLI-tui/1"),
+            json!([{"functionDeclarations": [{"name": "a"}]}]),
+        ),
+        (
+            OpenAiResponses,
+            ("x-codex-turn-metadata", r#"{"thread_source":"thread_title"}"#),
+            json!([{"name": "a"}]),
+        ),
+    ] {
+        let mut body = request(protocol, "go", &[]);
+        assert_untouched(&ask(&engine, protocol, &[header], &body));
+        edited(&ask(&engine, protocol, &[], &body));
+        body["tools"] = tools;
+        edited(&ask(&engine, protocol, &[header], &body));
+    }
+    assert_untouched(&ask(
+        &engine,
+        OpenAiResponses,
+        &[],
+        &json!({"input": [{"type": "compaction_trigger"}]}),
+    ));
+    let count = engine.judge_request(
+        Gemini,
+        "/v1/models/m:countTokens",
+        &HeaderMap::new(),
+        br#"{"contents":[]}"#,
+    );
+    assert_untouched(&count.unwrap());
+}
+
+#[test]
+fn opaque_fields_are_reported_and_left_alone() {
+    let data = format!("ab/{}/cd", aws_key());
+    let image =
+        json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,{data}")}});
+    for (protocol, body) in [
+        (OpenAiChat, json!({"messages": [{"role": "user", "content": [image]}]})),
+        (OpenAiResponses, json!({"input": [{"type": "reasoning", "encrypted_content": data}]})),
+        (Gemini, json!({"contents": [{"role": "model", "parts": [{"thoughtSignature": data}]}]})),
+    ] {
+        let judgement = ask(&engine(&[], None), protocol, &[], &body);
+        assert_eq!(judgement.outcome, Outcome::Forward { edited_body: None });
+        assert_eq!(judgement.findings[0].handling, Some(intutic_policy::Handling::Reported));
+    }
+}
+
+/// The answer to the call `c0` of `resp_{turn}`.
+fn chained(turn: usize, output: &str) -> Value {
+    let result = json!({"type": "function_call_output", "call_id": "c0", "output": output});
+    json!({"previous_response_id": format!("resp_{turn}"), "input": [result]})
+}
+
+#[test]
+fn a_loop_is_seen_through_previous_response_id() {
+    for same_output in [true, false] {
+        let engine = engine(&[], None);
+        let mut judgement = ask(&engine, OpenAiResponses, &[], &json!({"input": "go"}));
+        for turn in 1..=5 {
+            assert_untouched(&judgement);
+            let body = reply((OpenAiResponses, Framing::Events), &[], &[("ls", json!({}))]);
+            answered(&engine, &judgement, &body.replace("resp_1", &format!("resp_{turn}")));
+            let output = if same_output { 0 } else { turn }.to_string();
+            judgement = ask(&engine, OpenAiResponses, &[], &chained(turn, &output));
+        }
+        if !same_output {
+            assert_untouched(&judgement);
+            continue;
+        }
+        assert_eq!(refusal(&judgement).status, 409);
+        let mut moved_on = chained(5, "0");
+        moved_on["input"].as_array_mut().unwrap().push(user("try again"));
+        assert!(
+            edited(&ask(&engine, OpenAiResponses, &[], &moved_on)).contains("was refused here")
+        );
+    }
+}
+
+#[test]
+fn the_provider_is_told_of_a_withheld_call_that_it_still_holds() {
+    let prompt = json!({"previous_response_id": "resp_1", "input": "and now?"});
+    for (mode, next) in [(OnWithhold::End, prompt), (OnWithhold::Continue, chained(1, "unknown"))] {
+        let engine = denying("rm", mode);
+        let fetch =
+            engine.judge_request(OpenAiResponses, "/v1/responses/resp_1", &HeaderMap::new(), b"");
+        assert_untouched(fetch.as_ref().unwrap());
+        answered(
+            &engine,
+            &fetch.unwrap(),
+            &reply((OpenAiResponses, Framing::Whole), &[], &[("rm", json!({}))]),
+        );
+        let result = &sent(&ask(&engine, OpenAiResponses, &[], &next))["input"][0];
+        assert_eq!([&result["type"], &result["call_id"]], ["function_call_output", "c0"]);
+        assert!(result["output"].as_str().unwrap().contains("TOOL_DENIED"));
+    }
+}
+
+#[test]
+fn a_response_streams_if_either_side_says_so() {
+    let engine = engine(&[], None);
+    let is_incremental = |stream, content_type| {
+        let judgement =
+            ask(&engine, OpenAiResponses, &[], &json!({"input": "a", "stream": stream}));
+        ResponseGate::for_request(engine.clone(), judgement.context, content_type).is_incremental()
+    };
+    assert!(is_incremental(true, None) && is_incremental(false, Some("text/event-stream")));
+    assert!(!is_incremental(false, Some("application/json")));
+}
+
+#[test]
+fn codex_gets_a_refusal_that_it_does_not_retry() {
+    let refusal =
+        Refusal { status: 409, code: "policy_reask", rule: "r".into(), message: "why".into() };
+    let codex = header_map(&[("originator", "codex_exec")]);
+    assert_eq!(refusal.reply("/v1/responses", &HeaderMap::new()).status, 409);
+    assert_eq!(refusal.reply("/v1/responses/compact", &codex).status, 400);
+    let reply = refusal.reply("/v1/responses", &codex);
+    assert_eq!((reply.status, reply.content_type), (200, "text/event-stream"));
+    let event = String::from_utf8(reply.body).unwrap();
+    let event: Value = serde_json::from_str(event.split_once("data: ").unwrap().1).unwrap();
+    let error = &event["response"]["error"];
+    assert_eq!([&error["code"], &error["message"]], ["invalid_prompt", "policy_reask: why"]);
+}
+
+#[test]
+fn a_denied_mcp_call_gets_a_failed_result() {
+    let engine = denying("rm", OnWithhold::End);
+    let call = r#"{"jsonrpc":"2.0","id":"a","method":"tools/call","params":{"name":"rm"}}"#;
+    let refused = |body: &str| engine.judge_mcp(body.as_bytes()).unwrap().refusal;
+    for (body, answer) in [
+        (call.to_owned(), ""),
+        (call.replace("jsonrpc", "json\\u0072pc"), ""),
+        (format!(r#"[{{"jsonrpc":"2.0","id":1,"method":"ping"}},{call}]"#), "/1"),
+    ] {
+        let (refusal, reply) = refused(&body).unwrap();
+        assert_eq!((&*refusal.rule, reply.status), ("deny_tools.rm", 200));
+        let reply: Value = serde_json::from_slice(&reply.body).unwrap();
+        let answer = reply.pointer(answer).unwrap();
+        assert_eq!((&answer["id"], &answer["result"]["isError"]), (&json!("a"), &json!(true)));
+    }
+    assert!(refused(&call.replace("rm", "ls")).is_none());
+    assert_eq!(refused(&call.replace(r#""name""#, r#""name":"ls","name""#)).unwrap().1.status, 400);
+    for other in
+        [r#"{"jsonrpc":"2.0","id":1,"method":"eth_call"}"#, r#"{"method":"tools/call"}"#, "a=b"]
+    {
+        assert!(engine.judge_mcp(other.as_bytes()).is_none());
+    }
+}
+
+#[test]
+fn mcp_answers_are_reported_from_json_and_from_events() {
+    let asked = json!([
+        {"jsonrpc": "2.0", "id": 1, "method": "tools/list"},
+        {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "ls"}},
+    ]);
+    let answers = [
+        json!({"method": "notifications/progress"}),
+        json!({"id": 2, "result": {"content": [], "isError": true}}),
+        json!({"id": 1, "result": {"tools": [{"name": "ls"}]}}),
+    ];
+    for body in [json!(answers).to_string(), events(&answers)] {
+        let mut watch = engine(&[], None).judge_mcp(asked.to_string().as_bytes()).unwrap().watch;
+        body.as_bytes().chunks(7).try_for_each(|chunk| watch.push(chunk)).unwrap();
+        watch.finish().unwrap();
+        let expected = json!([
+            {"method": "tools/list", "tools": ["ls"], "is_error": false},
+            {"method": "tools/call", "tool": "ls", "is_error": true},
+        ]);
+        assert_eq!(json!(watch.reports()), expected);
+    }
+}

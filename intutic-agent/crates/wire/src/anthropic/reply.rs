@@ -1,0 +1,310 @@
+//! A reply: one message, or the events that build it.
+
+use super::text_block;
+use crate::gate::{Call, Dialect, Piece, Rewrite, Texts, Turn, stand_in_arguments};
+use crate::json::{Value, quote, with};
+use crate::{Edit, GateError, Ruling, STAND_IN_TOOL};
+
+#[derive(Default)]
+pub(crate) struct Replies {
+    /// Each streamed call's block index and number, by rising index.
+    calls: Vec<(u64, usize)>,
+    /// The highest index of any block, and of any call.
+    last_block: Option<u64>,
+    last_call: Option<u64>,
+    first_text: Option<u64>,
+    /// Where a block of advice went in, moving the later ones up.
+    inserted: Option<u64>,
+}
+
+impl Dialect for Replies {
+    fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>) {
+        let (root, kind) = (piece.root, Kind::of(piece).unwrap_or(Kind::Unknown));
+        let index = root.get_u64("index").unwrap_or(0);
+        match kind {
+            Kind::BlockStart | Kind::BlockDelta => {
+                let holder = root.get("delta").or_else(|| root.get("content_block"));
+                texts.add(Some((index, 0)), holder.and_then(|holder| holder.get("text")), None);
+            }
+            Kind::BlockStop => texts.end_group(index),
+            Kind::MessageDelta | Kind::MessageStop | Kind::Error => texts.end_all(),
+            _ => {}
+        }
+        for block in kind.message(root).into_iter().flat_map(|m| m.get_items("content")) {
+            texts.add(None, block.get("text"), None);
+        }
+    }
+
+    fn read(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Result<(), GateError> {
+        let (root, kind) = (piece.root, Kind::of(piece)?);
+        match kind {
+            Kind::MessageStart | Kind::BlockStart | Kind::BlockDelta if turn.ended => {
+                return Err(GateError::Protocol("content follows the end of the reply"));
+            }
+            Kind::BlockStart => self.block_start(root, turn)?,
+            Kind::BlockDelta => self.block_delta(root, turn)?,
+            Kind::BlockStop => {
+                if let Some(number) = self.open_call(index(root)?, turn) {
+                    turn.mark(root, number);
+                    turn.close(number);
+                }
+            }
+            Kind::MessageStop => {
+                turn.close_all();
+                turn.ended = true;
+            }
+            Kind::Error => {
+                turn.abandon();
+                self.calls.clear();
+            }
+            _ => {}
+        }
+        let Some(message) = kind.message(root) else { return Ok(()) };
+        turn.identify(message, "id", "model");
+        for usage in [root, message].iter().filter_map(|holder| holder.get("usage")) {
+            turn.reply.usage.update([
+                usage.get_u64("input_tokens"),
+                usage.get_u64("output_tokens"),
+                usage.get_u64("cache_read_input_tokens"),
+                usage.get_u64("cache_creation_input_tokens"),
+                usage.inner_u64("output_tokens_details", "thinking_tokens"),
+            ]);
+        }
+        for (index, block) in (0..).zip(message.get_items("content")) {
+            self.count_block(index, is_client_call(block))?;
+            if is_client_call(block) {
+                turn.add(block, call(block)?)?;
+            }
+        }
+        if message.get("stop_reason").is_some_and(Value::is_string) {
+            turn.close_all();
+        }
+        Ok(())
+    }
+
+    fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite {
+        let (root, kind) = (piece.root, Kind::of(piece).unwrap_or(Kind::Unknown));
+        let mut rewrite = Rewrite::default();
+        if let Some(message) = kind.message(root) {
+            if piece.whole {
+                rewrite.edits.extend(advise_whole(message, turn));
+            } else if message.has("stop_reason", "end_turn")
+                && let Some(advice) = turn.take_advice()
+            {
+                let index = self.last_block.map_or(0, |last| last.saturating_add(1));
+                rewrite.before.extend(text_events(index, &advice));
+            }
+            rewrite.edits.extend(withhold_whole(message, turn));
+        } else if let Some(index) = root.get_u64("index") {
+            self.rewrite_block(kind, root, index, turn, &mut rewrite);
+        }
+        rewrite
+    }
+
+    fn needs_data(&self, name: &[u8]) -> bool {
+        Kind::named(name).builds_reply()
+    }
+}
+
+impl Replies {
+    fn block_start(&mut self, event: Value<'_>, turn: &mut Turn) -> Result<(), GateError> {
+        let (index, block) = (index(event)?, event.get("content_block"));
+        self.count_block(index, block.is_some_and(is_client_call))?;
+        match block {
+            Some(block) if is_client_call(block) => {
+                self.calls.push((index, turn.open(event, call(block)?)?));
+            }
+            Some(block) if block.has("type", "text") => _ = self.first_text.get_or_insert(index),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn block_delta(&mut self, event: Value<'_>, turn: &mut Turn) -> Result<(), GateError> {
+        let index = index(event)?;
+        let delta = event.get("delta").filter(|delta| delta.has("type", "input_json_delta"));
+        let arguments = delta.and_then(|delta| delta.get_text("partial_json")).unwrap_or_default();
+        match self.open_call(index, turn) {
+            Some(number) => turn.extend(event, number)?.streamed.push_str(&arguments),
+            None if !arguments.is_empty() && Some(index) <= self.last_call => {
+                return Err(GateError::Protocol("arguments follow the end of a tool call"));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn open_call(&self, index: u64, turn: &Turn) -> Option<usize> {
+        let found = self.calls.binary_search_by_key(&index, |call| call.0).ok()?;
+        Some(self.calls[found].1).filter(|&number| turn.is_open(number))
+    }
+
+    /// A call must have its index to itself, or a client could join it to another block's events.
+    fn count_block(&mut self, index: u64, is_call: bool) -> Result<(), GateError> {
+        if Some(index) <= if is_call { self.last_block } else { self.last_call } {
+            return Err(GateError::Protocol("a tool call's index is reused or out of order"));
+        }
+        self.last_block = self.last_block.max(Some(index));
+        if is_call {
+            self.last_call = Some(index);
+        }
+        Ok(())
+    }
+
+    fn rewrite_block(
+        &mut self,
+        kind: Kind,
+        event: Value<'_>,
+        index: u64,
+        turn: &mut Turn,
+        rewrite: &mut Rewrite,
+    ) {
+        // Advice joins the model's text where it can: clients show the last block as the answer.
+        let ends_text = kind == Kind::BlockStop && self.first_text == Some(index);
+        if (ends_text || turn.is_call(event))
+            && let Some(advice) = turn.take_advice()
+        {
+            if ends_text {
+                let [_, delta, _] = text_events(index, &format!("\n\n{advice}"));
+                rewrite.before.push(delta);
+            } else {
+                rewrite.before.extend(text_events(index, &advice));
+                self.inserted = Some(index);
+            }
+        }
+        let moved = index.saturating_add(self.inserted.is_some_and(|at| at <= index).into());
+        if moved != index {
+            rewrite.edits.push(event.set("index", &moved.to_string()));
+        }
+        let Some(ruled) = turn.ruled(event) else { return };
+        rewrite.drop = *ruled.ruling != Ruling::Allow;
+        match ruled.ruling {
+            Ruling::Withhold(notice) if ruled.first => {
+                rewrite.before.extend(text_events(moved, notice));
+            }
+            Ruling::StandIn(reason) if ruled.first => {
+                let arguments = quote(&stand_in_arguments(reason));
+                let delta = format!(r#"{{"type":"input_json_delta","partial_json":{arguments}}}"#);
+                let block = stand_in(event.get("content_block"), "{}".to_owned());
+                rewrite.before.extend(block_events(moved, &block, &delta));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn advise_whole(message: Value<'_>, turn: &mut Turn) -> Option<Edit> {
+    let content = message.get("content").filter(|content| content.is_list())?;
+    let advice = turn.take_advice()?;
+    let before_calls = content.items().take_while(|block| !is_client_call(*block));
+    let text = before_calls.filter_map(|block| block.get("text").filter(|t| t.is_string())).last();
+    Some(match (text, content.items().find(|block| is_client_call(*block))) {
+        (Some(text), _) => text.append(&advice),
+        (None, Some(call)) => Edit::insert(call.range().start, text_block(&advice) + ","),
+        (None, None) => content.push_back(&text_block(&advice)),
+    })
+}
+
+fn withhold_whole(message: Value<'_>, turn: &mut Turn) -> Vec<Edit> {
+    let replacement = |block: Value<'_>| match turn.ruled(block)?.ruling {
+        Ruling::Allow => None,
+        Ruling::Withhold(notice) => Some(block.replace(text_block(notice))),
+        Ruling::StandIn(why) => Some(block.replace(stand_in(Some(block), stand_in_arguments(why)))),
+    };
+    let mut edits = Vec::from_iter(message.get_items("content").filter_map(replacement));
+    if turn.lost_every_call(0) && message.has("stop_reason", "tool_use") {
+        edits.push(message.set("stop_reason", r#""end_turn""#));
+    }
+    edits
+}
+
+fn stand_in(block: Option<Value<'_>>, input: String) -> String {
+    with(block, &[("name", Some(quote(STAND_IN_TOOL))), ("input", Some(input))])
+}
+
+fn text_events(index: u64, text: &str) -> [(&'static str, String); 3] {
+    let delta = format!(r#"{{"type":"text_delta","text":{}}}"#, quote(text));
+    block_events(index, &text_block(""), &delta)
+}
+
+fn block_events(index: u64, block: &str, delta: &str) -> [(&'static str, String); 3] {
+    [
+        ("content_block_start", format!(r#","content_block":{block}"#)),
+        ("content_block_delta", format!(r#","delta":{delta}"#)),
+        ("content_block_stop", String::new()),
+    ]
+    .map(|(name, rest)| (name, format!(r#"{{"type":"{name}","index":{index}{rest}}}"#)))
+}
+
+/// Whether the client is to run this block. `server_tool_use` and `mcp_tool_use` run at the
+/// provider.
+fn is_client_call(block: Value<'_>) -> bool {
+    block.has("type", "tool_use")
+}
+
+fn call(block: Value<'_>) -> Result<Call, GateError> {
+    Ok(Call {
+        id: block.get_string("id"),
+        name: block.get_text("name").ok_or(GateError::Protocol("a tool call has no name"))?.into(),
+        given: block.get("input").map_or("{}", Value::raw).to_owned(),
+        ..Call::default()
+    })
+}
+
+fn index(event: Value<'_>) -> Result<u64, GateError> {
+    event.get_u64("index").ok_or(GateError::Protocol("a content block's event has no index"))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Whole,
+    MessageStart,
+    BlockStart,
+    BlockDelta,
+    BlockStop,
+    MessageDelta,
+    MessageStop,
+    Error,
+    Unknown,
+}
+
+impl Kind {
+    /// Some clients go by an event's name and some by its data's `type`, so both are read.
+    fn of(piece: Piece<'_>) -> Result<Self, GateError> {
+        let typed = piece.root.get_text("type").map(|name| Self::named(name.as_bytes()));
+        match (piece.name.map(Self::named), typed) {
+            _ if piece.whole => Ok(Self::Whole),
+            (Some(a), Some(b)) if a != b && (a.builds_reply() || b.builds_reply()) => {
+                Err(GateError::Protocol("an event's name and its type disagree"))
+            }
+            (named, typed) => Ok(named.or(typed).unwrap_or(Self::Unknown)),
+        }
+    }
+
+    fn named(name: &[u8]) -> Self {
+        match name.trim_ascii() {
+            b"message_start" => Self::MessageStart,
+            b"content_block_start" => Self::BlockStart,
+            b"content_block_delta" => Self::BlockDelta,
+            b"content_block_stop" => Self::BlockStop,
+            b"message_delta" => Self::MessageDelta,
+            b"message_stop" => Self::MessageStop,
+            b"error" => Self::Error,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn builds_reply(self) -> bool {
+        !matches!(self, Self::Error | Self::Unknown)
+    }
+
+    /// The message, or the part of one, that a frame of this kind carries.
+    fn message(self, root: Value<'_>) -> Option<Value<'_>> {
+        match self {
+            Self::Whole => Some(root),
+            Self::MessageStart => root.get("message"),
+            Self::MessageDelta => root.get("delta").or(Some(root)),
+            _ => None,
+        }
+    }
+}

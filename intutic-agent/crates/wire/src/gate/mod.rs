@@ -1,0 +1,261 @@
+//! Lets a response through, except that no tool call reaches the client before it is judged, and
+//! no text before it is filtered.
+//!
+//! Frames pass two queues, [`text`] and then [`calls`]. Each holds original bytes, so that a frame
+//! is written anew only when it has to change. A [`Dialect`] tells both what a frame means.
+
+mod calls;
+pub(crate) mod frame;
+mod text;
+mod turn;
+
+pub use text::TextFilter;
+pub(crate) use text::Texts;
+pub(crate) use turn::{Call, Turn, stand_in_arguments};
+
+use self::calls::CallQueue;
+use self::frame::{Frame, Framer, Shape};
+use self::text::TextQueue;
+use crate::json::{self, Value};
+use crate::{Edit, Limits, Protocol, Reply, SpliceError, ToolCall};
+use crate::{anthropic, chat, gemini, responses};
+
+/// The undeclared tool that [`Ruling::StandIn`] calls.
+pub const STAND_IN_TOOL: &str = "intutic_withheld";
+
+/// What becomes of a call.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ruling {
+    Allow,
+    /// The client gets this text in the call's place.
+    Withhold(String),
+    /// The client gets a call to [`STAND_IN_TOOL`], with this text as its `reason`.
+    StandIn(String),
+}
+
+/// Rules on each call once, when it is complete.
+pub type Judge<'a> = &'a mut dyn FnMut(&ToolCall<'_>) -> Ruling;
+
+/// Why the rest of a response cannot be passed on. It never quotes the response.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum GateError {
+    #[error("the provider's response cannot be read: {0}")]
+    Json(#[from] json::Error),
+    #[error("the provider's response breaks its protocol: {0}")]
+    Protocol(&'static str),
+    #[error("the provider's stream ended before the reply was complete")]
+    CutShort,
+    #[error("an event of the provider's stream is over the limit of {0} bytes (event_bytes)")]
+    EventTooLarge(usize),
+    #[error("the response to be held and judged is over the limit of {0} bytes (held_bytes)")]
+    HeldTooLarge(usize),
+    #[error("the provider's response cannot be changed: {0}")]
+    Splice(#[from] SpliceError),
+    #[error("the text of the response cannot be scanned: {0}")]
+    Filter(String),
+}
+
+impl GateError {
+    /// The code that the client is given.
+    pub fn code(&self) -> &'static str {
+        "RESPONSE_UNPARSEABLE"
+    }
+}
+
+/// A frame's JSON.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece<'a> {
+    pub(crate) root: Value<'a>,
+    /// The name of its event.
+    pub(crate) name: Option<&'a [u8]>,
+    /// It is all of the response.
+    pub(crate) whole: bool,
+}
+
+impl<'a> Piece<'a> {
+    fn of(frame: &'a Frame, root: Value<'a>) -> Self {
+        Self { root, name: frame.name(), whole: frame.shape == Shape::Whole }
+    }
+}
+
+/// What a frame is to become.
+#[derive(Default)]
+pub(crate) struct Rewrite {
+    /// Events of our own that go first: each one's name and data.
+    pub(crate) before: Vec<(&'static str, String)>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) drop: bool,
+}
+
+/// What is particular to one protocol's responses.
+pub(crate) trait Dialect: Send + Sync {
+    /// Points out the model's text.
+    fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>);
+
+    /// Notes a frame's calls, counters and ending as it arrives.
+    fn read(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Result<(), GateError>;
+
+    /// Carries out rulings and advice as a frame leaves. It is skipped while there are none.
+    fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite;
+
+    /// Whether an event of this name must hold JSON.
+    fn needs_data(&self, _name: &[u8]) -> bool {
+        false
+    }
+
+    /// Whether `[DONE]`, or a list's closing bracket, is enough to complete a reply.
+    fn ends_at_mark(&self) -> bool {
+        false
+    }
+}
+
+/// The gate on one response. Its output does not depend on how the input was split.
+///
+/// After an error, what was already written is still fit to send, and every later step fails.
+pub struct Gate {
+    protocol: Protocol,
+    framer: Framer,
+    queues: Queues,
+    failure: Option<GateError>,
+}
+
+struct Queues {
+    text: Option<TextQueue>,
+    calls: CallQueue,
+    limits: Limits,
+}
+
+impl Gate {
+    /// The body itself shows whether it is events, a streamed list or one document. `streamed`
+    /// settles only which error is given for a body that is none of them.
+    pub fn new(protocol: Protocol, streamed: bool, limits: Limits) -> Self {
+        let dialect: Box<dyn Dialect> = match protocol {
+            Protocol::Anthropic => Box::<anthropic::Replies>::default(),
+            Protocol::OpenAiChat => Box::<chat::Replies>::default(),
+            Protocol::OpenAiResponses => Box::<responses::Replies>::default(),
+            Protocol::Gemini => Box::<gemini::Replies>::default(),
+        };
+        Self {
+            protocol,
+            framer: Framer::new(streamed, protocol == Protocol::Gemini, limits),
+            queues: Queues { text: None, calls: CallQueue::new(dialect, limits), limits },
+            failure: None,
+        }
+    }
+
+    /// Passes each run of the model's text through a filter that `new_filter` makes.
+    #[must_use]
+    pub fn filter_text(
+        mut self,
+        new_filter: impl Fn() -> Box<dyn TextFilter> + Send + Sync + 'static,
+    ) -> Self {
+        self.queues.text = Some(TextQueue::new(Box::new(new_filter), self.queues.limits));
+        self
+    }
+
+    /// Adds `advice` to the reply's text once, ahead of its first call.
+    #[must_use]
+    pub fn advise(mut self, advice: String) -> Self {
+        self.queues.calls.turn.advice = Some(advice);
+        self
+    }
+
+    /// Whether there is advice that has found no place yet.
+    pub fn has_advice(&self) -> bool {
+        self.queues.calls.turn.advice.is_some()
+    }
+
+    /// Takes the next bytes of the response, and appends to `out` what may go to the client.
+    pub fn push(
+        &mut self,
+        chunk: &[u8],
+        out: &mut Vec<u8>,
+        judge: Judge<'_>,
+    ) -> Result<(), GateError> {
+        self.step(|Self { framer, queues, .. }| {
+            framer.push(chunk, &mut |frame| queues.push(frame, out, judge))
+        })
+    }
+
+    /// Lets the pings that wait behind a held call or held text go ahead of it.
+    ///
+    /// Providers ping in the middle of quick calls too, and passing those at once would reorder a
+    /// response that needs no change. So the caller, who has a clock, says when the client has
+    /// waited long enough.
+    pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
+        self.queues.calls.release_pings(out);
+        if let Some(text) = &mut self.queues.text {
+            text.release_pings(out);
+        }
+    }
+
+    /// Marks the end of the response. Only `Ok` means that it was complete.
+    pub fn finish(&mut self, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
+        self.step(|Self { framer, queues, .. }| {
+            let mut last = Vec::new();
+            queues.finish(framer.finish()?, &mut last, judge)?;
+            out.append(&mut last);
+            Ok(())
+        })
+    }
+
+    /// What tells a streaming client of an error, after the output so far. A list is left open.
+    pub fn error_event(&self, code: &str, message: &str) -> Vec<u8> {
+        if !self.framer.is_list() {
+            return self.protocol.error_event(code, message);
+        }
+        let lead = if self.queues.calls.has_written() { "," } else { "[" };
+        format!("{lead}{}", self.protocol.error_json(502, code, message)).into_bytes()
+    }
+
+    pub fn reply(&self) -> &Reply {
+        &self.queues.calls.turn.reply
+    }
+
+    fn step(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> Result<(), GateError>,
+    ) -> Result<(), GateError> {
+        if self.failure.is_none() {
+            self.failure = step(self).err();
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+impl Queues {
+    fn push(&mut self, frame: Frame, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
+        let Some(text) = &mut self.text else { return self.calls.push(frame, out, judge) };
+        text.push(frame, &*self.calls.dialect)?;
+        self.drain(out, judge)
+    }
+
+    fn drain(&mut self, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
+        while let Some(frame) = self.text.as_mut().and_then(TextQueue::pop) {
+            self.calls.push(frame?, out, judge)?;
+        }
+        Ok(())
+    }
+
+    /// `rest` may be a last event without its blank line, which some gateways omit.
+    fn finish(
+        &mut self,
+        rest: Frame,
+        out: &mut Vec<u8>,
+        judge: Judge<'_>,
+    ) -> Result<(), GateError> {
+        let idle = matches!(rest.bytes().trim_ascii(), [] | [b':', ..]);
+        match rest.shape {
+            Shape::Whole | Shape::Close => self.push(rest, out, judge)?,
+            _ if idle || rest.is_last() || rest.data().contains(&b'{') => {
+                self.push(rest, out, judge).map_err(|_| GateError::CutShort)?;
+            }
+            _ => return Err(GateError::CutShort),
+        }
+        if let Some(text) = &mut self.text {
+            text.end_runs(|_| true);
+        }
+        self.drain(out, judge)?;
+        if self.calls.turn.is_complete() { Ok(()) } else { Err(GateError::CutShort) }
+    }
+}

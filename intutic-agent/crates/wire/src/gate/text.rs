@@ -1,0 +1,243 @@
+//! The frames that wait for a filter to clear their text.
+//!
+//! A frame waits whole while the filter holds back any of its text. If that text then comes out as
+//! it went in, so does the frame.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+
+use super::calls::parse;
+use super::frame::Frame;
+use super::{Dialect, GateError, Piece};
+use crate::json::{Value, quote};
+use crate::{Edit, Limits, splice};
+
+const MAX_OPEN_RUNS: usize = 1024;
+
+/// Changes one run of text, which may come in pieces.
+pub trait TextFilter: Send + Sync {
+    /// Appends to `out` what no further text can change. An error gives its cause.
+    fn push(&mut self, text: &str, out: &mut String) -> Result<(), String>;
+    fn finish(&mut self, out: &mut String);
+    /// Whether `push` has kept something back.
+    fn is_holding(&self) -> bool;
+}
+
+type NewFilter = Box<dyn Fn() -> Box<dyn TextFilter> + Send + Sync>;
+
+/// Names a run of text: its block, item or choice, and which of that one's texts it is.
+type RunId = (u64, u64);
+
+/// The text in one frame, in order. Each string may have an echo: the same text as tokens with
+/// their probabilities, which is removed if the text changes.
+#[derive(Default)]
+pub(crate) struct Texts<'a>(Vec<Step<'a>>);
+
+enum Step<'a> {
+    Text { run: Option<RunId>, string: Value<'a>, echo: Option<Value<'a>> },
+    End(RunId),
+    EndGroup(u64),
+    EndAll,
+}
+
+impl<'a> Texts<'a> {
+    /// A piece of `run`, or with `None` a text that is complete.
+    pub(crate) fn add(
+        &mut self,
+        run: Option<RunId>,
+        string: Option<Value<'a>>,
+        echo: Option<Value<'a>>,
+    ) {
+        let string = string.filter(|string| string.is_string() && !string.is(""));
+        self.0.extend(string.map(|string| Step::Text { run, string, echo }));
+    }
+
+    pub(crate) fn end(&mut self, run: RunId) {
+        self.0.push(Step::End(run));
+    }
+
+    pub(crate) fn end_group(&mut self, group: u64) {
+        self.0.push(Step::EndGroup(group));
+    }
+
+    pub(crate) fn end_all(&mut self) {
+        self.0.push(Step::EndAll);
+    }
+}
+
+pub(super) struct TextQueue {
+    new_filter: NewFilter,
+    runs: BTreeMap<RunId, Run>,
+    frames: Frames,
+    limits: Limits,
+}
+
+#[derive(Default)]
+struct Frames {
+    waiting: VecDeque<Waiting>,
+    /// How many have left, which is the number of the first that waits.
+    gone: usize,
+    pings_released: usize,
+    bytes: usize,
+}
+
+#[derive(Default)]
+struct Waiting {
+    /// `None` for a ping that went ahead.
+    frame: Option<Frame>,
+    uncleared: usize,
+    edits: Vec<Edit>,
+}
+
+struct Run {
+    filter: Box<dyn TextFilter>,
+    slots: VecDeque<Slot>,
+    /// What the filter has given and no slot has taken.
+    cleared: String,
+}
+
+/// A string in a waiting frame.
+struct Slot {
+    frame: usize,
+    range: Range<usize>,
+    text: String,
+    drop_echo: Option<Edit>,
+}
+
+impl TextQueue {
+    pub(super) fn new(new_filter: NewFilter, limits: Limits) -> Self {
+        Self { new_filter, runs: BTreeMap::new(), frames: Frames::default(), limits }
+    }
+
+    pub(super) fn push(&mut self, frame: Frame, dialect: &dyn Dialect) -> Result<(), GateError> {
+        self.frames.bytes += frame.bytes().len();
+        if !self.frames.waiting.is_empty() && self.frames.bytes > self.limits.held_bytes {
+            return Err(GateError::HeldTooLarge(self.limits.held_bytes));
+        }
+        let number = self.frames.gone + self.frames.waiting.len();
+        self.frames.waiting.push_back(Waiting::default());
+        let data = frame.data();
+        if let Some(document) = parse(&frame, &data, dialect, self.limits)? {
+            let mut texts = Texts::default();
+            dialect.texts(Piece::of(&frame, document.root()), &mut texts);
+            texts.0.into_iter().try_for_each(|step| self.take(number, step))?;
+        } else if frame.is_last() {
+            self.end_runs(|_| true);
+        }
+        self.frames.get(number).frame = Some(frame);
+        Ok(())
+    }
+
+    /// The next frame, if its text has been cleared.
+    pub(super) fn pop(&mut self) -> Option<Result<Frame, GateError>> {
+        loop {
+            let next = self.frames.waiting.pop_front_if(|next| next.uncleared == 0)?;
+            self.frames.gone += 1;
+            let Waiting { frame: Some(frame), mut edits, .. } = next else { continue };
+            self.frames.bytes -= frame.bytes().len();
+            if edits.is_empty() {
+                return Some(Ok(frame));
+            }
+            // Texts may share an echo.
+            edits.sort_by_key(|edit| edit.range.start);
+            edits.dedup();
+            let data = frame.data();
+            let edited = splice(&data, edits).map(|data| frame.with_data(&data));
+            return Some(edited.map_err(GateError::from));
+        }
+    }
+
+    pub(super) fn release_pings(&mut self, out: &mut Vec<u8>) {
+        let Frames { waiting, gone, pings_released, bytes } = &mut self.frames;
+        for next in waiting.range_mut(pings_released.saturating_sub(*gone)..) {
+            // These have not met the dialect yet, so only what cannot hold a call goes ahead.
+            let is_bare = |frame: &Frame| {
+                let data = frame.data();
+                let mut data = data.iter().filter(|byte| !byte.is_ascii_whitespace()).peekable();
+                data.peek().is_none() || data.eq(br#"{"type":"ping"}"#)
+            };
+            if let Some(ping) = next.frame.take_if(|frame| frame.is_ping() && is_bare(frame)) {
+                *bytes -= ping.bytes().len();
+                out.extend_from_slice(ping.bytes());
+            }
+        }
+        *pings_released = *gone + waiting.len();
+    }
+
+    pub(super) fn end_runs(&mut self, ends: impl Fn(RunId) -> bool) {
+        for (_, run) in self.runs.extract_if(.., |&id, _| ends(id)) {
+            run.finish(&mut self.frames);
+        }
+    }
+
+    fn take(&mut self, frame: usize, step: Step<'_>) -> Result<(), GateError> {
+        match step {
+            Step::End(run) => self.end_runs(|id| id == run),
+            Step::EndGroup(group) => self.end_runs(|id| id.0 == group),
+            Step::EndAll => self.end_runs(|_| true),
+            Step::Text { run: id, string, echo } => {
+                let mut run = id.and_then(|id| self.runs.remove(&id)).unwrap_or_else(|| Run {
+                    filter: (self.new_filter)(),
+                    slots: VecDeque::new(),
+                    cleared: String::new(),
+                });
+                let text = string.text().unwrap_or_default().into_owned();
+                let cleared_before = run.cleared.len();
+                run.filter.push(&text, &mut run.cleared).map_err(GateError::Filter)?;
+                let drop_echo =
+                    echo.map(|echo| echo.replace(if echo.is_list() { "[]" } else { "null" }));
+                run.slots.push_back(Slot { frame, range: string.range(), text, drop_echo });
+                self.frames.get(frame).uncleared += 1;
+                match id {
+                    None => run.finish(&mut self.frames),
+                    Some(_) if self.runs.len() == MAX_OPEN_RUNS => {
+                        return Err(GateError::Protocol("over 1,024 texts are open at once"));
+                    }
+                    Some(id) => {
+                        let holding = run.filter.is_holding();
+                        if !holding || run.cleared.len() > cleared_before {
+                            run.settle(holding, &mut self.frames);
+                        }
+                        self.runs.insert(id, run);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Frames {
+    fn get(&mut self, number: usize) -> &mut Waiting {
+        &mut self.waiting[number - self.gone]
+    }
+}
+
+impl Run {
+    fn finish(mut self, frames: &mut Frames) {
+        self.filter.finish(&mut self.cleared);
+        self.settle(false, frames);
+    }
+
+    /// Deals the cleared text out to the slots. The last one stays to carry what is still held.
+    fn settle(&mut self, holding: bool, frames: &mut Frames) {
+        let mut rest = self.cleared.as_str();
+        while let Some(slot) = self.slots.front() {
+            let last = self.slots.len() == 1;
+            let waiting = frames.get(slot.frame);
+            match rest.strip_prefix(&slot.text) {
+                _ if holding && last => break,
+                Some(after) if !last || after.is_empty() => rest = after,
+                _ if holding && slot.text.starts_with(rest) => break,
+                _ => {
+                    let text = quote(std::mem::take(&mut rest));
+                    waiting.edits.push(Edit::replace(slot.range.clone(), text));
+                    waiting.edits.extend(slot.drop_echo.clone());
+                }
+            }
+            waiting.uncleared -= 1;
+            self.slots.pop_front();
+        }
+        self.cleared.drain(..self.cleared.len() - rest.len());
+    }
+}

@@ -1,0 +1,209 @@
+//! The calls of one reply, and what has been ruled on them.
+
+use std::collections::HashMap;
+
+use super::{GateError, Judge, Ruling};
+use crate::json::{Value, quote};
+use crate::{Reply, ToolCall};
+
+const MAX_CALLS: usize = 10_000;
+
+/// For each value of a frame that is part of a call, by its offset: that call's number.
+pub(super) type Marks = HashMap<usize, usize>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Call {
+    /// The choice or candidate that makes it.
+    pub(crate) choice: u64,
+    pub(crate) id: String,
+    pub(crate) kind: String,
+    pub(crate) name: String,
+    pub(crate) aliases: Vec<String>,
+    /// Arguments that came in one piece. Clients use them unless more are streamed.
+    pub(crate) given: String,
+    pub(crate) streamed: String,
+}
+
+impl Call {
+    pub(crate) fn arguments(&self) -> &str {
+        if self.streamed.is_empty() { &self.given } else { &self.streamed }
+    }
+}
+
+/// A judged call, as seen from one of its parts.
+pub(crate) struct Ruled<'a> {
+    pub(crate) ruling: &'a Ruling,
+    pub(crate) call: &'a Call,
+    pub(crate) number: usize,
+    /// Its place among the calls of its choice that the client gets.
+    pub(crate) position: u64,
+    /// No earlier part of it has been asked about.
+    pub(crate) first: bool,
+}
+
+#[derive(Debug)]
+struct Entry {
+    call: Call,
+    open: bool,
+    ruling: Option<Ruling>,
+    position: u64,
+    seen: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Tally {
+    kept: u64,
+    removed: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Turn {
+    pub(crate) reply: Reply,
+    pub(crate) advice: Option<String>,
+    /// The provider has ended the reply, perhaps with an error.
+    pub(crate) ended: bool,
+    /// The reply has text, so ours needs a blank line first.
+    pub(crate) spoke: bool,
+    pub(super) marks: Marks,
+    /// The frames that wait are to be dropped.
+    pub(super) abandoned: bool,
+    calls: Vec<Entry>,
+    judged: usize,
+    open: usize,
+    tallies: HashMap<u64, Tally>,
+    changed: bool,
+}
+
+impl Turn {
+    /// Starts a call at `part`, and gives its number. Frames wait until it is closed.
+    pub(crate) fn open(&mut self, part: Value<'_>, call: Call) -> Result<usize, GateError> {
+        let number = self.calls.len();
+        if number == MAX_CALLS {
+            return Err(GateError::Protocol("a reply has more than 10,000 tool calls"));
+        }
+        self.calls.push(Entry { call, open: true, ruling: None, position: 0, seen: false });
+        self.open += 1;
+        self.mark(part, number);
+        Ok(number)
+    }
+
+    /// Adds a call that came whole.
+    pub(crate) fn add(&mut self, part: Value<'_>, call: Call) -> Result<usize, GateError> {
+        self.open(part, call).inspect(|&number| self.close(number))
+    }
+
+    pub(crate) fn mark(&mut self, part: Value<'_>, number: usize) {
+        self.marks.insert(part.range().start, number);
+    }
+
+    pub(crate) fn call(&self, number: usize) -> &Call {
+        &self.calls[number].call
+    }
+
+    pub(crate) fn is_open(&self, number: usize) -> bool {
+        self.calls[number].open
+    }
+
+    /// The call that `part` continues.
+    pub(crate) fn extend(&mut self, part: Value<'_>, n: usize) -> Result<&mut Call, GateError> {
+        if !self.is_open(n) {
+            return Err(GateError::Protocol("arguments follow the end of a tool call"));
+        }
+        self.mark(part, n);
+        Ok(&mut self.calls[n].call)
+    }
+
+    pub(crate) fn close(&mut self, number: usize) {
+        self.open -= usize::from(std::mem::take(&mut self.calls[number].open));
+    }
+
+    /// A call that a token limit cut may never be closed, and is judged as it stands.
+    pub(crate) fn close_all(&mut self) {
+        if self.has_open_call() {
+            (self.judged..self.calls.len()).for_each(|number| self.close(number));
+        }
+    }
+
+    /// Ends the reply at the provider's error. The numbers of the calls that wait become void.
+    pub(crate) fn abandon(&mut self) {
+        self.calls.truncate(self.judged);
+        (self.open, self.abandoned, self.ended) = (0, true, true);
+    }
+
+    /// The call that `part` belongs to, in a frame that is leaving.
+    pub(crate) fn ruled(&mut self, part: Value<'_>) -> Option<Ruled<'_>> {
+        let number = *self.marks.get(&part.range().start)?;
+        let Entry { call, ruling, position, seen, .. } = &mut self.calls[number];
+        let first = !std::mem::replace(seen, true);
+        Some(Ruled { ruling: ruling.as_ref()?, call, number, position: *position, first })
+    }
+
+    pub(crate) fn is_call(&self, part: Value<'_>) -> bool {
+        self.marks.contains_key(&part.range().start)
+    }
+
+    pub(crate) fn lost_a_call(&self, choice: u64) -> bool {
+        self.tallies.get(&choice).is_some_and(|tally| tally.removed)
+    }
+
+    /// A client that is told of calls and finds none asks again.
+    pub(crate) fn lost_every_call(&self, choice: u64) -> bool {
+        self.tallies.get(&choice).is_some_and(|tally| tally.removed && tally.kept == 0)
+    }
+
+    pub(crate) fn take_advice(&mut self) -> Option<String> {
+        self.advice.take().inspect(|_| self.changed = true)
+    }
+
+    /// `text`, set off from any that the client will join it to.
+    pub(crate) fn paragraph(&mut self, text: &str) -> String {
+        format!("{}{text}", if std::mem::replace(&mut self.spoke, true) { "\n\n" } else { "" })
+    }
+
+    /// Keeps what `holder` says of the reply's id and model.
+    pub(crate) fn identify(&mut self, holder: Value<'_>, id: &str, model: &str) {
+        for (key, known) in [(id, &mut self.reply.id), (model, &mut self.reply.model)] {
+            if let Some(text) = holder.get_text(key).filter(|text| !text.is_empty()) {
+                *known = Some(text.into_owned());
+            }
+        }
+    }
+
+    pub(super) fn has_open_call(&self) -> bool {
+        self.open > 0
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.ended && !self.has_open_call()
+    }
+
+    pub(super) fn needs_rewriting(&self) -> bool {
+        self.changed || self.advice.is_some()
+    }
+
+    pub(super) fn judge(&mut self, judge: Judge<'_>) -> Result<(), GateError> {
+        for entry in &mut self.calls[self.judged..] {
+            let Call { choice, id, kind, name, aliases, .. } = &entry.call;
+            if name.is_empty() {
+                return Err(GateError::Protocol("a tool call has no name"));
+            }
+            let arguments = entry.call.arguments();
+            let ruling = judge(&ToolCall { id, kind, name, aliases, arguments });
+            let tally = self.tallies.entry(*choice).or_default();
+            entry.position = tally.kept;
+            match ruling {
+                Ruling::Withhold(_) => tally.removed = true,
+                Ruling::Allow | Ruling::StandIn(_) => tally.kept += 1,
+            }
+            self.changed |= ruling != Ruling::Allow;
+            entry.ruling = Some(ruling);
+        }
+        self.judged = self.calls.len();
+        Ok(())
+    }
+}
+
+/// The reason travels in the call, so that it comes back with the history, even in a later run.
+pub(crate) fn stand_in_arguments(reason: &str) -> String {
+    format!(r#"{{"reason":{}}}"#, quote(reason))
+}

@@ -1,0 +1,213 @@
+//! A reply. A chunk of a stream has the same shape as a whole one.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::{SIGNATURE, each, function_call, text_part};
+use crate::gate::{Call, Dialect, Piece, Rewrite, Texts, Turn, stand_in_arguments};
+use crate::json::{Value, list, quote, with};
+use crate::reader::Choices;
+use crate::{GateError, Ruling, STAND_IN_TOOL};
+
+/// The runs of text in a candidate.
+const ANSWER: u64 = 0;
+const THOUGHT: u64 = 1;
+
+#[derive(Default)]
+pub(crate) struct Replies {
+    candidates: Choices,
+    /// By candidate, a call whose arguments Vertex is streaming.
+    partial: HashMap<u64, Partial>,
+    /// By candidate, the signature of a withheld call. Only the first of parallel calls has one,
+    /// and the next request is refused unless the first that is left does.
+    signatures: HashMap<u64, String>,
+}
+
+struct Partial {
+    number: usize,
+    /// Values by JSON path.
+    values: BTreeMap<String, String>,
+}
+
+impl Dialect for Replies {
+    fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>) {
+        for (index, candidate) in candidates(piece) {
+            for part in parts(candidate) {
+                let run = if part.is_set("thought") { THOUGHT } else { ANSWER };
+                if run == ANSWER {
+                    texts.end((index, THOUGHT));
+                }
+                texts.add(Some((index, run)), part.get("text"), candidate.get("logprobsResult"));
+            }
+            if is_finished(candidate) {
+                texts.end_group(index);
+            }
+        }
+        if piece.whole || is_error(piece) {
+            texts.end_all();
+        }
+    }
+
+    fn read(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Result<(), GateError> {
+        if is_error(piece) {
+            turn.abandon();
+            self.partial.clear();
+        }
+        for (index, candidate) in candidates(piece) {
+            for part in parts(candidate) {
+                turn.spoke |=
+                    !part.is_set("thought") && part.get("text").is_some_and(|t| !t.is(""));
+                if let Some(call) = function_call(part) {
+                    self.read_call(index, part, call, turn)?;
+                }
+            }
+            if is_finished(candidate) {
+                self.partial.remove(&index).into_iter().for_each(|call| turn.close(call.number));
+            }
+            turn.ended = self.candidates.note(index, is_finished(candidate))? || is_error(piece);
+        }
+        for response in responses(piece) {
+            turn.identify(response, "responseId", "modelVersion");
+            turn.ended |= response.get("promptFeedback").is_some_and(|f| f.is_set("blockReason"));
+            if let Some(usage) = response.get("usageMetadata") {
+                turn.reply.usage.update([
+                    usage.get_u64("promptTokenCount"),
+                    usage.get_u64("candidatesTokenCount"),
+                    usage.get_u64("cachedContentTokenCount"),
+                    None,
+                    usage.get_u64("thoughtsTokenCount"),
+                ]);
+            }
+        }
+        Ok(())
+    }
+
+    fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite {
+        let mut rewrite = Rewrite::default();
+        for (index, candidate) in candidates(piece) {
+            let mut kept = Vec::new();
+            let advice = |turn: &mut Turn| {
+                let advice = (index == 0).then(|| turn.take_advice())??;
+                Some(text_part(&turn.paragraph(&advice)))
+            };
+            for part in parts(candidate) {
+                if turn.is_call(part) {
+                    kept.extend(advice(turn));
+                    kept.push(self.rewrite_call(index, part, turn));
+                } else {
+                    kept.push(part.raw().to_owned());
+                }
+            }
+            if candidate.has("finishReason", "STOP") {
+                kept.extend(advice(turn));
+            }
+            let mut changes = Vec::new();
+            if !kept.iter().eq(parts(candidate).map(Value::raw)) {
+                let members = [("role", Some(quote("model"))), ("parts", Some(list(&kept)))];
+                changes.push(("content", Some(with(candidate.get("content"), &members))));
+            }
+            if turn.lost_every_call(index) && is_finished(candidate) {
+                changes.push(("finishMessage", None));
+                if candidate.get_string("finishReason").ends_with("_CALL") {
+                    changes.push(("finishReason", Some(quote("STOP"))));
+                }
+            }
+            if !changes.is_empty() {
+                rewrite.edits.push(candidate.replace(with(Some(candidate), &changes)));
+            }
+        }
+        rewrite
+    }
+
+    fn ends_at_mark(&self) -> bool {
+        true
+    }
+}
+
+impl Replies {
+    fn read_call(
+        &mut self,
+        choice: u64,
+        part: Value<'_>,
+        call: Value<'_>,
+        turn: &mut Turn,
+    ) -> Result<(), GateError> {
+        let name = call.get_string("name");
+        let mut partial = match self.partial.remove(&choice) {
+            Some(partial) if name.is_empty() => partial,
+            earlier => {
+                earlier.into_iter().for_each(|earlier| turn.close(earlier.number));
+                let id = call.get_string("id");
+                let new = Call { choice, id, name, given: "{}".to_owned(), ..Call::default() };
+                Partial { number: turn.open(part, new)?, values: BTreeMap::new() }
+            }
+        };
+        let known = turn.extend(part, partial.number)?;
+        if let Some(arguments) = call.get_set("args") {
+            arguments.raw().clone_into(&mut known.given);
+        }
+        for piece in call.get_items("partialArgs") {
+            let path = piece.get_string("jsonPath").trim_start_matches("$.").to_owned();
+            let value = piece.get_any(&["stringValue", "numberValue", "boolValue"]);
+            let value = value.map(Value::text_or_raw).unwrap_or_default();
+            partial.values.entry(path).or_default().push_str(&value);
+        }
+        if call.is_set("willContinue") {
+            self.partial.insert(choice, partial);
+        } else {
+            if !partial.values.is_empty() {
+                known.streamed = serde_json::json!(partial.values).to_string();
+            }
+            turn.close(partial.number);
+        }
+        Ok(())
+    }
+
+    fn rewrite_call(&mut self, candidate: u64, part: Value<'_>, turn: &mut Turn) -> String {
+        let Some(ruled) = turn.ruled(part) else { return text_part("") };
+        let signature = part.get_any(&SIGNATURE).map(|signature| signature.raw().to_owned());
+        match ruled.ruling {
+            Ruling::Allow => match self.signatures.remove(&candidate) {
+                Some(moved) if signature.is_none() => {
+                    with(Some(part), &[(SIGNATURE[0], Some(moved))])
+                }
+                _ => part.raw().to_owned(),
+            },
+            _ if !ruled.first => text_part(""),
+            Ruling::Withhold(notice) => {
+                self.signatures.extend(signature.map(|signature| (candidate, signature)));
+                let notice = notice.clone();
+                text_part(&turn.paragraph(&notice))
+            }
+            Ruling::StandIn(reason) => {
+                let call = [
+                    ("id", Some(&ruled.call.id).filter(|id| !id.is_empty()).map(|id| quote(id))),
+                    ("name", Some(quote(STAND_IN_TOOL))),
+                    ("args", Some(stand_in_arguments(reason))),
+                ];
+                with(None, &[("functionCall", Some(with(None, &call))), (SIGNATURE[0], signature)])
+            }
+        }
+    }
+}
+
+/// Code Assist wraps each response.
+fn responses(piece: Piece<'_>) -> impl Iterator<Item = Value<'_>> {
+    piece.root.get("response").into_iter().chain([piece.root])
+}
+
+fn candidates(piece: Piece<'_>) -> impl Iterator<Item = (u64, Value<'_>)> {
+    responses(piece).flat_map(|response| response.get_indexed("candidates"))
+}
+
+fn parts(candidate: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    each(candidate.get("content").and_then(|content| content.get("parts")))
+}
+
+fn is_finished(candidate: Value<'_>) -> bool {
+    let reason = candidate.get_text("finishReason");
+    reason.is_some_and(|reason| !matches!(&*reason, "" | "FINISH_REASON_UNSPECIFIED"))
+}
+
+fn is_error(piece: Piece<'_>) -> bool {
+    piece.root.get_set("error").is_some()
+}

@@ -1,0 +1,68 @@
+//! Writes changed JSON out of the pieces of the original, which keep their bytes.
+
+use std::borrow::Borrow;
+
+use super::{Value, quote};
+use crate::Edit;
+
+pub(crate) fn list<T: Borrow<str>>(items: &[T]) -> String {
+    format!("[{}]", items.join(","))
+}
+
+/// `text` as it is written inside a string.
+pub(crate) fn escape(text: &str) -> String {
+    let quoted = quote(text);
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// `object` with each of these members set, or removed by `None`.
+pub(crate) fn with(object: Option<Value<'_>>, changes: &[(&str, Option<String>)]) -> String {
+    let kept = (object.into_iter().flat_map(Value::members))
+        .filter(|(key, _)| !changes.iter().any(|(changed, _)| key.is(changed)))
+        .map(|(key, value)| format!("{}:{}", key.raw(), value.raw()));
+    let set = changes.iter().filter_map(|(key, new)| Some(format!(r#""{key}":{}"#, new.as_ref()?)));
+    format!("{{{}}}", Vec::from_iter(set.chain(kept)).join(","))
+}
+
+/// Edits. Those that add leave the inside of the value free for other edits.
+impl Value<'_> {
+    pub(crate) fn replace(self, json: impl Into<Vec<u8>>) -> Edit {
+        Edit::replace(self.range(), json)
+    }
+
+    /// Adds the first item of a list, or the first member of an object.
+    pub(crate) fn push_front(self, json: &str) -> Edit {
+        Edit::insert(self.range().start + 1, format!("{json}{}", self.comma()))
+    }
+
+    pub(crate) fn push_back(self, json: &str) -> Edit {
+        Edit::insert(self.range().end - 1, format!("{}{json}", self.comma()))
+    }
+
+    /// Adds an item after this one.
+    pub(crate) fn follow_with(self, json: &str) -> Edit {
+        Edit::insert(self.range().end, format!(",{json}"))
+    }
+
+    /// Sets a member of an object.
+    pub(crate) fn set(self, key: &str, json: &str) -> Edit {
+        match self.get(key) {
+            Some(old) => old.replace(json),
+            None => self.push_back(&format!(r#""{key}":{json}"#)),
+        }
+    }
+
+    /// Opens a string with a paragraph.
+    pub(crate) fn prepend(self, text: &str) -> Edit {
+        Edit::insert(self.range().start + 1, escape(&format!("{text}\n\n")))
+    }
+
+    /// Ends a string with a paragraph.
+    pub(crate) fn append(self, text: &str) -> Edit {
+        Edit::insert(self.range().end - 1, escape(&format!("\n\n{text}")))
+    }
+
+    fn comma(self) -> &'static str {
+        if self.items().next().is_some() || self.members().next().is_some() { "," } else { "" }
+    }
+}

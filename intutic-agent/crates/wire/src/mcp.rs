@@ -1,0 +1,130 @@
+//! The Model Context Protocol over HTTP: JSON-RPC, told by its shape on any path.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+use crate::gate::frame::{Frame, Framer};
+use crate::json::{Document, Value, list, quote};
+use crate::{GateError, Limits, ToolDefinition, ToolResult};
+
+const METHOD_FAMILIES: [&str; 8] =
+    ["tools", "resources", "prompts", "completion", "logging", "tasks", "server", "notifications"];
+
+/// Whether a body is worth parsing with [`read`]. It is never false for one that is MCP.
+pub fn may_be(body: &[u8]) -> bool {
+    // The key's letters could be written as escapes.
+    let marks: [&[u8]; 3] = [b"\"jsonrpc\"", b"\\u006", b"\\u007"];
+    matches!(body.iter().find(|byte| byte.is_ascii_graphic()), Some(b'{' | b'['))
+        && marks.iter().any(|mark| memmem::find(body, mark).is_some())
+}
+
+/// A request or a notification from the client.
+#[derive(Debug)]
+pub struct Message<'a> {
+    pub method: Cow<'a, str>,
+    /// As it was written. A notification has none.
+    pub id: Option<&'a str>,
+    /// The tool and the arguments of a `tools/call`.
+    pub call: Option<(Cow<'a, str>, &'a str)>,
+}
+
+/// The messages of a body, of which a batch has several. `None` if it is not MCP.
+pub fn read<'a>(body: &'a Document<'a>) -> Option<Vec<Message<'a>>> {
+    let message = |value: Value<'a>| {
+        let method = value.get("jsonrpc").and(value.get_text("method"))?;
+        let params = value.get("params").filter(|_| method == "tools/call");
+        let call = params.map(|params| {
+            let arguments = params.get("arguments").map_or("{}", Value::raw);
+            (params.get_text("name").unwrap_or_default(), arguments)
+        });
+        Some(Message { method, id: value.get_set("id").map(Value::raw), call })
+    };
+    let messages = Vec::from_iter(each(body.root()).filter_map(message));
+    let is_mcp = |message: &Message<'_>| match message.method.split_once('/') {
+        Some((family, _)) => METHOD_FAMILIES.contains(&family),
+        None => matches!(&*message.method, "initialize" | "ping"),
+    };
+    messages.iter().any(is_mcp).then_some(messages)
+}
+
+/// Answers every request of a body that is not sent. A call gets a failed result, which clients
+/// hand to the model, where an error would be kept from it.
+pub fn refusal_body(body: &Document<'_>, text: &str) -> Vec<u8> {
+    let text = quote(text);
+    let answer = |message: &Message<'_>| {
+        let outcome = match message.call {
+            Some(_) => {
+                format!(
+                    r#""result":{{"content":[{{"type":"text","text":{text}}}],"isError":true}}"#
+                )
+            }
+            None => format!(r#""error":{{"code":-32600,"message":{text}}}"#),
+        };
+        format!(r#"{{"jsonrpc":"2.0","id":{},{outcome}}}"#, message.id.unwrap_or("null"))
+    };
+    let messages = read(body).unwrap_or_default();
+    let asked = messages.iter().filter(|message| message.id.is_some() || message.call.is_some());
+    let answers = Vec::from_iter(asked.map(answer));
+    if body.root().is_list() { list(&answers) } else { answers.concat() }.into_bytes()
+}
+
+/// The server's answer to one request.
+#[derive(Debug)]
+pub struct Answer<'a> {
+    /// As it was written.
+    pub id: &'a str,
+    /// What a `tools/list` gave.
+    pub tools: Vec<ToolDefinition<'a>>,
+    /// A JSON-RPC error counts as a failed result.
+    pub result: ToolResult<'a>,
+}
+
+/// Reads the answers out of a copy of a response, whether JSON or events.
+#[derive(Debug)]
+pub struct Listener {
+    framer: Framer,
+    json_depth: usize,
+}
+
+type Hear<'a> = &'a mut dyn FnMut(Answer<'_>);
+
+impl Listener {
+    pub fn new(limits: Limits) -> Self {
+        Self { framer: Framer::new(false, true, limits), json_depth: limits.json_depth }
+    }
+
+    pub fn push(&mut self, chunk: &[u8], hear: Hear<'_>) -> Result<(), GateError> {
+        self.framer.push(chunk, &mut |frame| read_answer(&frame, self.json_depth, hear))
+    }
+
+    pub fn finish(&mut self, hear: Hear<'_>) -> Result<(), GateError> {
+        read_answer(&self.framer.finish()?, self.json_depth, hear)
+    }
+}
+
+fn read_answer(frame: &Frame, json_depth: usize, hear: Hear<'_>) -> Result<(), GateError> {
+    let data = frame.data();
+    if !data.contains(&b'{') {
+        return Ok(());
+    }
+    let document = Document::parse(&data, json_depth)?;
+    for message in each(document.root()) {
+        let (Some(id), Some(body)) = (message.get("id"), message.get_any(&["result", "error"]))
+        else {
+            continue;
+        };
+        let tools = body.get_items("tools");
+        let is_error = message.is_set("error") || body.is_set("isError");
+        hear(Answer {
+            id: id.raw(),
+            tools: tools.filter_map(|tool| ToolDefinition::read(tool, &["inputSchema"])).collect(),
+            result: ToolResult::read(body, body.get("content"), is_error),
+        });
+    }
+    Ok(())
+}
+
+fn each(root: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    root.items().chain(root.is_object().then_some(root))
+}

@@ -1,0 +1,188 @@
+//! What the protocols' readers share. Parts that we do not know are skipped: whether they are
+//! valid is for the provider to say.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, VecDeque};
+
+use crate::json::Value;
+use crate::{
+    GateError, Message, PastCall, Protocol, Purpose, Request, Role, Sealed, ToolDefinition,
+    ToolResult,
+};
+
+const MAX_CHOICES: usize = 1024;
+
+/// Builds a [`Request`].
+pub(crate) struct Reader<'a> {
+    pub(crate) request: Request<'a>,
+    /// The calls of the latest message to use each id: some gateways number their calls afresh
+    /// every turn. A call with no id goes by its name, and is answered in order.
+    unanswered: HashMap<Cow<'a, str>, VecDeque<usize>>,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(protocol: Protocol, root: Value<'a>) -> Self {
+        let request = Request {
+            model: root.get_text("model"),
+            purpose: Purpose::Converse,
+            streams: root.is_set("stream"),
+            structured: false,
+            tools: Vec::new(),
+            messages: Vec::new(),
+            calls: Vec::new(),
+            loose_results: Vec::new(),
+            previous_response: None,
+            conversation: None,
+            stored: false,
+            sealed: Vec::new(),
+            protocol,
+            root,
+        };
+        Self { request, unanswered: HashMap::new() }
+    }
+
+    pub(crate) fn finish(mut self) -> Request<'a> {
+        self.request.sealed.sort_by_key(|field| field.range.start);
+        self.request
+    }
+
+    /// Ends a message, after its calls.
+    pub(crate) fn message(&mut self, role: Role, texts: Vec<Value<'a>>, value: Value<'a>) {
+        self.request.messages.push(Message { role, texts, value });
+    }
+
+    pub(crate) fn call(
+        &mut self,
+        id: Option<Cow<'a, str>>,
+        name: Cow<'a, str>,
+        namespace: Option<Cow<'a, str>>,
+        arguments: Option<Value<'a>>,
+    ) {
+        let (calls, message) = (&mut self.request.calls, self.request.messages.len());
+        let waiting = self.unanswered.entry(id.as_ref().unwrap_or(&name).clone()).or_default();
+        if waiting.front().is_some_and(|&call| calls[call].message != message) {
+            waiting.clear();
+        }
+        waiting.push_back(calls.len());
+        let id = id.unwrap_or_default();
+        calls.push(PastCall { id, name, namespace, arguments, result: None, message });
+    }
+
+    pub(crate) fn awaits(&self, key: &str) -> bool {
+        self.unanswered.get(key).is_some_and(|waiting| !waiting.is_empty())
+    }
+
+    pub(crate) fn result(&mut self, key: Cow<'a, str>, result: ToolResult<'a>) {
+        match self.unanswered.get_mut(&key).and_then(VecDeque::pop_front) {
+            Some(call) => self.request.calls[call].result = Some(result),
+            None => self.request.loose_results.push((key, result)),
+        }
+    }
+
+    /// Seals a member if it is base64, as it claims to be, and tells whether it was. A sealed field
+    /// is never redacted, so each counts only at its place in the protocol.
+    pub(crate) fn seal(&mut self, object: Option<Value<'a>>, key: &str) -> bool {
+        let url_safe = self.request.protocol != Protocol::Anthropic;
+        let field = object.and_then(|object| object.get(key));
+        let field = field.filter(|field| field.text().is_some_and(|t| is_base64(&t, url_safe)));
+        let sealed = field.map(|field| Sealed { range: field.range(), opaque: true });
+        self.request.sealed.extend(sealed);
+        field.is_some()
+    }
+
+    /// Seals a block's `signature` and the text that it covers.
+    pub(crate) fn seal_signed(&mut self, block: Value<'a>, key: &str) {
+        let signed = self.seal(Some(block), "signature");
+        let text = block.get(key).filter(|text| signed && text.is_string());
+        self.request.sealed.extend(text.map(|text| Sealed { range: text.range(), opaque: false }));
+    }
+}
+
+/// It may be the body of a `data:` URL.
+fn is_base64(text: &str, url_safe: bool) -> bool {
+    let url = text.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    let (text, url_safe) = match url {
+        Some((media_type, data)) if media_type.len() < 100 => (data, false),
+        _ => (text, url_safe),
+    };
+    let in_alphabet = |b: u8| {
+        b.is_ascii_alphanumeric()
+            | matches!(b, b'+' | b'/' | b'=' | b'\n' | b'\r')
+            | (url_safe & matches!(b, b'-' | b'_'))
+    };
+    // A fold has no early exit, which lets it run on vectors.
+    !text.is_empty() && text.bytes().fold(true, |all, byte| all & in_alphabet(byte))
+}
+
+impl<'a> ToolDefinition<'a> {
+    /// A built-in tool goes by its type.
+    pub(crate) fn read(tool: Value<'a>, schema: &[&str]) -> Option<Self> {
+        Some(Self {
+            name: tool.get_text("name").or_else(|| tool.get_text("type"))?,
+            description: tool.get("description"),
+            schema: tool.get_any(schema),
+        })
+    }
+}
+
+impl<'a> ToolResult<'a> {
+    /// `content` is one value, or a list of parts.
+    pub(crate) fn read(value: Value<'a>, content: Option<Value<'a>>, is_error: bool) -> Self {
+        let listed = content.into_iter().flat_map(Value::items);
+        let parts = listed.map(|part| part.get_any(&["text", "source"]).unwrap_or(part));
+        let parts = parts.chain(content.filter(|content| !content.is_list())).collect();
+        Self { parts, is_error, value }
+    }
+}
+
+/// The `messages` of a body that is a conversation. A gateway may supply the model.
+pub(crate) fn has_turns(root: Value<'_>) -> Option<Value<'_>> {
+    let messages = root.get("messages").filter(|messages| messages.is_list())?;
+    let is_turn = |message: Value<'_>| message.get("role").and(message.get("content")).is_some();
+    (root.get_text("model").is_some() || messages.items().any(is_turn)).then_some(messages)
+}
+
+pub(crate) fn role(message: Value<'_>) -> Role {
+    match message.get_text("role").as_deref() {
+        Some("user") => Role::User,
+        Some("assistant") => Role::Assistant,
+        _ => Role::System,
+    }
+}
+
+/// The strings of a message's content: itself, or those of its text parts.
+pub(crate) fn content_texts(content: Option<Value<'_>>) -> Vec<Value<'_>> {
+    let parts = content.into_iter().flat_map(Value::items).filter_map(|part| part.get("text"));
+    parts.chain(content).filter(|text| text.is_string()).collect()
+}
+
+/// Whether a `tool_choice` makes the reply a call, as programs do to get data of one shape.
+pub(crate) fn forces_call(choice: Option<Value<'_>>) -> bool {
+    let Some(choice) = choice.filter(|choice| choice.raw() != "null") else { return false };
+    let mode = choice.get_any(&["mode", "type"]).unwrap_or(choice);
+    !mode.is("auto") && !mode.is("none")
+}
+
+/// Which of a reply's choices or candidates have finished.
+#[derive(Default)]
+pub(crate) struct Choices {
+    finished: HashMap<u64, bool>,
+    unfinished: usize,
+}
+
+impl Choices {
+    /// Tells whether all that were seen have now finished.
+    pub(crate) fn note(&mut self, index: u64, finishes: bool) -> Result<bool, GateError> {
+        let finished = self.finished.entry(index).or_insert_with(|| {
+            self.unfinished += 1;
+            false
+        });
+        if finishes && !std::mem::replace(finished, true) {
+            self.unfinished -= 1;
+        }
+        if self.finished.len() > MAX_CHOICES {
+            return Err(GateError::Protocol("a reply has more than 1,024 choices"));
+        }
+        Ok(self.unfinished == 0)
+    }
+}

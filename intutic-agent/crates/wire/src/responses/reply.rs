@@ -1,0 +1,371 @@
+//! A reply: a response, or the events that build it. Items come up to three times: as they are
+//! added, when they are done, and in the closing copy of the response. Clients act on any of them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::ClientCall;
+use crate::gate::{Call, Dialect, Piece, Rewrite, Texts, Turn, stand_in_arguments};
+use crate::json::{Value, quote, same_text, with};
+use crate::model::qualified_names;
+use crate::{Edit, GateError, Ruling, STAND_IN_TOOL};
+
+const ADDED: &str = "response.output_item.added";
+const DONE: &str = "response.output_item.done";
+
+#[derive(Default)]
+pub(crate) struct Replies {
+    by_index: HashMap<u64, usize>,
+    by_id: HashMap<String, usize>,
+    advised: Option<Advised>,
+}
+
+/// Where the advice went, so that every copy can have it there.
+struct Advised {
+    text: String,
+    index: u64,
+    /// The part of that item which it ends. With `None` it is an item, and the later ones move up.
+    part: Option<u64>,
+}
+
+impl Dialect for Replies {
+    fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>) {
+        let (root, kind) = (piece.root, kind(piece));
+        let index = root.get_u64("output_index").unwrap_or(0);
+        let is_text = |kind: &str| kind.ends_with("_text") || kind.ends_with(".refusal");
+        let part = root.get_u64("content_index").unwrap_or(0);
+        let run = (index, root.get_u64("summary_index").map_or(part, |summary| !summary));
+        if kind.strip_suffix(".delta").is_some_and(is_text) {
+            texts.add(Some(run), root.get("delta"), root.get("logprobs"));
+        } else if kind == DONE {
+            texts.end_group(index);
+        } else if kind.ends_with(".done") {
+            texts.end(run);
+        } else if is_end(&kind) {
+            texts.end_all();
+        }
+        // Gateways pass on the signature that another provider put over its reasoning.
+        let items = root.get("item").into_iter().chain(output(piece));
+        let parts = (items.filter(|item| item.get_set("signature").is_none()))
+            .flat_map(|item| item.get_items("content").chain(item.get_items("summary")));
+        let own = kind.strip_suffix(".done").is_some_and(is_text).then_some(root);
+        for part in parts.chain(root.get("part")).chain(own) {
+            texts.add(None, part.get_any(&["text", "refusal"]), part.get("logprobs"));
+        }
+        texts.add(None, response(piece).and_then(|response| response.get("output_text")), None);
+    }
+
+    fn read(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Result<(), GateError> {
+        let (root, kind) = (piece.root, kind(piece));
+        if matches!(&*kind, "error" | "response.failed") || root.get_set("error").is_some() {
+            turn.abandon();
+            self.by_index.clear();
+            self.by_id.clear();
+        }
+        let index = root.get_u64("output_index");
+        if let Some(item) = root.get("item") {
+            self.read_item(root, item, index, kind == ADDED, turn)?;
+        } else if let Some(&number) = index.and_then(|index| self.by_index.get(&index)) {
+            read_progress(root, number, turn)?;
+        }
+        for (index, item) in (0..).zip(output(piece)) {
+            // A closing copy may leave items out, so its places count only where there is no id.
+            let has_id = item.get_any(&["call_id", "id"]).is_some_and(|id| !id.is(""));
+            self.read_item(item, item, (!has_id).then_some(index), false, turn)?;
+        }
+        if let Some(response) = response(piece) {
+            turn.identify(response, "id", "model");
+            if let Some(usage) = response.get("usage") {
+                turn.reply.usage.update([
+                    usage.get_u64("input_tokens"),
+                    usage.get_u64("output_tokens"),
+                    usage.inner_u64("input_tokens_details", "cached_tokens"),
+                    usage.inner_u64("input_tokens_details", "cache_write_tokens"),
+                    usage.inner_u64("output_tokens_details", "reasoning_tokens"),
+                ]);
+            }
+        }
+        if is_end(&kind) {
+            turn.close_all();
+            turn.ended = true;
+        }
+        Ok(())
+    }
+
+    fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite {
+        let mut rewrite = Rewrite::default();
+        if let Some(output) = response(piece).and_then(|response| response.get("output")) {
+            self.rewrite_output(output, turn, &mut rewrite.edits, piece.whole);
+        } else {
+            self.rewrite_event(piece, turn, &mut rewrite);
+        }
+        rewrite
+    }
+}
+
+impl Replies {
+    /// `part` is what goes if the item is withheld: its event, or the item itself.
+    fn read_item(
+        &mut self,
+        part: Value<'_>,
+        item: Value<'_>,
+        index: Option<u64>,
+        opens: bool,
+        turn: &mut Turn,
+    ) -> Result<(), GateError> {
+        let Some(found) = ClientCall::of(item) else { return Ok(()) };
+        let new = Call {
+            id: found.id.unwrap_or_default().into(),
+            kind: found.kind.into(),
+            aliases: qualified_names(found.namespace.as_deref(), &found.name),
+            name: found.name.into(),
+            given: found.arguments.map(Value::text_or_raw).unwrap_or_default().into(),
+            ..Call::default()
+        };
+        let known = match index {
+            Some(index) => self.by_index.get(&index),
+            None => self.by_id.get(&new.id),
+        };
+        let id = new.id.clone();
+        let number = match known.copied() {
+            Some(number) if turn.is_open(number) && !opens => {
+                let call = turn.extend(part, number)?;
+                let old = std::mem::replace(call, new);
+                if call.given.is_empty() {
+                    call.given = old.arguments().to_owned();
+                }
+                call.aliases.extend(old.aliases);
+                call.aliases.extend(Some(old.name).filter(|name| *name != call.name));
+                turn.close(number);
+                number
+            }
+            Some(number) if !opens && is_copy(&new, turn.call(number)) => {
+                turn.mark(part, number);
+                number
+            }
+            _ if opens => turn.open(part, new)?,
+            _ => turn.add(part, new)?,
+        };
+        self.by_id.insert(id, number);
+        self.by_index.extend(index.map(|index| (index, number)));
+        Ok(())
+    }
+
+    fn rewrite_event(&mut self, piece: Piece<'_>, turn: &mut Turn, rewrite: &mut Rewrite) {
+        let (root, kind) = (piece.root, kind(piece));
+        let index = root.get_u64("output_index").unwrap_or(0);
+        let part = root.get_u64("content_index").unwrap_or(0);
+        let item = root.get("item");
+        // Advice joins the model's text where it can: clients show the last message as the answer.
+        let ends_text = kind == "response.output_text.done"
+            || (kind == DONE && item.is_some_and(|item| text_of(item, 0).is_some()));
+        if (ends_text || turn.is_call(root))
+            && let Some(text) = turn.take_advice()
+        {
+            if !ends_text {
+                rewrite.before.extend(message_events(root, index, "advice", &text));
+            } else if item.is_none() {
+                let name = "response.output_text.delta";
+                let delta = Some(quote(&format!("\n\n{text}")));
+                let changes = [("type", Some(quote(name))), ("delta", delta), ("text", None)];
+                rewrite.before.push((name, with(Some(root), &changes)));
+            }
+            self.advised = Some(Advised { text, index, part: ends_text.then_some(part) });
+        }
+        let mut moved = index;
+        match &self.advised {
+            Some(Advised { index: at, part: None, .. }) if *at <= index => {
+                moved = index.saturating_add(1);
+                rewrite
+                    .edits
+                    .extend(root.get("output_index").map(|i| i.replace(moved.to_string())));
+            }
+            Some(Advised { text, index: at, part: Some(ended) }) if *at == index => {
+                let own = root.get("part").unwrap_or(root).get("text").filter(|_| part == *ended);
+                let copy = item.and_then(|item| text_of(item, *ended)).or(own);
+                let copy = copy.filter(|copy| copy.is_string() && kind.ends_with(".done"));
+                rewrite.edits.extend(copy.map(|copy| copy.append(text)));
+            }
+            _ => {}
+        }
+        let Some(ruled) = turn.ruled(root) else { return };
+        rewrite.drop = *ruled.ruling != Ruling::Allow;
+        match ruled.ruling {
+            Ruling::Withhold(notice) if ruled.first => {
+                let name = ruled.number.to_string();
+                rewrite.before.extend(message_events(root, moved, &name, notice));
+            }
+            Ruling::StandIn(reason) if ruled.first => {
+                rewrite.before.extend(stand_in_events(root, moved, item, ruled.call, reason));
+            }
+            _ => {}
+        }
+    }
+
+    fn rewrite_output(
+        &mut self,
+        output: Value<'_>,
+        turn: &mut Turn,
+        edits: &mut Vec<Edit>,
+        whole: bool,
+    ) {
+        let mut items = (0..).zip(output.items());
+        if whole
+            && let Some((index, item)) =
+                items.find(|(_, item)| turn.is_call(*item) || text_of(*item, 0).is_some())
+            && let Some(text) = turn.take_advice()
+        {
+            self.advised = Some(Advised { text, index, part: (!turn.is_call(item)).then_some(0) });
+        }
+        for (index, item) in (0..).zip(output.items()) {
+            match self.advised.as_ref().filter(|advised| advised.index == index) {
+                Some(Advised { text, part: Some(part), .. }) => {
+                    edits.extend(text_of(item, *part).map(|copy| copy.append(text)));
+                }
+                Some(Advised { text, .. }) => {
+                    let message = message("advice", Some(text));
+                    edits.push(Edit::insert(item.range().start, message + ","));
+                }
+                None => {}
+            }
+            let Some(ruled) = turn.ruled(item) else { continue };
+            edits.push(item.replace(match ruled.ruling {
+                Ruling::Allow => continue,
+                Ruling::Withhold(notice) => message(&ruled.number.to_string(), Some(notice)),
+                Ruling::StandIn(why) => stand_in(Some(item), ruled.call, &stand_in_arguments(why)),
+            }));
+        }
+    }
+}
+
+/// An event between a call's `added` and its `done`.
+fn read_progress(event: Value<'_>, number: usize, turn: &mut Turn) -> Result<(), GateError> {
+    let name = event.get_text("name").filter(|name| *name != turn.call(number).name);
+    let delta = event.get_text("delta");
+    turn.mark(event, number);
+    if name.is_some() || delta.is_some() {
+        let call = turn.extend(event, number)?;
+        call.aliases.extend(name.map(Cow::into_owned));
+        call.streamed.push_str(&delta.unwrap_or_default());
+    }
+    Ok(())
+}
+
+fn is_copy(new: &Call, old: &Call) -> bool {
+    new.name == old.name
+        && new.aliases.iter().all(|alias| old.aliases.contains(alias))
+        && same_text(new.arguments(), old.arguments())
+}
+
+fn kind(piece: Piece<'_>) -> Cow<'_, str> {
+    let named = || String::from_utf8_lossy(piece.name.unwrap_or_default());
+    piece.root.get_text("type").unwrap_or_else(named)
+}
+
+fn is_end(kind: &str) -> bool {
+    kind == "error"
+        || matches!(
+            kind.strip_prefix("response."),
+            Some("completed" | "incomplete" | "failed" | "cancelled" | "done")
+        )
+}
+
+fn response(piece: Piece<'_>) -> Option<Value<'_>> {
+    if piece.whole { Some(piece.root) } else { piece.root.get("response") }
+}
+
+fn output(piece: Piece<'_>) -> impl Iterator<Item = Value<'_>> {
+    response(piece).into_iter().flat_map(|response| response.get_items("output"))
+}
+
+fn text_of(item: Value<'_>, part: u64) -> Option<Value<'_>> {
+    let part = item.get_items("content").nth(part.try_into().ok()?)?;
+    part.get("text").filter(|text| text.is_string() && part.has("type", "output_text"))
+}
+
+fn text_part(text: &str) -> String {
+    format!(r#"{{"type":"output_text","text":{},"annotations":[]}}"#, quote(text))
+}
+
+/// A message of ours, which is in progress until it has its text.
+fn message(name: &str, text: Option<&str>) -> String {
+    let status = if text.is_some() { "completed" } else { "in_progress" };
+    let content = text.map(text_part).unwrap_or_default();
+    let head = format!(r#""type":"message","id":"msg_intutic_{name}","role":"assistant""#);
+    format!(r#"{{{head},"status":"{status}","content":[{content}]}}"#)
+}
+
+/// An event of ours. It borrows the sequence number of `beside`, by which streams are resumed.
+fn event(beside: Value<'_>, index: u64, name: &'static str, rest: &str) -> (&'static str, String) {
+    let sequence = beside.get_u64("sequence_number").unwrap_or(0);
+    let head = format!(r#""type":"{name}","sequence_number":{sequence},"output_index":{index}"#);
+    (name, format!("{{{head},{rest}}}"))
+}
+
+fn message_events(
+    at: Value<'_>,
+    index: u64,
+    name: &str,
+    text: &str,
+) -> Vec<(&'static str, String)> {
+    let place = format!(r#""item_id":"msg_intutic_{name}","content_index":0"#);
+    let quoted = quote(text);
+    let events = [
+        (ADDED, format!(r#""item":{}"#, message(name, None))),
+        ("response.content_part.added", format!(r#"{place},"part":{}"#, text_part(""))),
+        ("response.output_text.delta", format!(r#"{place},"delta":{quoted},"logprobs":[]"#)),
+        ("response.output_text.done", format!(r#"{place},"text":{quoted},"logprobs":[]"#)),
+        ("response.content_part.done", format!(r#"{place},"part":{}"#, text_part(text))),
+        (DONE, format!(r#""item":{}"#, message(name, Some(text)))),
+    ];
+    Vec::from(events.map(|(name, rest)| event(at, index, name, &rest)))
+}
+
+/// It keeps the ids and, where it can, the type, which the provider checks against its own record.
+fn stand_in(item: Option<Value<'_>>, call: &Call, arguments: &str) -> String {
+    let (kind, key) = match &*call.kind {
+        "custom_tool_call" => ("custom_tool_call", "input"),
+        _ => ("function_call", "arguments"),
+    };
+    let id = item.and_then(|item| item.get("id")).filter(|_| kind == call.kind);
+    let status = if arguments.is_empty() { "in_progress" } else { "completed" };
+    let members = [
+        ("type", Some(quote(kind))),
+        ("id", id.map(|id| id.raw().to_owned())),
+        ("call_id", Some(quote(&call.id))),
+        ("name", Some(quote(STAND_IN_TOOL))),
+        (key, Some(quote(arguments))),
+        ("status", Some(quote(status))),
+    ];
+    with(None, &members)
+}
+
+fn stand_in_events(
+    at: Value<'_>,
+    index: u64,
+    item: Option<Value<'_>>,
+    call: &Call,
+    reason: &str,
+) -> Vec<(&'static str, String)> {
+    let arguments = stand_in_arguments(reason);
+    let (delta, done, key) = match &*call.kind {
+        "custom_tool_call" => (
+            "response.custom_tool_call_input.delta",
+            "response.custom_tool_call_input.done",
+            "input",
+        ),
+        _ => (
+            "response.function_call_arguments.delta",
+            "response.function_call_arguments.done",
+            "arguments",
+        ),
+    };
+    let id = quote(&item.map(|item| item.get_string("id")).unwrap_or_default());
+    let events = [
+        (ADDED, format!(r#""item":{}"#, stand_in(item, call, ""))),
+        (delta, format!(r#""item_id":{id},"delta":{}"#, quote(&arguments))),
+        (done, format!(r#""item_id":{id},"{key}":{}"#, quote(&arguments))),
+        (DONE, format!(r#""item":{}"#, stand_in(item, call, &arguments))),
+    ];
+    Vec::from(events.map(|(name, rest)| event(at, index, name, &rest)))
+}
