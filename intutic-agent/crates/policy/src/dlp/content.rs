@@ -1,6 +1,8 @@
 //! What the bytes before a hit say about the place it is in.
 
-use memchr::{memchr, memmem};
+use std::ops::Range;
+
+use memchr::memchr;
 
 use super::hit::{Hit, Quoting};
 use super::pattern::Pattern;
@@ -30,13 +32,7 @@ impl JsonPlace {
         if !bytes.is_empty() && std::mem::take(&mut self.escaped) {
             bytes = &bytes[1..];
         }
-        // Quotes after no backslash or after just one are counted with vector instructions. The
-        // few after two or more are looked at one by one.
-        let mut edges = has_odd_bare_quotes(bytes);
-        for at in memmem::find_iter(bytes, br#"\\""#) {
-            edges ^= !is_escaped(bytes, at + 2);
-        }
-        self.in_string ^= edges;
+        self.in_string ^= has_odd_quotes(bytes);
         self.escaped |= is_escaped(bytes, bytes.len());
     }
 
@@ -51,12 +47,26 @@ impl JsonPlace {
     }
 }
 
-/// Whether an odd number of quotes follow no backslash.
-fn has_odd_bare_quotes(bytes: &[u8]) -> bool {
-    let pairs = bytes.iter().zip(bytes.get(1..).unwrap_or_default());
-    let odd =
-        pairs.fold(0, |odd, (&before, &byte)| odd ^ u8::from((byte == b'"') & (before != b'\\')));
-    (odd == 1) ^ bytes.starts_with(b"\"")
+/// Whether an odd number of quotes are not escaped.
+fn has_odd_quotes(bytes: &[u8]) -> bool {
+    const BLOCK: usize = 128;
+    let one_by_one = |range: Range<usize>| {
+        range.filter(|&at| bytes[at] == b'"' && !is_escaped(bytes, at)).count() % 2 == 1
+    };
+    let mut at = bytes.len().min(2);
+    let mut odd = one_by_one(0..at);
+    while let Some(block) = bytes[at.saturating_sub(2)..].first_chunk::<{ BLOCK + 2 }>() {
+        // With no branch, this compiles to vector instructions. Two backslashes before a quote are rare.
+        let (mut bare, mut deep) = (0, 0);
+        for index in 0..BLOCK {
+            let flag = |offset: usize, byte| u8::from(block[index + offset] == byte);
+            bare ^= flag(2, b'"') & !flag(1, b'\\');
+            deep |= flag(2, b'"') & flag(1, b'\\') & flag(0, b'\\');
+        }
+        odd ^= if deep == 0 { bare == 1 } else { one_by_one(at..at + BLOCK) };
+        at += BLOCK;
+    }
+    odd ^ one_by_one(at..bytes.len())
 }
 
 /// Whether a text that starts with `bytes` looks like JSON, once it has more than white space.

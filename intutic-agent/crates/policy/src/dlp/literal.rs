@@ -33,8 +33,8 @@ impl fmt::Debug for Literal {
 pub(super) fn is_dummy(value: &str) -> bool {
     let bytes = value.as_bytes();
     let capitals = bytes.iter().skip(1).any(u8::is_ascii_uppercase);
-    let is_words = !bytes.iter().any(u8::is_ascii_digit)
-        && !(capitals && bytes.iter().any(u8::is_ascii_lowercase));
+    let mixes_cases = capitals && bytes.iter().any(u8::is_ascii_lowercase);
+    let is_words = !(mixes_cases || bytes.iter().any(u8::is_ascii_digit));
     bytes.iter().collect::<HashSet<_>>().len() < 6
         || match bytes.len() {
             ..8 => true,

@@ -6,7 +6,9 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::samples::{SCANNER, body_scan, filler, head, key_lines, redacted, samples, stream};
+use crate::samples::{
+    SCANNER, body_scan, filler, head, key_lines, redacted, samples, secret, stream,
+};
 
 /// Secrets, near misses, encodings and scraps of syntax, cut anywhere and run together.
 pub(crate) fn soup() -> impl Strategy<Value = Vec<u8>> {
@@ -79,6 +81,14 @@ proptest! {
         for clean in [redacted(&body, Escaping::Json).into_bytes(), streamed] {
             prop_assert_eq!(serde_json::from_slice::<Vec<String>>(&clean).unwrap().len(), 3);
         }
+    }
+
+    #[test]
+    fn a_card_is_quoted_only_outside_a_string(text in r#"["\\a ]{0,9}(a{0,150}["\\]{1,3}){0,5}"#, size in 1..700_usize) {
+        let card = secret("pii.card");
+        let body = format!(r#"[{},{card}," {card}"]"#, json!(text));
+        let (out, _) = stream(body_scan("example.com", &head("/", &[]), Length::Free), body.as_bytes().chunks(size)).unwrap();
+        prop_assert_eq!(serde_json::from_slice::<Value>(&out).unwrap(), json!([text, "[REDACTED_PII]", " [REDACTED_PII]"]));
     }
 
     #[test]
