@@ -6,7 +6,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("cannot {step}: {cause}")]
     Step { step: String, cause: String },
-    #[error("this is Linux {0}, and the sandbox needs 5.15 or later: upgrade the kernel")]
+    #[error("this is Linux {0}, and the sandbox needs 5.19 or later: upgrade the kernel")]
     OldKernel(String),
     #[error("root lacks {0} here: run on the host, or in a container started with --privileged")]
     MissingCapability(caps::Capability),

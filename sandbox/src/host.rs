@@ -6,7 +6,8 @@ use caps::{CapSet, Capability};
 
 use crate::error::{Error, Result, Step};
 
-const OLDEST_KERNEL: (u32, u32) = (5, 15);
+/// Before this, a host that forbids unprivileged eBPF would not let the proxy read the events.
+const OLDEST_KERNEL: (u32, u32) = (5, 19);
 
 /// The kernel gives the machine's first user namespace this inode.
 const INITIAL_USER_NAMESPACE: u64 = 0xEFFF_FFFD;
@@ -52,10 +53,10 @@ mod tests {
 
     #[test]
     fn kernels_are_compared_by_number() {
-        for release in ["5.15.0-91-generic", "6.1.0", "10.0", "6.6-rc1"] {
+        for release in ["5.19.0-50-generic", "6.1.0", "10.0", "6.6-rc1"] {
             assert!(check_kernel(release).is_ok(), "{release}");
         }
-        for release in ["5.4.0", "5.14.21", "4.19.300", "5.9", ""] {
+        for release in ["5.4.0", "5.15.0", "4.19.300", "5.9", ""] {
             assert!(check_kernel(release).is_err(), "{release}");
         }
     }

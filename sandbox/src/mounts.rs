@@ -4,7 +4,7 @@
 //! path in the view reaches nothing that the caller could not.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::Path;
@@ -87,8 +87,13 @@ pub(crate) fn build(view: &View) -> Result<()> {
     }
 
     add_files(view)?;
-    for folder in view.pinned.iter().map(Path::new) {
-        bind(folder, folder)?;
+    for path in view.pinned.iter().chain(&view.read_only).map(Path::new) {
+        if is_reachable(path)? {
+            bind(path, path)?;
+            if view.read_only.contains(path.as_os_str()) {
+                make_read_only(path)?;
+            }
+        }
     }
     // Deepest first, while each can still be reached.
     view.hidden.iter().rev().try_for_each(|path| hide(Path::new(path)))
@@ -148,7 +153,7 @@ fn add_files(view: &View) -> Result<()> {
     mount_new("tmpfs", folder, INERT, "mode=755")?;
     umask(Mode::S_IWGRP | Mode::S_IWOTH);
     for (name, file) in &view.files {
-        fs::write(folder.join(name), &file.content).step(format_args!("write {name}"))?;
+        create_file(&folder.join(name), &file.content)?;
     }
     make_read_only(folder)?;
     for (name, file) in &view.files {
@@ -162,13 +167,34 @@ fn add_files(view: &View) -> Result<()> {
 }
 
 fn hide(path: &Path) -> Result<()> {
-    match fs::metadata(path) {
-        Ok(file) if file.is_dir() => mount_new("tmpfs", path, READ_ONLY, "mode=555,size=4k"),
-        Ok(_) => bind(Path::new("/dev/null"), path),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && !could_unlock(path) => Ok(()),
-        Err(error) => Err(error).step(format_args!("hide {}", path.display())),
+    if !is_reachable(path)? {
+        return Ok(());
+    } else if !path.is_dir() {
+        return bind(Path::new("/dev/null"), path);
     }
+    mount_new("tmpfs", path, INERT, "mode=755,size=4k")?;
+    if path.ancestors().any(|folder| folder.join(".git").exists()) {
+        // Otherwise `git clean` and `git stash -u` fail on a folder that they cannot remove.
+        create_file(&path.join(".gitignore"), "*\n")?;
+    }
+    make_read_only(path)
+}
+
+fn is_reachable(path: &Path) -> Result<bool> {
+    match fs::metadata(path) {
+        Ok(_) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied && !could_unlock(path) => {
+            Ok(false)
+        }
+        Err(error) => Err(error).step(format_args!("guard {}", path.display())),
+    }
+}
+
+/// Never opens a file that exists, since a plan could name one that heeds our capabilities.
+fn create_file(path: &Path, content: &str) -> Result<()> {
+    let created = File::create_new(path).and_then(|mut file| file.write_all(content.as_bytes()));
+    created.step(format_args!("write {}", path.display()))
 }
 
 /// Whether the folder that bars the way to `path` is ours, so that the agent could `chmod` it.

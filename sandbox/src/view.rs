@@ -28,8 +28,9 @@ pub struct View {
     pub(crate) links: Vec<(OsString, OsString)>,
     pub(crate) empty_folders: Vec<OsString>,
     pub(crate) files: BTreeMap<String, AddedFile>,
-    /// Folders that cannot be renamed, because that would move what is hidden below them.
+    /// Folders that cannot be renamed, because that would move what is guarded below them.
     pub(crate) pinned: BTreeSet<OsString>,
+    pub(crate) read_only: BTreeSet<OsString>,
     pub(crate) hidden: BTreeSet<OsString>,
 }
 
@@ -74,17 +75,30 @@ impl View {
 
     /// Shows a folder as empty and read-only, wherever it is mounted. Call after [`Self::carry`].
     pub fn hide_folder(&mut self, folder: &Path) -> Result<()> {
-        for alias in self.visible_aliases(folder, &mountinfo::read()?)? {
-            let is_movable = |folder: &&Path| {
-                let parent = folder.parent().filter(|parent| !self.is_replaced(parent));
-                !self.is_replaced(folder)
-                    && parent.is_some_and(|parent| access(parent, AccessFlags::W_OK).is_ok())
-            };
-            let movable: Vec<_> = alias.ancestors().skip(1).filter(is_movable).collect();
-            self.pinned.extend(movable.into_iter().map(OsString::from));
-            self.hidden.insert(alias.into());
-        }
+        let places = self.pin(folder)?;
+        self.hidden.extend(places);
         Ok(())
+    }
+
+    /// Keeps a file from being changed or replaced. Call after [`Self::carry`].
+    pub fn protect_file(&mut self, file: &Path) -> Result<()> {
+        let places = self.pin(file)?;
+        self.read_only.extend(places);
+        Ok(())
+    }
+
+    /// Pins each folder above `path` that the agent could move, and returns where `path` shows.
+    fn pin(&mut self, path: &Path) -> Result<Vec<OsString>> {
+        let aliases = self.visible_aliases(path, &mountinfo::read()?)?;
+        let is_movable = |folder: &&Path| {
+            let parent = folder.parent().filter(|parent| !self.is_replaced(parent));
+            !self.is_replaced(folder)
+                && parent.is_some_and(|parent| access(parent, AccessFlags::W_OK).is_ok())
+        };
+        let above = aliases.iter().flat_map(|alias| alias.ancestors().skip(1));
+        let movable: Vec<_> = above.filter(is_movable).map(OsString::from).collect();
+        self.pinned.extend(movable);
+        Ok(aliases.into_iter().map(OsString::from).collect())
     }
 
     /// Where the sandbox would see the file at `path`.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use intutic_policy::Refusal;
 use intutic_policy::egress::{Egress, Grant, Host};
+use nix::sys::socket::{setsockopt, sockopt};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, lookup_host};
@@ -20,6 +21,9 @@ use crate::tls::{H2, HTTP_1_1};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
+
+const PROBE_SECONDS: u32 = 20;
+const UNANSWERED_MILLISECONDS: u32 = 90_000;
 
 pub(super) enum Transport {
     Plain,
@@ -129,12 +133,22 @@ async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
             attempts.spawn(TcpStream::connect(address));
         }
         match timeout(HEAD_START, attempts.join_next()).await {
-            Ok(Some(Ok(Ok(stream)))) => return stream.set_nodelay(true).map(|()| stream),
+            Ok(Some(Ok(Ok(stream)))) => return tune(&stream).map(|()| stream),
             Ok(Some(Ok(Err(error)))) => last_error = error,
             Ok(None) => return Err(last_error),
             Ok(Some(Err(_))) | Err(_) => {}
         }
     }
+}
+
+/// After a change of network, a pooled connection would otherwise swallow every retry for a
+/// quarter of an hour. The probes also keep a quiet relay alive behind NAT.
+fn tune(stream: &TcpStream) -> io::Result<()> {
+    setsockopt(stream, sockopt::KeepAlive, &true)?;
+    setsockopt(stream, sockopt::TcpKeepIdle, &PROBE_SECONDS)?;
+    setsockopt(stream, sockopt::TcpKeepInterval, &PROBE_SECONDS)?;
+    setsockopt(stream, sockopt::TcpUserTimeout, &UNANSWERED_MILLISECONDS)?;
+    stream.set_nodelay(true)
 }
 
 fn failed(step: &str, grant: &Grant, error: io::Error) -> UpstreamError {

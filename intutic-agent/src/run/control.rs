@@ -129,7 +129,10 @@ impl<'a> Control<'a> {
             Some(Ok(sockets)) => {
                 for socket in sockets {
                     let socket = socket.display();
-                    self.journal.record_hole(format!("the host socket {socket} came within reach"));
+                    self.journal.record_hole(format!(
+                        "the host socket {socket} came within reach; keep it under /run or /tmp, \
+                         or use a kernel with Landlock ABI 9"
+                    ));
                 }
             }
             Some(Err(error)) => {

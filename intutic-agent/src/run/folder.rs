@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use intutic_evidence::{ATTESTATION_FILE, LOG_FILE};
-use nix::fcntl::{OFlag, openat, renameat};
+use nix::fcntl::{AtFlags, OFlag, openat, renameat};
 use nix::sys::stat::Mode;
+use nix::unistd::{AccessFlags, faccessat};
 
 const PARTIAL_ATTESTATION: &str = ".attestation.partial";
 
@@ -47,6 +48,13 @@ impl EvidenceFolder {
 
     pub(super) fn log(&self) -> io::Result<File> {
         self.log.try_clone()
+    }
+
+    /// Root can create the log in another user's folder, but has no capabilities left to seal it.
+    pub(super) fn check_writable(&self) -> Result<()> {
+        faccessat(&self.folder, ".", AccessFlags::W_OK, AtFlags::AT_EACCESS).with_context(|| {
+            format!("{} is not this user's; give --out a new folder", self.path.display())
+        })
     }
 
     /// It appears whole or not at all.

@@ -84,6 +84,8 @@ impl Layout {
             }
             view.hide_folder(folder)?;
         }
+        // The next run starts this file as root.
+        view.protect_file(&env::current_exe()?)?;
         add_resolver_files(&mut view)?;
         view.add_file(BUNDLE, format!("{ca}{}", host_bundle()), &SYSTEM_BUNDLES);
         view.add_file(CA_ALONE, ca, &[]);

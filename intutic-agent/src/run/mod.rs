@@ -9,6 +9,7 @@ mod stdio;
 mod summary;
 
 use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -19,7 +20,9 @@ use intutic_policy::dlp::Scanner;
 use intutic_policy::egress::Egress;
 use intutic_sandbox::signals::Signals;
 use jiff::Timestamp;
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{AccessFlags, access, geteuid};
 
 use self::control::Control;
 use self::folder::EvidenceFolder;
@@ -80,6 +83,8 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem())?;
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
+    folder.check_writable()?;
+    warn_if_root_is_locked_out(&config.workspace);
     link.channel.send_with(&Request::Build(Box::new(plan)), &stdio::descriptors())?;
 
     // The supervisor builds the sandbox meanwhile.
@@ -115,6 +120,17 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let Control { complaints, is_breached, .. } = control;
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
+}
+
+/// Without capabilities, uid 0 is bound by file permissions like any other user.
+fn warn_if_root_is_locked_out(workspace: &Path) {
+    if geteuid().is_root() && access(workspace, AccessFlags::W_OK) == Err(Errno::EACCES) {
+        terminal::say(format_args!(
+            "the agent is root without capabilities, and cannot write to {}; run intutic as that \
+             folder's owner, with no sudo in front, or chown it",
+            workspace.display()
+        ));
+    }
 }
 
 /// Sorts by time, and cannot be guessed ahead by another user.

@@ -9,6 +9,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail};
 use intutic_sandbox::{Caller, Channel, wait_readable};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::{SFlag, fstat};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, geteuid};
 
@@ -44,9 +45,14 @@ impl Link {
         }
     }
 
-    /// A shell continues the whole job, but `kill -CONT` may have named us alone.
+    /// A shell continues the whole job, but `kill -CONT` may have named us alone. A child with
+    /// news was continued already, and may have stopped again for a new reason.
     pub(crate) fn continue_child(&self) {
-        let _ = kill(self.child.pid(), Signal::SIGCONT);
+        let news = WaitPidFlag::WSTOPPED | WaitPidFlag::WCONTINUED;
+        let peek = WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+        if waitid(Id::Pid(self.child.pid()), news | peek) == Ok(WaitStatus::StillAlive) {
+            let _ = kill(self.child.pid(), Signal::SIGCONT);
+        }
     }
 }
 
@@ -71,17 +77,23 @@ fn spawn(socket: &str) -> Result<Child> {
     } else {
         command.arg("--").arg(&ours);
     }
-    // Anything but a terminal reaches the agent over the socket, where sudo cannot read it first.
-    let if_terminal = |is_terminal| if is_terminal { Stdio::inherit() } else { Stdio::null() };
-    command.args(["supervise", socket]);
-    command.stdin(if_terminal(io::stdin().is_terminal()));
-    command.stdout(if_terminal(io::stdout().is_terminal()));
+    command.args(["supervise", socket]).stdin(stand_in(io::stdin())).stdout(stand_in(io::stdout()));
     command.spawn().map_err(|error| match error.kind() {
         ErrorKind::NotFound if !is_root => {
             anyhow!("building the sandbox needs root: install sudo, or run intutic as root")
         }
         _ => anyhow!(error).context("cannot start the supervisor"),
     })
+}
+
+/// Anything but a terminal reaches the agent over the socket, where sudo cannot read it first.
+/// Sudo must still see that it is in a pipeline, or it takes the terminal from the other stages.
+fn stand_in(stream: impl AsFd + IsTerminal) -> Stdio {
+    match fstat(&stream).map(|file| SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT) {
+        _ if stream.is_terminal() => Stdio::inherit(),
+        Ok(SFlag::S_IFIFO | SFlag::S_IFSOCK) => Stdio::piped(),
+        _ => Stdio::null(),
+    }
 }
 
 /// Waits for as long as a password takes.
@@ -97,10 +109,9 @@ fn accept_root(listener: &UnixListener, child: &mut Child) -> Result<UnixStream>
             bail!("the supervisor exited before it was ready");
         } else if has_exited {
             bail!(
-                "building the sandbox needs root, and sudo did not grant it: run intutic as \
-                 root, from a terminal, or with the sudoers line `USER ALL=(root) NOPASSWD: {} \
-                 supervise *`",
-                std::env::current_exe()?.display()
+                "building the sandbox needs root, and sudo did not grant it: run from a terminal \
+                 or as root, or install intutic where only root can write and add to sudoers \
+                 `USER ALL=(root) NOPASSWD: /usr/local/bin/intutic supervise *`"
             );
         }
     }

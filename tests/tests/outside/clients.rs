@@ -118,3 +118,18 @@ async fn http_backend(request: Request<Body>, root: PathBuf) -> Response<Body> {
         fields.fold(Response::builder(), |response, (name, value)| response.header(name, value));
     response.body(body::full(output.stdout[gap + 4..].to_vec())).unwrap()
 }
+
+#[test]
+fn git_cleans_and_stashes_around_an_evidence_folder_in_the_repository() {
+    TestNet::run(|net| {
+        let git = format!("{} -c user.name=test -c user.email=test@example.com", tools::git());
+        net.direct(&["sh", "-c", &format!("{git} init -q && {git} commit -qm x --allow-empty")])
+            .assert_exit(0);
+        let agent = format!("touch a && {git} stash -qu && {git} clean -qfd && {git} status -s");
+        let run = intutic_tests::Process::run(
+            net.intutic().args(["run", "--out", "evidence", "sh", "-c", &agent]),
+        );
+        run.assert_exit(0);
+        assert_eq!(run.stdout, "");
+    });
+}

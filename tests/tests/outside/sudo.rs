@@ -89,7 +89,7 @@ fn a_password_is_asked_once_and_the_terminal_is_the_agents() {
             // With its output in a pipe, sudo starts the agent in the background of its terminal.
             terminal
                 .type_keys("intutic run -- sh -c 'echo up-$((1+1)); read a; echo got-$a' | cat\n");
-            terminal.expect("up-2");
+            terminal.expect("up-2\r\n");
             terminal.type_keys("typed\n");
             terminal.expect("got-typed");
             terminal.expect("ready> ");
@@ -104,7 +104,7 @@ fn without_root_from_sudo_the_last_line_names_the_cure() {
         add_user(net, "tester ALL=(root) ALL");
         let run = net.start_sandbox(&mut intutic(net), &[], &["true"]).wait();
         run.assert_exit(125);
-        assert!(run.stderr.ends_with("NOPASSWD: /run/bin/intutic supervise *`\n"), "{run}");
+        assert!(run.stderr.ends_with("NOPASSWD: /usr/local/bin/intutic supervise *`\n"), "{run}");
 
         let run = net.start_sandbox(intutic(net).env("PATH", BINARIES), &[], &["true"]).wait();
         run.assert_exit(125);

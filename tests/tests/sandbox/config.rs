@@ -114,3 +114,20 @@ fn a_wrong_call_to_run_exits_125_and_loses_nothing() {
         assert_eq!(std::fs::read_dir(net.workspace()).unwrap().count(), 0);
     });
 }
+
+#[test]
+fn root_is_told_at_once_of_folders_that_are_another_users() {
+    TestNet::run(|net| {
+        let theirs = net.home().join("theirs");
+        std::fs::create_dir(&theirs).unwrap();
+        for folder in [&theirs, &net.workspace()] {
+            std::os::unix::fs::chown(folder, Some(4321), None).unwrap();
+        }
+        let run =
+            Process::run(net.intutic().args(["run", "--out"]).arg(&theirs).args(["echo", "ran"]));
+        assert_refused(net, &run, "is not this user's");
+        assert_eq!(run.stdout, "");
+        let run = net.sandbox(&[], &["true"]);
+        assert!(run.stderr.starts_with("intutic: the agent is root without capabilities"), "{run}");
+    });
+}

@@ -246,3 +246,22 @@ fn the_state_and_the_evidence_are_out_of_reach() {
         );
     });
 }
+
+#[test]
+fn the_agent_cannot_replace_the_binary_that_the_next_run_starts_as_root() {
+    TestNet::run(|net| {
+        fs::create_dir(net.home().join("bin")).unwrap();
+        fs::copy(intutic_tests::tools::intutic(), net.home().join("bin/intutic")).unwrap();
+        let agent = "cd; touch bin/other; for change in 'rm bin/intutic' 'mv bin/other bin/intutic' \
+            'chmod 0 bin/intutic' 'mv bin moved'; do $change 2>/dev/null && echo $change; done; ls bin";
+        // Through a shell, since another test's fork may still hold the copy open for a moment.
+        let mut shell = net.command("sh");
+        shell.args([
+            "-c",
+            r#"for _ in $(seq 99); do ~/bin/intutic -V >&2 && break; done; ~/bin/intutic "$@""#,
+            "sh",
+        ]);
+        let run = net.start_sandbox(&mut shell, &[], &["sh", "-c", agent]).wait();
+        assert_eq!(run.stdout, "intutic\nother\n", "{run}");
+    });
+}
