@@ -11,3 +11,17 @@ pub fn github_token() -> String {
 pub fn anthropic_api_key() -> String {
     ["sk-", "ant-", "api03-", "madeUpForTests", "0q8Zr3Lw7Xc2Vb9Nm4Kd"].concat()
 }
+
+pub fn openai_api_key() -> String {
+    ["sk-", "proj-", "madeUpForTests7Hq2Lx9Rb4", "T3Bl", "bkFJ", "5Wn8Kd3Zs6Yc1Vg0Mt7PfA2e"]
+        .concat()
+}
+
+pub fn google_api_key() -> String {
+    ["AI", "za", "SyMadeUpForTests", "4Rk9Xb2Lq7Wd5Hn8Zc3"].concat()
+}
+
+/// A real key in PEM, which is new and guards nothing.
+pub fn private_key() -> String {
+    rcgen::KeyPair::generate().expect("a new key").serialize_pem()
+}

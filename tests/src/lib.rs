@@ -34,6 +34,6 @@ pub use net::TestNet;
 pub use netlink::raise_loopback;
 pub use process::{Finished, Process, wait_until};
 pub use product::{Run, Running};
-pub use provider::{PROVIDER_HOST, Provider, Turn};
+pub use provider::{Api, PROVIDER_HOST, Provider, Turn};
 pub use resolver::{Query, Resolver};
 pub use terminal::Terminal;

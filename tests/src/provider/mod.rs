@@ -1,65 +1,118 @@
-//! A scripted stand-in for Anthropic's Messages API.
+//! Scripted stand-ins for the model providers.
 
-mod message;
+mod anthropic;
+mod chat;
+mod format;
+mod gemini;
+mod responses;
+mod turn;
 
 use std::sync::Arc;
 
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::header::{CONTENT_TYPE, UPGRADE};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
-use self::message::Message;
-pub use self::message::Turn;
+use self::format::Format;
+use self::turn::Reply;
+pub use self::turn::Turn;
 use crate::body::{self, Body};
 use crate::{Host, RecordedRequest, TestNet};
 
 pub const PROVIDER_HOST: &str = "api.anthropic.com";
 
-pub struct Provider {
-    pub host: Host,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Anthropic,
+    OpenAiChat,
+    OpenAiResponses,
+    Gemini,
 }
 
-impl TestNet {
-    /// Starts the provider. A request whose history holds N assistant messages gets `script[N]`,
-    /// so a retry gets the same turn and a new conversation starts from the top.
-    pub fn provider(&self, script: impl Into<Arc<[Turn]>>) -> Provider {
-        let script = script.into();
-        Provider {
-            host: self.host(PROVIDER_HOST).serve(move |request| answer(request, script.clone())),
+pub struct Provider {
+    pub host: Host,
+    api: Api,
+}
+
+impl Api {
+    /// Whether a POST to `target` asks the model for a reply.
+    pub fn generates(self, target: &str) -> bool {
+        self.format().generates(target.split_once('?').map_or(target, |(path, _)| path))
+    }
+
+    fn host(self) -> &'static str {
+        match self {
+            Self::Anthropic => PROVIDER_HOST,
+            Self::OpenAiChat | Self::OpenAiResponses => "api.openai.com",
+            Self::Gemini => "generativelanguage.googleapis.com",
+        }
+    }
+
+    fn format(self) -> &'static (dyn Format + Sync) {
+        match self {
+            Self::Anthropic => &anthropic::Messages,
+            Self::OpenAiChat => &chat::Chat,
+            Self::OpenAiResponses => &responses::Responses,
+            Self::Gemini => &gemini::Gemini,
         }
     }
 }
 
+impl TestNet {
+    /// [`Self::provider_of`] for Anthropic.
+    pub fn provider(&self, script: impl Into<Arc<[Turn]>>) -> Provider {
+        self.provider_of(Api::Anthropic, script)
+    }
+
+    /// Starts a provider under its real name. A request whose history holds N replies of the model
+    /// gets `script[N]`, so a retry gets the same turn and a new conversation starts from the top.
+    pub fn provider_of(&self, api: Api, script: impl Into<Arc<[Turn]>>) -> Provider {
+        let script = script.into();
+        let handler = move |request| answer(api, request, script.clone());
+        Provider { host: self.host(api.host()).serve(handler), api }
+    }
+}
+
 impl Provider {
-    /// The requests for turns of the script, without a harness's side requests.
-    pub fn turns(&self) -> Vec<RecordedRequest> {
+    /// The requests for a reply of the model, a harness's side requests among them.
+    pub fn generations(&self) -> Vec<RecordedRequest> {
         let mut requests = self.host.requests();
+        requests.retain(|sent| sent.method == Method::POST && self.api.generates(&sent.target));
+        requests
+    }
+
+    /// The requests for turns of the script.
+    pub fn turns(&self) -> Vec<RecordedRequest> {
+        let mut requests = self.generations();
         requests.retain(|request| {
-            request.target.split('?').next() == Some("/v1/messages")
-                && !is_side_request(&request.headers)
+            let body = serde_json::from_str(&request.text()).unwrap_or_default();
+            self.api.format().side_turn(&request.headers, &body).is_none()
         });
         requests
     }
 
     /// The text of each tool result in the latest turn's history, oldest first.
     pub fn tool_results(&self) -> Vec<String> {
-        let Some(request) = self.turns().pop().map(|request| request.json()) else {
-            return Vec::new();
-        };
-        items(&request["messages"])
-            .flat_map(|message| items(&message["content"]))
-            .filter(|block| block["type"] == "tool_result")
-            .map(|result| match &result["content"] {
-                Value::String(text) => text.clone(),
-                blocks => items(blocks).filter_map(|block| block["text"].as_str()).collect(),
-            })
-            .collect()
+        let latest = self.turns().pop();
+        latest.map_or_else(Vec::new, |request| self.api.format().tool_results(&request.json()))
     }
 }
 
-async fn answer(request: Request<Body>, script: Arc<[Turn]>) -> Response<Body> {
+async fn answer(api: Api, request: Request<Body>, script: Arc<[Turn]>) -> Response<Body> {
+    let format = api.format();
+    let error = |status, message: &str| {
+        let mut response = json_response(&format.error(status, message));
+        *response.status_mut() = status;
+        response
+    };
+    let invalid = |message: &str| error(StatusCode::BAD_REQUEST, message);
+
     let (head, body) = request.into_parts();
+    // Any other refusal makes Codex try its WebSocket again, or give up.
+    if head.headers.contains_key(UPGRADE) {
+        return error(StatusCode::UPGRADE_REQUIRED, "the mock has no WebSocket");
+    }
     let Ok(bytes) = body.collect().await.map(|body| body.to_bytes()) else {
         return invalid("the body broke off");
     };
@@ -67,52 +120,38 @@ async fn answer(request: Request<Body>, script: Arc<[Turn]>) -> Response<Body> {
         Ok(decoded) => decoded,
         Err(cause) => return invalid(&format!("the body cannot be decompressed: {cause}")),
     };
-    let input_tokens = message::tokens_in(bytes.len());
-    match (&head.method, head.uri.path()) {
-        (&Method::POST, "/v1/messages") => {}
-        (&Method::POST, "/v1/messages/count_tokens") => {
+    let (path, input_tokens) = (head.uri.path(), turn::tokens_in(bytes.len()));
+    match head.method {
+        Method::POST if format.generates(path) => {}
+        Method::POST if path == "/v1/messages/count_tokens" => {
             return json_response(&json!({ "input_tokens": input_tokens }));
         }
-        _ => return error(StatusCode::NOT_FOUND, "not_found_error", "Not found"),
+        _ => return error(StatusCode::NOT_FOUND, "Not found"),
     }
     let request: Value = match serde_json::from_slice(&bytes) {
         Ok(request) => request,
         Err(cause) => return invalid(&format!("the body is not JSON: {cause}")),
     };
-    let (Some(model), Some(history)) = (request["model"].as_str(), request["messages"].as_array())
+    let Some((model, position)) = format.model(path, &request).zip(format.replies_in(&request))
     else {
-        return invalid("model and messages are required");
+        return invalid("a model and a history are required");
     };
 
-    let position = history.iter().filter(|message| message["role"] == "assistant").count();
-    let turn = match script.get(position) {
-        _ if is_side_request(&head.headers) => &Turn::text("OK"),
-        Some(turn) => turn,
-        None => &Turn::text("The script has ended."),
-    };
-    let message = Message::new(turn, model, input_tokens);
-    if request["stream"] == true {
-        event_stream(message.events())
+    let turn = format.side_turn(&head.headers, &request).or_else(|| script.get(position).cloned());
+    let turn = &turn.unwrap_or_else(|| Turn::text("The script has ended."));
+    let reply = Reply { turn, model, input_tokens };
+    if format.is_streamed(path, &request) {
+        event_stream(format.events(&reply, &request))
     } else {
-        json_response(&message.whole())
+        json_response(&format.whole(&reply))
     }
 }
 
-/// Claude Code labels its titles, classifiers, summaries and sub-agents.
-fn is_side_request(headers: &HeaderMap) -> bool {
-    headers.get("x-claude-code-request-class").is_some_and(|class| class != "main")
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn event_stream(events: Vec<Value>) -> Response<Body> {
+fn event_stream(events: Vec<String>) -> Response<Body> {
     let (mut sender, body) = body::channel();
     tokio::spawn(async move {
         for event in events {
-            let name = event["type"].as_str().expect("an event type");
-            if sender.send_data(format!("event: {name}\ndata: {event}\n\n").into()).await.is_err() {
+            if sender.send_data(event.into()).await.is_err() {
                 break;
             }
         }
@@ -127,16 +166,5 @@ fn json_response(value: &Value) -> Response<Body> {
 fn typed(content_type: &'static str, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
-}
-
-fn invalid(message: &str) -> Response<Body> {
-    error(StatusCode::BAD_REQUEST, "invalid_request_error", message)
-}
-
-fn error(status: StatusCode, kind: &str, message: &str) -> Response<Body> {
-    let mut response =
-        json_response(&json!({ "type": "error", "error": { "type": kind, "message": message } }));
-    *response.status_mut() = status;
     response
 }
