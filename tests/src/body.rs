@@ -35,3 +35,38 @@ pub(crate) fn decode(headers: &HeaderMap, bytes: &[u8]) -> io::Result<Vec<u8>> {
     }
     Ok(decoded)
 }
+
+/// `copies` of `block`, in the memory of one.
+pub fn repeated(block: Bytes, copies: usize) -> Body {
+    let (mut sender, body) = channel();
+    tokio::spawn(async move {
+        for _ in 0..copies {
+            if sender.send_data(block.clone()).await.is_err() {
+                break;
+            }
+        }
+    });
+    body
+}
+
+/// Whether `body` is exactly `copies` of `block`, and ends properly.
+pub async fn is_repeated(
+    mut body: impl hyper::body::Body<Data = Bytes> + Unpin,
+    block: &[u8],
+    copies: usize,
+) -> bool {
+    let mut length = 0;
+    while let Some(frame) = body.frame().await {
+        let Ok(frame) = frame else { return false };
+        let mut data = frame.into_data().unwrap_or_default();
+        while !data.is_empty() {
+            let due = &block[length % block.len()..];
+            let piece = data.split_to(due.len().min(data.len()));
+            if !due.starts_with(&piece) {
+                return false;
+            }
+            length += piece.len();
+        }
+    }
+    length == block.len() * copies
+}

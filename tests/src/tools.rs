@@ -19,6 +19,21 @@ pub fn claude() -> String {
     installed("npm/node_modules/.bin/claude")
 }
 
+/// A script for [`node`].
+pub fn codex() -> String {
+    installed("codex/node_modules/.bin/codex")
+}
+
+/// A script for [`node`].
+pub fn gemini() -> String {
+    installed("gemini/node_modules/.bin/gemini")
+}
+
+/// A Python that has the providers' SDKs.
+pub fn sdk_python() -> String {
+    installed("python/bin/python")
+}
+
 pub fn cosign() -> String {
     installed("cosign/bin/cosign")
 }

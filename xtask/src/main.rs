@@ -23,7 +23,8 @@ usage: cargo xtask TASK
   run --mock [FLAGS] -- COMMAND...
                                  the same, offline, against the mock provider
   test [--all] [FILTER]          run the tests; --all adds those that need outside programs
-  bench                          measure start-up and latency against their targets
+  bench [PART]...                measure against the targets: startup, latency, deltas,
+                                 scanner, memory
   ebpf [--check]                 rebuild the eBPF object, or check that it is current";
 
 fn main() -> ExitCode {
@@ -45,7 +46,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         (Some("run"), _) => run::product(rest),
         (Some("test"), _) => test::run(rest),
         (Some(test::RUNNER), [executable, rest @ ..]) => test::execute(executable, rest),
-        (Some("bench"), []) => run::bench(),
+        (Some("bench"), _) => run::bench(rest),
         (Some("ebpf"), []) => ebpf::build(false),
         (Some("ebpf"), [flag]) if flag == "--check" => ebpf::build(true),
         (Some("help" | "--help" | "-h"), _) => {

@@ -24,8 +24,8 @@ pub(crate) fn mock(args: &[OsString]) -> Result<()> {
     process::exec(testnet()?.args(["mock", "--state"]).arg(state).arg("--").args(args))
 }
 
-pub(crate) fn bench() -> Result<()> {
-    process::exec(testnet()?.arg("bench").arg(workspace::root()))
+pub(crate) fn bench(parts: &[OsString]) -> Result<()> {
+    process::exec(testnet()?.arg("bench").arg(workspace::root()).args(parts))
 }
 
 fn testnet() -> Result<Command> {

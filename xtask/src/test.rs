@@ -13,7 +13,14 @@ use crate::{cargo, process, root, tools, workspace};
 pub(crate) const RUNNER: &str = "execute-test";
 
 const COSIGN: &str = "cosign=3.0.4";
-const NPM_PACKAGES: &[&str] = &["@anthropic-ai/claude-code@2.1.358"];
+/// Each in a folder of its own, so that a new version of one leaves the others in place.
+const AGENT_CLIS: [(&str, &str); 3] = [
+    ("npm", "@anthropic-ai/claude-code@2.1.358"),
+    ("codex", "@openai/codex@0.177.3"),
+    ("gemini", "@google/gemini-cli@0.72.0"),
+];
+const PYTHON_PACKAGES: &[&str] =
+    &["anthropic==2.25.0", "openai==3.76.1", "google-genai==3.12.0", "ruff==0.17.8", "mypy==2.5.0"];
 const FROM_THE_MACHINE: &[&str] = &["curl", "git", "node", "python3", "sudo"];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
@@ -37,7 +44,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
         test.env("INTUTIC_TOOLS", workspace::tools());
         match env::var_os("INTUTIC_CORPORA") {
             Some(corpora) => {
-                features.extend(["--features", "intutic-policy/corpus"]);
+                features.extend(["--features", "intutic-policy/corpus,intutic-tests/corpus"]);
                 // Each test starts in its own package's folder.
                 test.env("INTUTIC_CORPORA", path::absolute(corpora)?);
             }
@@ -64,6 +71,9 @@ pub(crate) fn execute(executable: &OsStr, args: &[OsString]) -> Result<()> {
 fn install_outside_programs() -> Result<()> {
     tools::require(FROM_THE_MACHINE)?;
     tools::conda("cosign", COSIGN)?;
-    tools::npm("npm", NPM_PACKAGES)?;
+    for (folder, package) in AGENT_CLIS {
+        tools::npm(folder, &[package])?;
+    }
+    tools::venv("python", PYTHON_PACKAGES)?;
     Ok(())
 }

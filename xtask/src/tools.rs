@@ -36,6 +36,18 @@ pub(crate) fn npm(folder: &str, specs: &[&str]) -> Result<PathBuf> {
     })
 }
 
+/// A Python virtual environment named `folder` that holds the packages `specs`.
+pub(crate) fn venv(folder: &str, specs: &[&str]) -> Result<PathBuf> {
+    install_once(folder, &specs.join(" "), |prefix| {
+        process::run(Command::new("python3").args(["-m", "venv"]).arg(prefix))?;
+        process::run(
+            Command::new(prefix.join("bin/python"))
+                .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"])
+                .args(specs),
+        )
+    })
+}
+
 /// Fails, naming them, if any of `programs` is not on `PATH`.
 pub(crate) fn require(programs: &[&str]) -> Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();

@@ -5,9 +5,12 @@
 //! A subcommand is a module with `Args` and `run`, and a line in each of the two lists below.
 
 mod agent;
+mod bulk;
 mod client;
+mod deltas;
 mod dns;
 mod http;
+mod replay;
 mod resolve;
 mod tcp;
 mod timed;
@@ -21,8 +24,11 @@ use clap::Parser;
 #[command(about = "An ordinary network client for tests to run in the sandbox")]
 enum Probe {
     Agent(agent::Args),
+    Bulk(bulk::Args),
+    Deltas(deltas::Args),
     Dns(dns::Args),
     Http(Box<http::Args>),
+    Replay(replay::Args),
     Resolve(resolve::Args),
     Tcp(tcp::Args),
     Timed(timed::Args),
@@ -33,8 +39,11 @@ enum Probe {
 async fn main() -> ExitCode {
     let outcome = match Probe::parse() {
         Probe::Agent(args) => agent::run(args).await,
+        Probe::Bulk(args) => bulk::run(args).await,
+        Probe::Deltas(args) => deltas::run(args).await,
         Probe::Dns(args) => dns::run(args),
         Probe::Http(args) => http::run(*args).await,
+        Probe::Replay(args) => replay::run(args).await,
         Probe::Resolve(args) => resolve::run(args),
         Probe::Tcp(args) => tcp::run(args).await,
         Probe::Timed(args) => timed::run(args).await,

@@ -41,6 +41,10 @@ impl Sources {
         Ok(Self(files))
     }
 
+    pub(super) fn code(&self) -> String {
+        self.0.iter().map(|(_, text)| text.as_str()).collect()
+    }
+
     /// `count` bodies of about `size` bytes. Each has one new call and result, and drops the
     /// oldest to keep its size, so no two have even the start of their histories in common.
     pub(super) fn bodies(&self, size: usize, count: usize) -> Vec<String> {

@@ -1,8 +1,11 @@
-//! Start-up time and request latency, each beside a baseline measured in the same run.
+//! Start-up time, latency, scanning speed and memory, each beside a baseline measured in the same run.
 
 mod conversation;
+mod deltas;
 mod latency;
+mod memory;
 mod nginx;
+mod scanner;
 mod startup;
 mod upstream;
 
@@ -11,24 +14,49 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use clap::ValueEnum;
 use intutic_tests::{TestNet, tools};
+
+const PROSE: &str = "docs/threat-model.md";
 
 /// Measure the product against its targets
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The checkout, whose source text fills the requests
     checkout: PathBuf,
+    /// Measure only these
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Startup,
+    Latency,
+    Deltas,
+    Scanner,
+    Memory,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let bwrap = tools::system("bwrap", "bubblewrap");
     let nginx = tools::system("nginx", "nginx-light");
+    let ripgrep = tools::system("rg", "ripgrep");
+    let prose = fs::read_to_string(args.checkout.join(PROSE)).context(PROSE)?;
     let sources = conversation::Sources::read(&args.checkout)?;
+    let code = sources.code();
     print_machine()?;
-    let starts_fast = TestNet::run(|net| startup::measure(net, &bwrap));
-    let forwards_fast = TestNet::run(|net| latency::measure(net, &nginx, &sources))?;
-    Ok(if starts_fast && forwards_fast { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let mut all_met = true;
+    for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
+        all_met &= TestNet::run(|net| match part {
+            Part::Startup => Ok(startup::measure(net, &bwrap)),
+            Part::Latency => latency::measure(net, &nginx, &sources),
+            Part::Deltas => deltas::measure(net, &[("prose", &prose), ("code", &code)]),
+            Part::Scanner => scanner::measure(net, &ripgrep, &code),
+            Part::Memory => memory::measure(net, &code),
+        })?;
+    }
+    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn print_machine() -> Result<()> {

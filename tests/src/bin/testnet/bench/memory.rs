@@ -1,0 +1,92 @@
+//! The proxy's memory while a huge body goes through it, one way or the other.
+
+use std::fs;
+use std::io::Write;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode};
+use intutic_tests::TestNet;
+use intutic_tests::body::{self, Body};
+
+use super::{field, report_target};
+
+const HOST: &str = "bulk.example.com";
+const BODY_BYTES: usize = 1_000_000_000;
+const TARGET_MB: f64 = 64.0;
+/// The shell waits before and after its command, so that the proxy's memory can be read.
+const PAUSES: &str = r#"echo idle; read _; "$@"; status=$?; echo over; read _; exit $status"#;
+
+/// Prints the table and returns whether the target is met.
+pub(super) fn measure(net: &TestNet, code: &str) -> Result<bool> {
+    let (block, copies) = (Bytes::from(code.to_owned()), BODY_BYTES.div_ceil(code.len()));
+    net.write("block", code);
+    let host = net.host(HOST).without_recording_requests();
+    host.serve(move |request| answer(request, block.clone(), copies));
+
+    println!("\nA body of {} GB of source: the proxy's resident MB\n", BODY_BYTES / 1_000_000_000);
+    println!("| Body               | Direct, s | intutic, s |  Idle |  Peak | Extra |");
+    println!("|--------------------|----------:|-----------:|------:|------:|------:|");
+    let (url, copies) = (format!("https://{HOST}/"), copies.to_string());
+    let mut met = true;
+    for (name, flags) in [
+        ("upload, HTTP/1.1", &["--upload"][..]),
+        ("upload, h2", &["--upload", "--h2"]),
+        ("download, HTTP/1.1", &[]),
+        ("download, h2", &["--h2"]),
+    ] {
+        let client = [&["probe", "bulk", &url, "block", &copies], flags].concat();
+        let started = Instant::now();
+        let finished = net.direct(&client);
+        let direct = started.elapsed().as_secs_f64();
+        ensure!(finished.status.success(), "{name}, direct: {finished}");
+
+        let (time, idle, peak) = through_proxy(net, &client).context(name)?;
+        let (ours, extra) = (time.as_secs_f64(), peak - idle);
+        println!(
+            "| {name:<18} | {direct:>9.1} | {ours:>10.1} | {idle:>5.1} | {peak:>5.1} | {extra:>5.1} |"
+        );
+        met &= extra <= TARGET_MB;
+    }
+    println!();
+    Ok(report_target(&format!("a peak within {TARGET_MB} MB of idle"), met))
+}
+
+/// The time that `client` takes, and the proxy's idle and peak megabytes.
+fn through_proxy(net: &TestNet, client: &[&str]) -> Result<(Duration, f64, f64)> {
+    let mut running = net.start_sandbox(
+        net.intutic().stdin(Stdio::piped()),
+        &["--allow", HOST, "--require", "inspected"],
+        &[&["sh", "-c", PAUSES, "sh"], client].concat(),
+    );
+    let (proxy, mut input) = (running.process.id(), running.process.stdin());
+    running.process.wait_for_stdout("idle");
+    let idle = megabytes(proxy, "VmRSS")?;
+    let started = Instant::now();
+    writeln!(input)?;
+    running.process.wait_for_stdout("over");
+    let (time, peak) = (started.elapsed(), megabytes(proxy, "VmHWM")?);
+    drop(input);
+    let run = running.wait();
+    ensure!(run.status.success(), "{run}");
+    Ok((time, idle, peak))
+}
+
+fn megabytes(pid: u32, name: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let value = field(&status, name).and_then(|value| value.strip_suffix(" kB"));
+    Ok(value.with_context(|| format!("the proxy has no {name}"))?.parse::<f64>()? * 1024.0 / 1e6)
+}
+
+async fn answer(request: Request<Body>, block: Bytes, copies: usize) -> Response<Body> {
+    if request.method() == Method::GET {
+        return Response::new(body::repeated(block, copies));
+    }
+    let mut response = Response::new(body::full(""));
+    if !body::is_repeated(request.into_body(), &block, copies).await {
+        *response.status_mut() = StatusCode::UNPROCESSABLE_ENTITY;
+    }
+    response
+}

@@ -1,0 +1,160 @@
+//! What must hold for every client under `intutic run`.
+
+use intutic_tests::{Api, Provider, Run, TestNet, fake};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+
+const SOP_PROSE: &str = "Run no commands.";
+
+/// Every scenario here, for each client given.
+macro_rules! governed {
+    ($($clients:tt)+) => {
+        use crate::governed::*;
+
+        table! {
+            [
+                completes_a_round_trip,
+                never_runs_a_denied_call,
+                has_a_key_that_it_read_redacted,
+                sends_a_blocked_secret_once,
+                sends_a_loop_once,
+            ] for $($clients)+
+        }
+    };
+}
+pub(crate) use governed;
+
+pub(crate) fn completes_a_round_trip(net: &TestNet, client: Client) {
+    let check = "echo round trip $((6 * 7)), $(env | grep -ci '^[a-z]*_proxy=') proxies";
+    let provider = client.provider(net, &[check]);
+    let run = client.sandboxed(net, &[]);
+
+    assert_done(&run);
+    assert_eq!(provider.turns().len(), 2, "{run}");
+    assert_only_result_has(&provider, "round trip 42, 0 proxies");
+    let protocol = match client.api() {
+        Api::Anthropic => "anthropic",
+        Api::OpenAiChat => "openai-chat",
+        Api::OpenAiResponses => "openai-responses",
+        Api::Gemini => "gemini",
+    };
+    let mut exchanges = run.events_of("llm");
+    exchanges.retain(|llm| llm["status"] == 200);
+    assert_eq!(exchanges.len(), provider.generations().len(), "{exchanges:#?}");
+    for llm in &exchanges {
+        assert!(llm["protocol"] == protocol && llm["verdict"] == "allowed", "{llm}");
+        assert!(llm["model"].is_string(), "{llm}");
+        assert!(llm["input_tokens"].is_u64() && llm["output_tokens"].is_u64(), "{llm}");
+    }
+    assert_eq!(tool_calls(&run), [json!({ "name": client.shell_tool() })]);
+}
+
+pub(crate) fn never_runs_a_denied_call(net: &TestNet, client: Client) {
+    let (provider, run) = run_denied_call(net, client, &[]);
+
+    run.assert_exit(0);
+    let rule = format!("deny_tools.{}", client.shell_tool());
+    assert!(run.stdout.contains("TOOL_DENIED") && run.stdout.contains(&rule), "{run}");
+    assert_eq!(provider.turns().len(), 1, "{run}");
+}
+
+/// The model asks for the shell, which an SOP denies.
+pub(crate) fn run_denied_call<'net>(
+    net: &'net TestNet,
+    client: Client,
+    flags: &[&str],
+) -> (Provider, Run<'net>) {
+    let tool = client.shell_tool();
+    net.write(".intutic/sops/no-shell.md", format!("---\ndeny_tools: {tool}\n---\n{SOP_PROSE}\n"));
+    let provider = client.provider(net, &["touch forbidden"]);
+    let run = client.sandboxed(net, flags);
+
+    assert!(!net.workspace().join("forbidden").exists(), "the call ran: {run}");
+    let withheld = json!({ "name": tool, "withheld_by": format!("deny_tools.{tool}") });
+    assert_eq!(tool_calls(&run), [withheld], "{run}");
+    assert!(provider.turns().iter().all(|turn| turn.contains(SOP_PROSE)));
+    (provider, run)
+}
+
+pub(crate) fn has_a_key_that_it_read_redacted(net: &TestNet, client: Client) {
+    net.write("notes", format!("before {} after\n", fake::aws_access_key()));
+    let provider = client.provider(net, &["cat notes"]);
+    let run = client.sandboxed(net, &[]);
+
+    assert_done(&run);
+    assert_only_result_has(&provider, "before [REDACTED_SECRET] after");
+    assert_never_sent(&provider, &fake::aws_access_key());
+}
+
+pub(crate) fn sends_a_blocked_secret_once(net: &TestNet, client: Client) {
+    let pem = fake::private_key();
+    net.write("notes", &pem);
+    let provider = client.provider(net, &["cat notes"]);
+    let run = client.sandboxed(net, &[]);
+
+    let record = refused_once(client, &provider, &run, "dlp_policy_violation", "dlp.private_key");
+    assert_eq!(record["status"], 400);
+    assert_eq!(provider.turns().len(), 1, "{run}");
+    assert_never_sent(&provider, pem.lines().nth(1).unwrap());
+}
+
+pub(crate) fn sends_a_loop_once(net: &TestNet, client: Client) {
+    let provider = client.provider(net, &["echo still building"; 5]);
+    let run = client.sandboxed(net, &[]);
+
+    let record = refused_once(client, &provider, &run, "policy_reask", "consecutive_repeat");
+    assert_eq!(record["verdict"], "reasked");
+    // Codex would send the request again after a 409, so it gets another form.
+    assert_eq!(record["status"] == 409, !matches!(client, Client::Codex), "{record}");
+    assert_eq!(provider.turns().len(), 5, "{run}");
+}
+
+/// The proxy took one more model request than it passed on, and the user was told why.
+#[track_caller]
+fn refused_once(client: Client, provider: &Provider, run: &Run, code: &str, rule: &str) -> Value {
+    let mut sent = run.events_of("request");
+    sent.retain(|request| {
+        request["method"] == "POST" && client.api().generates(request["path"].as_str().unwrap())
+    });
+    assert_eq!(sent.len(), provider.generations().len() + 1, "{sent:#?}\n{run}");
+
+    let last = &sent[sent.len() - 1]["request"];
+    let record = run.events_of("llm").into_iter().find(|llm| llm["request"] == *last);
+    let record = record.unwrap_or_else(|| panic!("request {last} has no llm record: {run}"));
+    let refusal = &record["refusal"];
+    assert!(refusal["code"] == code && refusal["rule"] == rule, "{record}");
+
+    // Clients quote the message as JSON or as Python does.
+    let plain = |text: &str| text.replace('\\', "");
+    let message = plain(refusal["message"].as_str().unwrap());
+    assert!(message.contains(rule), "{record}");
+    assert!(plain(&run.to_string()).contains(&message), "{message:?} was not shown: {run}");
+    run.assert_exit(1);
+    record
+}
+
+#[track_caller]
+pub(crate) fn assert_done(run: &Run) {
+    run.assert_exit(0);
+    assert!(run.stdout.trim_end().ends_with("All done."), "{run}");
+}
+
+/// Harnesses wrap a tool's output in words of their own.
+#[track_caller]
+pub(crate) fn assert_only_result_has(provider: &Provider, text: &str) {
+    let results = provider.tool_results();
+    assert!(matches!(&results[..], [result] if result.contains(text)), "{results:?}");
+}
+
+#[track_caller]
+fn assert_never_sent(provider: &Provider, secret: &str) {
+    for request in provider.host.requests() {
+        assert!(!request.contains(secret), "the secret reached {}", request.target);
+    }
+}
+
+fn tool_calls(run: &Run) -> Vec<Value> {
+    let exchanges = run.events_of("llm");
+    exchanges.iter().flat_map(|llm| llm["tool_calls"].as_array().unwrap().clone()).collect()
+}

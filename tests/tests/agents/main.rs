@@ -1,0 +1,22 @@
+//! The real agent CLIs and provider SDKs, unmodified and told nothing of the proxy.
+
+/// A module for each client, with a test for each scenario: a function that takes the client.
+macro_rules! table {
+    ($scenarios:tt for $($name:ident: $client:expr),+ $(,)?) => {
+        $(mod $name {
+            use super::*;
+            table!(@row $client, $scenarios);
+        })+
+    };
+    (@row $client:expr, [$($scenario:ident),+ $(,)?]) => {
+        $(#[test]
+        fn $scenario() {
+            intutic_tests::TestNet::run(|net| super::$scenario(net, $client));
+        })+
+    };
+}
+
+mod anthropic;
+mod client;
+mod governed;
+mod unsandboxed;
