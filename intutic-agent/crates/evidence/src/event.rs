@@ -54,9 +54,10 @@ pub enum Event {
         method: String,
         path: String,
     },
-    /// How a request ended, unless it was a model exchange.
+    /// How a request ended, unless it was to a model or an MCP server.
     Http(Http),
     Llm(Llm),
+    Mcp(Mcp),
     /// The proxy has finished with a connection.
     Flow(Flow),
 
@@ -80,6 +81,8 @@ pub struct Start {
     pub kernel: String,
     pub protections: Vec<String>,
     pub guards_off: Vec<String>,
+    /// The variables whose values the agent never held.
+    pub bound_variables: Vec<String>,
     pub git_commit: Option<String>,
     pub inputs: Vec<Input>,
 }
@@ -252,6 +255,7 @@ pub struct Llm {
     pub output_tokens: Option<u64>,
     pub cache_read_tokens: Option<u64>,
     pub cache_creation_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -260,6 +264,27 @@ pub struct ToolCall {
     /// The rule that kept the call from the agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub withheld_by: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mcp {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    pub messages: Vec<McpMessage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpMessage {
+    pub method: String,
+    /// What a `tools/call` called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// What a `tools/list` gave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
+    /// Absent if no answer was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -44,6 +44,12 @@ impl SigningKey {
         PublicKey([&SPKI_PREFIX, self.0.public_key().as_ref()].concat())
     }
 
+    /// A secret that is the same on every run and tells nothing of the key. Ed25519 signs
+    /// deterministically, and no statement begins as this message does.
+    pub fn derive_secret(&self, purpose: &str) -> [u8; 32] {
+        Sha256::digest(self.sign(format!("intutic secret: {purpose}").as_bytes())).into()
+    }
+
     pub(crate) fn sign(&self, message: &[u8]) -> impl AsRef<[u8]> {
         self.0.sign(message)
     }

@@ -57,6 +57,7 @@ impl Tally {
                 }
                 self.add_exchange(&llm.exchange);
             }
+            Event::Mcp(mcp) => self.add_exchange(&mcp.exchange),
             Event::Hole { reason } => self.reconciler.differ(reason.clone()),
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }

@@ -15,7 +15,7 @@ use crate::detectors::{DETECTORS, Objection};
 use crate::dlp::{Escaping, Scanner};
 use crate::response::Keep;
 use crate::secrets::Secrets;
-use crate::session::{Id, Session};
+use crate::session::{Id, RefusedItem, Session};
 use crate::sop::{Rules, Sop};
 use crate::verdict::{self, Charge, Decision, Source, Verdict};
 use crate::{Context, Finding, Handling, OnWithhold, Refusal, notes};
@@ -69,6 +69,16 @@ impl Engine {
     #[must_use]
     pub fn on_withhold(self, on_withhold: OnWithhold) -> Self {
         Self { on_withhold, ..self }
+    }
+
+    /// Takes what earlier runs refused, so that a resumed conversation can move on from it.
+    pub fn recall_refusals(&self, earlier: &[RefusedItem]) {
+        self.session().recall(earlier);
+    }
+
+    /// What a later run needs for [`Self::recall_refusals`].
+    pub fn new_refusals(&self) -> Vec<RefusedItem> {
+        self.session().newly_refused.clone()
     }
 
     /// Judges a request to one of `protocol`'s paths, whose `body` is no longer compressed.

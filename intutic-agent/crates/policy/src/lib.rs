@@ -26,6 +26,7 @@ pub use intutic_wire::GateError;
 pub use mcp::{McpJudgement, McpReport, McpWatch};
 pub use refusal::RefusalReply;
 pub use response::{Context, JudgedCall, OnWithhold, ResponseGate, ResponseReport};
+pub use session::RefusedItem;
 pub use sop::{Sop, SopError};
 pub use verdict::Verdict;
 

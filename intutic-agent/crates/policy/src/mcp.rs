@@ -7,7 +7,6 @@ use intutic_wire::json::Document;
 use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, ToolCall};
 use memchr::memmem;
-use serde::Serialize;
 
 use crate::{Engine, Finding, Refusal, RefusalReply, TAG};
 
@@ -20,17 +19,14 @@ pub struct McpJudgement {
 }
 
 /// One request or notification, for the log.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct McpReport {
     pub method: String,
     /// What a `tools/call` called.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     /// What a `tools/list` gave.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
     /// `None` until the answer has been seen.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub is_error: Option<bool>,
 }
 

@@ -78,12 +78,12 @@ pub struct ResponseReport {
     pub usage: Usage,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JudgedCall {
     pub name: String,
     pub withheld: bool,
-    /// The rule that withheld it.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// The refusal's code and rule, if it was withheld.
+    pub code: Option<&'static str>,
     pub rule: Option<String>,
 }
 
@@ -109,7 +109,8 @@ impl ResponseGate {
             Box::new(Redactor { stream: TextStream::new(engine.scanner.clone()), engine, findings })
         });
         if !context.advice.is_empty() {
-            gate = gate.advise(governance_block(&context.advice));
+            // It is about what to write, and a final answer may be a script's input.
+            gate = gate.advise(governance_block(&context.advice), true);
         }
         let made = (!matches!(context.keep, Keep::No)).then(Vec::new);
         let court = Court { engine, calls: Vec::new(), findings: Vec::new(), made };
@@ -248,8 +249,8 @@ impl Court {
         if let Some(made) = &mut self.made {
             made.push(Made::new(&ToolCall { name: &name, ..*call }, notice.clone()));
         }
-        let rule = objection.map(|(_, objection)| objection.rule);
-        self.calls.push(JudgedCall { name, withheld: rule.is_some(), rule });
+        let (code, rule) = objection.map(|(code, objection)| (code, objection.rule)).unzip();
+        self.calls.push(JudgedCall { name, withheld: rule.is_some(), code, rule });
         match (notice, self.engine.on_withhold) {
             (None, _) => Ruling::Allow,
             (Some(notice), OnWithhold::End) => Ruling::Withhold(notice),

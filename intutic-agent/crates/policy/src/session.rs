@@ -41,6 +41,8 @@ impl Id {
 pub(crate) struct Session {
     /// For each refused item, the prompt that its conversation had reached.
     pub(crate) refused: Recent<Id>,
+    /// The entries of `refused` that this run added, up to what a table keeps.
+    pub(crate) newly_refused: Vec<RefusedItem>,
     /// Re-asks so far, by node and detector.
     pub(crate) strikes: Recent<u8>,
     /// The advice that has been delivered.
@@ -59,7 +61,23 @@ pub(crate) enum News {
     Nothing,
 }
 
+/// Two digests: of an item that was refused, and of the prompt that its conversation had reached.
+pub type RefusedItem = [[u8; 16]; 2];
+
 impl Session {
+    pub(crate) fn note_refusal(&mut self, item: Id, prompt: Id) {
+        self.refused.insert(item, prompt);
+        if self.newly_refused.len() < REMEMBERED {
+            self.newly_refused.push([item.0, prompt.0]);
+        }
+    }
+
+    pub(crate) fn recall(&mut self, earlier: &[RefusedItem]) {
+        for &[item, prompt] in earlier {
+            self.refused.insert(Id(item), Id(prompt));
+        }
+    }
+
     pub(crate) fn note_secret(&mut self, secret: Id, handling: Handling) -> News {
         let before = self.secrets.get(secret).unwrap_or(0);
         let after = before | 1 << handling as u8;

@@ -104,7 +104,7 @@ pub(crate) fn decide<'a>(
         match session.refused.get(charge.item) {
             None if charge.over => {}
             None => {
-                session.refused.insert(charge.item, conversation.prompt);
+                session.note_refusal(charge.item, conversation.prompt);
                 standing.push((charge, true));
             }
             Some(prompt) if prompt == conversation.prompt && !charge.over => {

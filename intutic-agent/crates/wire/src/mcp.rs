@@ -56,7 +56,7 @@ pub fn refusal_body(body: &Document<'_>, text: &str) -> Vec<u8> {
         let outcome = match message.call {
             Some(_) => {
                 format!(
-                    r#""result":{{"content":[{{"type":"text","text":{text}}}],"isError":true}}"#
+                    r#""result":{{"content":[{{"type":"text","text":{text}}}],"isError":true,"resultType":"complete"}}"#
                 )
             }
             None => format!(r#""error":{{"code":-32600,"message":{text}}}"#),

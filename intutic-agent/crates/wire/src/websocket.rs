@@ -56,17 +56,12 @@ impl Header {
         if opcode.is_control() && (!is_last || usize::from(short) > CONTROL_LIMIT) {
             return Err(Malformed("is a control frame that is fragmented or too long"));
         }
-        let (extended, least) = match short {
-            126 => (2, 126),
-            127 => (8, 1 << 16),
-            _ => (0, 0),
-        };
+        let extended = extended_length(short);
         let Some(&mask) = rest.get(extended..).and_then(<[u8]>::first_chunk) else {
             return Ok(None);
         };
-        let digits = rest[..extended].iter().map(|&byte| u64::from(byte));
-        let payload = digits.reduce(|sum, byte| sum << 8 | byte).unwrap_or(u64::from(short));
-        if payload < least {
+        let payload = payload_length(short, &rest[..extended]);
+        if matches!((short, payload), (126, ..126) | (127, ..0x10000)) {
             return Err(Malformed("does not give its length in the fewest bytes"));
         }
         Ok(Some(Self { is_last, opcode, mask, length: 2 + extended + mask.len(), payload }))
@@ -108,4 +103,53 @@ pub fn close_frame(code: u16, reason: &str, mask: Option<[u8; 4]>) -> Vec<u8> {
         &mut frame,
     );
     frame
+}
+
+/// Follows where a server's frames begin and end, without holding or checking them.
+#[derive(Debug, Default)]
+pub struct Boundary {
+    header: Vec<u8>,
+    payload_left: u64,
+}
+
+impl Boundary {
+    pub fn is_between_frames(&self) -> bool {
+        self.header.is_empty() && self.payload_left == 0
+    }
+
+    /// Splits off the next piece of `bytes`, and says whether it is payload or header.
+    pub fn take<'a>(&mut self, bytes: &mut &'a [u8]) -> (&'a [u8], bool) {
+        let is_payload = self.payload_left > 0;
+        let wanted = usize::try_from(self.payload_left.max(1)).unwrap_or(usize::MAX);
+        let (piece, rest) = bytes.split_at(wanted.min(bytes.len()));
+        *bytes = rest;
+        if is_payload {
+            self.payload_left -= piece.len() as u64;
+            return (piece, true);
+        }
+        self.header.extend(piece);
+        if let [_, second, rest @ ..] = &self.header[..] {
+            let (short, mask_length) = (second & 0x7f, usize::from(second >> 7) * 4);
+            let extended = extended_length(short);
+            if rest.len() == extended + mask_length {
+                self.payload_left = payload_length(short, &rest[..extended]);
+                self.header.clear();
+            }
+        }
+        (piece, false)
+    }
+}
+
+/// How many more bytes give the payload's length.
+fn extended_length(short: u8) -> usize {
+    match short {
+        126 => 2,
+        127 => 8,
+        _ => 0,
+    }
+}
+
+fn payload_length(short: u8, extended: &[u8]) -> u64 {
+    let digits = extended.iter().map(|&byte| u64::from(byte));
+    digits.reduce(|sum, byte| sum << 8 | byte).unwrap_or(u64::from(short))
 }

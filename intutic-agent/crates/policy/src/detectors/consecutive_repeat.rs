@@ -73,7 +73,15 @@ fn same_part(a: Value<'_>, b: Value<'_>) -> bool {
 }
 
 pub(crate) fn steady_lines(output: &str) -> impl Iterator<Item = &str> {
-    output.lines().filter(|line| !CHANGING_LINES.iter().any(|start| line.starts_with(start)))
+    let lines = output.lines();
+    lines.filter(|line| !CHANGING_LINES.iter().any(|start| line.starts_with(start))).map(steady_end)
+}
+
+/// A Codex script prints a command's result as an object that opens with an id and a duration.
+fn steady_end(line: &str) -> &str {
+    let after_id = line.strip_prefix(r#"{"chunk_id":"#).and_then(|rest| rest.split_once(','));
+    let duration = after_id.and_then(|(_, rest)| rest.strip_prefix(r#""wall_time_seconds":"#));
+    duration.and_then(|rest| rest.split_once(',')).map_or(line, |(_, rest)| rest)
 }
 
 fn both_or_neither<T>(a: Option<T>, b: Option<T>, same: impl Fn(T, T) -> bool) -> bool {

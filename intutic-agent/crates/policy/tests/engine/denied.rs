@@ -15,7 +15,12 @@ fn a_denied_call_is_withheld_from_a_response() {
     let rule = Some("deny_tools.kubectl".to_owned());
     assert_eq!(
         report.tool_calls,
-        [JudgedCall { name: "Kubectl".to_owned(), withheld: true, rule }]
+        [JudgedCall {
+            name: "Kubectl".to_owned(),
+            withheld: true,
+            code: Some("TOOL_DENIED"),
+            rule
+        }]
     );
     let [finding] = &report.findings[..] else { panic!("{report:?}") };
     assert_eq!((finding.detector_id, finding.kind), ("unauthorized_tool", "UNAUTHORIZED_TOOL"));

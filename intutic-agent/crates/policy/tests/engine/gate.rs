@@ -1,7 +1,7 @@
 //! Responses in every protocol and framing.
 
 use intutic_wire::Protocol::{Gemini, OpenAiChat, OpenAiResponses};
-use intutic_wire::STAND_IN_TOOL;
+use intutic_wire::{Gate, Limits, Ruling, STAND_IN_TOOL};
 use proptest::prelude::*;
 
 use super::provider::*;
@@ -196,11 +196,11 @@ fn ordinary_text_is_not_delayed() {
 #[test]
 fn advice_is_given_once_before_the_first_call() {
     for format @ (protocol, _) in formats() {
-        for (texts, names) in
-            [(&["Hi"][..], &[][..]), (&["Hi"], &["ls"]), (&[], &["ls", "rm", "cat"])]
-        {
+        for (texts, names) in [(&["Hi"][..], &["ls"][..]), (&[], &["ls", "rm", "cat"])] {
             let engine = denying("rm", OnWithhold::End);
             let asked = request(protocol, &aws_key(), &[]);
+            let answer = reply(format, &["Done."], &[]);
+            assert_eq!(answered(&engine, &ask(&engine, protocol, &[], &asked), &answer), answer);
             let body = reply(format, texts, &calls(names));
             let out = answered(&engine, &ask(&engine, protocol, &[], &asked), &body);
             let seen = client::read(protocol, &out);
@@ -211,6 +211,19 @@ fn advice_is_given_once_before_the_first_call() {
             let again = answered(&engine, &ask(&engine, protocol, &[], &asked), &body);
             assert_eq!(again, gated(&engine, protocol, &body));
         }
+    }
+}
+
+#[test]
+fn advice_that_needs_no_call_follows_a_final_answer() {
+    for format @ (protocol, _) in formats() {
+        let mut gate =
+            Gate::new(protocol, true, Limits::default()).advise("Note.".to_owned(), false);
+        let mut out = Vec::new();
+        gate.push(reply(format, &["Hi"], &[]).as_bytes(), &mut out, &mut |_| Ruling::Allow)
+            .unwrap();
+        gate.finish(&mut out, &mut |_| Ruling::Allow).unwrap();
+        assert_eq!(client::read(protocol, str::from_utf8(&out).unwrap()).text, "Hi\n\nNote.");
     }
 }
 
@@ -228,7 +241,7 @@ fn advice_waits_out_structured_output() {
         let plain = request(protocol, &aws_key(), &[]);
         let mut structured = plain.clone();
         structured[key] = setting;
-        let body = reply((protocol, Framing::Events), &["{}"], &[]);
+        let body = reply((protocol, Framing::Events), &["{}"], &calls(&["ls"]));
         assert_eq!(answered(&engine, &ask(&engine, protocol, &[], &structured), &body), body);
         assert!(
             answered(&engine, &ask(&engine, protocol, &[], &plain), &body).contains("Governance")

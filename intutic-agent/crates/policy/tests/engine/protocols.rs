@@ -228,10 +228,10 @@ fn mcp_answers_are_reported_from_json_and_from_events() {
         let mut watch = engine(&[], None).judge_mcp(asked.to_string().as_bytes()).unwrap().watch;
         body.as_bytes().chunks(7).try_for_each(|chunk| watch.push(chunk)).unwrap();
         watch.finish().unwrap();
-        let expected = json!([
-            {"method": "tools/list", "tools": ["ls"], "is_error": false},
-            {"method": "tools/call", "tool": "ls", "is_error": true},
-        ]);
-        assert_eq!(json!(watch.reports()), expected);
+        let reports =
+            watch.reports().iter().map(|r| json!([r.method, r.tool, r.tools, r.is_error]));
+        let expected =
+            [json!(["tools/list", null, ["ls"], false]), json!(["tools/call", "ls", [], true])];
+        assert_eq!(Vec::from_iter(reports), expected);
     }
 }

@@ -89,7 +89,7 @@ impl Dialect for Replies {
             if piece.whole {
                 rewrite.edits.extend(advise_whole(message, turn));
             } else if message.has("stop_reason", "end_turn")
-                && let Some(advice) = turn.take_advice()
+                && let Some(advice) = turn.take_advice(false)
             {
                 let index = self.last_block.map_or(0, |last| last.saturating_add(1));
                 rewrite.before.extend(text_events(index, &advice));
@@ -162,7 +162,7 @@ impl Replies {
         // Advice joins the model's text where it can: clients show the last block as the answer.
         let ends_text = kind == Kind::BlockStop && self.first_text == Some(index);
         if (ends_text || turn.is_call(event))
-            && let Some(advice) = turn.take_advice()
+            && let Some(advice) = turn.take_advice(!ends_text)
         {
             if ends_text {
                 let [_, delta, _] = text_events(index, &format!("\n\n{advice}"));
@@ -195,7 +195,7 @@ impl Replies {
 
 fn advise_whole(message: Value<'_>, turn: &mut Turn) -> Option<Edit> {
     let content = message.get("content").filter(|content| content.is_list())?;
-    let advice = turn.take_advice()?;
+    let advice = turn.take_advice(content.items().any(is_client_call))?;
     let before_calls = content.items().take_while(|block| !is_client_call(*block));
     let text = before_calls.filter_map(|block| block.get("text").filter(|t| t.is_string())).last();
     Some(match (text, content.items().find(|block| is_client_call(*block))) {

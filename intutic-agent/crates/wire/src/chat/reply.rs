@@ -164,8 +164,9 @@ impl Replies {
 
 /// A message or delta with its calls as ruled, or `None` if it stays as it is.
 fn rewrite_message(choice: u64, message: Value<'_>, last: bool, turn: &mut Turn) -> Option<String> {
-    let advises = choice == 0 && (last || calls(message).next().is_some());
-    let mut notices = Vec::from_iter(advises.then(|| turn.take_advice()).flatten());
+    let has_call = calls(message).next().is_some();
+    let advises = choice == 0 && (last || has_call);
+    let mut notices = Vec::from_iter(advises.then(|| turn.take_advice(has_call)).flatten());
     let mut changes = Vec::new();
     let renumber = turn.lost_a_call(choice);
     let mut rewrite = |part| rewrite_call(part, renumber, &mut notices, turn);

@@ -153,9 +153,11 @@ impl Gate {
         self
     }
 
-    /// Adds `advice` to the reply's text once, ahead of its first call.
+    /// Adds `advice` to the reply's text once, ahead of its first call. A reply with no call gets
+    /// it at its end, unless it `needs_call`.
     #[must_use]
-    pub fn advise(mut self, advice: String) -> Self {
+    pub fn advise(mut self, advice: String, needs_call: bool) -> Self {
+        self.queues.calls.turn.advice_needs_call = needs_call;
         self.queues.calls.turn.advice = Some(advice);
         self
     }

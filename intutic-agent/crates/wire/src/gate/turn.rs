@@ -60,6 +60,7 @@ struct Tally {
 pub(crate) struct Turn {
     pub(crate) reply: Reply,
     pub(crate) advice: Option<String>,
+    pub(crate) advice_needs_call: bool,
     /// The provider has ended the reply, perhaps with an error.
     pub(crate) ended: bool,
     /// The reply has text, so ours needs a blank line first.
@@ -151,8 +152,10 @@ impl Turn {
         self.tallies.get(&choice).is_some_and(|tally| tally.removed && tally.kept == 0)
     }
 
-    pub(crate) fn take_advice(&mut self) -> Option<String> {
-        self.advice.take().inspect(|_| self.changed = true)
+    /// The advice, if this is a place for it.
+    pub(crate) fn take_advice(&mut self, call_follows: bool) -> Option<String> {
+        let is_due = call_follows || !self.advice_needs_call;
+        self.advice.take_if(|_| is_due).inspect(|_| self.changed = true)
     }
 
     /// `text`, set off from any that the client will join it to.

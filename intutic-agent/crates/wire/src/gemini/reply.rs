@@ -85,20 +85,20 @@ impl Dialect for Replies {
         let mut rewrite = Rewrite::default();
         for (index, candidate) in candidates(piece) {
             let mut kept = Vec::new();
-            let advice = |turn: &mut Turn| {
-                let advice = (index == 0).then(|| turn.take_advice())??;
+            let advice = |turn: &mut Turn, call_follows| {
+                let advice = (index == 0).then(|| turn.take_advice(call_follows))??;
                 Some(text_part(&turn.paragraph(&advice)))
             };
             for part in parts(candidate) {
                 if turn.is_call(part) {
-                    kept.extend(advice(turn));
+                    kept.extend(advice(turn, true));
                     kept.push(self.rewrite_call(index, part, turn));
                 } else {
                     kept.push(part.raw().to_owned());
                 }
             }
             if candidate.has("finishReason", "STOP") {
-                kept.extend(advice(turn));
+                kept.extend(advice(turn, false));
             }
             let mut changes = Vec::new();
             if !kept.iter().eq(parts(candidate).map(Value::raw)) {

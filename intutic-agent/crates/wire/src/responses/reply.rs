@@ -160,7 +160,7 @@ impl Replies {
         let ends_text = kind == "response.output_text.done"
             || (kind == DONE && item.is_some_and(|item| text_of(item, 0).is_some()));
         if (ends_text || turn.is_call(root))
-            && let Some(text) = turn.take_advice()
+            && let Some(text) = turn.take_advice(!ends_text)
         {
             if !ends_text {
                 rewrite.before.extend(message_events(root, index, "advice", &text));
@@ -213,7 +213,7 @@ impl Replies {
         if whole
             && let Some((index, item)) =
                 items.find(|(_, item)| turn.is_call(*item) || text_of(*item, 0).is_some())
-            && let Some(text) = turn.take_advice()
+            && let Some(text) = turn.take_advice(output.items().any(|item| turn.is_call(item)))
         {
             self.advised = Some(Advised { text, index, part: (!turn.is_call(item)).then_some(0) });
         }
