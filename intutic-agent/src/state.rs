@@ -1,4 +1,4 @@
-//! The state folder: the signing key, and the evidence of runs that name no other place.
+//! The state folder: the signing key, past refusals, and the evidence of runs with no `--out`.
 
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
@@ -7,9 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use intutic_evidence::SigningKey;
+use intutic_policy::RefusedItem;
 use tempfile::NamedTempFile;
 
 const KEY_FILE: &str = "signing-key.pem";
+/// Each line is a [`RefusedItem`] in hex. The name carries the format's version.
+const REFUSALS_FILE: &str = "refused-items.v1";
+const KEPT_REFUSALS: usize = 4096;
 
 pub(crate) struct State {
     folder: PathBuf,
@@ -51,6 +55,36 @@ impl State {
             Ok(SigningKey::from_pem(&fs::read(&path)?)?)
         };
         read().with_context(|| format!("cannot use the signing key {}", path.display()))
+    }
+
+    /// What earlier runs refused. A damaged line costs only one more refusal.
+    pub(crate) fn refusals(&self) -> Result<Vec<RefusedItem>> {
+        let path = self.folder.join(REFUSALS_FILE);
+        let text = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            text => text.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let item = |line: &[u8]| hex::decode(line).ok()?.as_chunks().0.try_into().ok();
+        Ok(text.split(|byte| *byte == b'\n').filter_map(item).collect())
+    }
+
+    /// Keeps the newest, with those of any run that ended meanwhile.
+    pub(crate) fn remember_refusals(&self, new: &[RefusedItem]) -> Result<()> {
+        if new.is_empty() {
+            return Ok(());
+        }
+        let write = || -> Result<()> {
+            let lock = fs::File::open(&self.folder)?;
+            lock.lock()?;
+            let items = [&self.refusals()?, new].concat();
+            let kept = &items[items.len().saturating_sub(KEPT_REFUSALS)..];
+            let lines: String =
+                kept.iter().map(|item| hex::encode(item.as_flattened()) + "\n").collect();
+            let mut file = NamedTempFile::new_in(&self.folder)?;
+            file.write_all(lines.as_bytes())?;
+            Ok(file.persist(self.folder.join(REFUSALS_FILE)).map(drop)?)
+        };
+        write().context("cannot remember this run's refusals")
     }
 
     /// The file appears whole or not at all, and of two first runs only one key survives.

@@ -1,23 +1,19 @@
 //! A response's body on its way to the agent.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use intutic_policy::ResponseGate;
-use intutic_wire::Protocol;
-use intutic_wire::coding::Decoder;
-use tokio::time::{Instant, Sleep, sleep};
+use intutic_policy::dlp::Vault;
+use tokio::time::{Sleep, sleep};
 
-use super::response::UNPARSEABLE;
+use super::describe;
+use super::filter::Filter;
 use super::stop::idle_cause;
-use super::{Exchange, describe};
-use crate::config::Limits;
-
-/// A client that has heard nothing for this long is sent the pings that wait behind a held call.
-const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Answer(Kind);
 
@@ -35,8 +31,8 @@ type Next = Option<Result<Frame<Bytes>, Broken>>;
 
 struct Download {
     body: Incoming,
-    gated: Option<Gated>,
-    exchange: Exchange,
+    filter: Filter,
+    vault: Arc<Vault>,
     idle: Duration,
     /// Set while we wait for the server.
     deadline: Option<Pin<Box<Sleep>>>,
@@ -48,16 +44,7 @@ enum Phase {
     /// hyper drops what it has not flushed when a body fails, so it gets a turn to flush first.
     Flushing(String),
     Failing(String),
-    Ended,
-}
-
-/// A model's event stream, behind the gate.
-pub(super) struct Gated {
-    gate: ResponseGate,
-    protocol: Protocol,
-    decoder: Option<Decoder>,
-    decoded_limit: usize,
-    last_sent: Instant,
+    Ended(Option<HeaderMap>),
 }
 
 impl Answer {
@@ -67,12 +54,12 @@ impl Answer {
 
     pub(super) fn streamed(
         body: Incoming,
-        gated: Option<Gated>,
-        exchange: Exchange,
+        filter: Filter,
+        vault: Arc<Vault>,
         idle: Duration,
     ) -> Self {
         let download =
-            Download { body, gated, exchange, idle, deadline: None, phase: Phase::Flowing };
+            Download { body, filter, vault, idle, deadline: None, phase: Phase::Flowing };
         Self(Kind::Streamed(Box::new(download)))
     }
 }
@@ -91,14 +78,16 @@ impl Body for Answer {
     fn is_end_stream(&self) -> bool {
         match &self.0 {
             Kind::Whole(bytes) => bytes.is_none(),
-            Kind::Streamed(download) => download.gated.is_none() && download.body.is_end_stream(),
+            Kind::Streamed(download) => {
+                !download.filter.rewrites() && download.body.is_end_stream()
+            }
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Kind::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
-            Kind::Streamed(download) if download.gated.is_none() => download.body.size_hint(),
+            Kind::Streamed(download) if download.filter.keeps_length() => download.body.size_hint(),
             Kind::Streamed(_) => SizeHint::default(),
         }
     }
@@ -107,7 +96,7 @@ impl Body for Answer {
 impl Download {
     fn poll_next(&mut self, context: &mut Context) -> Poll<Next> {
         loop {
-            match std::mem::replace(&mut self.phase, Phase::Ended) {
+            match std::mem::replace(&mut self.phase, Phase::Ended(None)) {
                 Phase::Flowing => self.phase = Phase::Flowing,
                 Phase::Flushing(cause) => {
                     self.phase = Phase::Failing(cause);
@@ -115,29 +104,14 @@ impl Download {
                     return Poll::Pending;
                 }
                 Phase::Failing(cause) => return Poll::Ready(Some(Err(Broken(cause)))),
-                Phase::Ended => return Poll::Ready(None),
-            }
-
-            let received = std::task::ready!(self.poll_server(context));
-            let mut out = Vec::new();
-            let passed = match (received, &mut self.gated) {
-                (Ok(frame), None) => return Poll::Ready(frame.map(Ok)),
-                (Ok(Some(frame)), Some(gated)) => {
-                    gated.push(frame.data_ref().map_or(&[], Bytes::as_ref), &mut out)
+                Phase::Ended(trailers) => {
+                    return Poll::Ready(trailers.map(Frame::trailers).map(Ok));
                 }
-                (Ok(None), Some(gated)) => {
-                    self.phase = Phase::Ended;
-                    gated.finish(&mut out)
-                }
-                (Err(cause), _) => Err(cause),
-            };
-            if let Err(cause) = passed {
-                out.extend(self.gated.iter().flat_map(|gated| gated.error_event(&cause)));
-                self.exchange.note_error(&cause);
-                self.phase = Phase::Flushing(cause);
             }
-            if !out.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(out.into()))));
+            let received = ready!(self.poll_server(context));
+            let cleared = self.take(received);
+            if !cleared.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(cleared))));
             }
         }
     }
@@ -151,59 +125,41 @@ impl Download {
         let deadline = self.deadline.get_or_insert_with(|| Box::pin(sleep(self.idle)));
         deadline.as_mut().poll(context).map(|()| Err(idle_cause(self.idle)))
     }
-}
 
-impl Drop for Download {
-    fn drop(&mut self) {
-        if let Some(gated) = &self.gated {
-            self.exchange.note_reply(gated.gate.report());
-        }
-    }
-}
-
-impl Gated {
-    pub(super) fn new(
-        gate: ResponseGate,
-        protocol: Protocol,
-        decoder: Option<Decoder>,
-        limits: Limits,
-    ) -> Self {
-        Self {
-            gate,
-            protocol,
-            decoder,
-            decoded_limit: limits.model.event_bytes,
-            last_sent: Instant::now(),
-        }
-    }
-
-    fn push(&mut self, chunk: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        let mut decoded = Vec::new();
-        let chunk = match &mut self.decoder {
-            Some(decoder) => {
-                decoder
-                    .push(chunk, &mut decoded, self.decoded_limit)
-                    .map_err(|error| error.to_string())?;
-                &decoded
+    /// What may go to the agent now.
+    fn take(&mut self, received: Result<Option<Frame<Bytes>>, String>) -> Bytes {
+        let mut out = Vec::new();
+        let passed = match received.map(|frame| self.open(frame)) {
+            Ok((data, is_last)) => {
+                // With a declared length, hyper does not ask again after the last byte.
+                let mut pieces = [Some(&data[..])].into_iter().chain(is_last.then_some(None));
+                if !self.filter.rewrites() {
+                    pieces.for_each(|piece| self.filter.observe(piece));
+                    return data;
+                }
+                pieces.try_for_each(|piece| self.filter.pass(piece, &mut out))
             }
-            None => chunk,
+            Err(cause) => Err(cause),
         };
-        self.gate.push(chunk, out).map_err(|error| error.to_string())?;
-        if out.is_empty() && self.last_sent.elapsed() > KEEP_ALIVE_AFTER {
-            self.gate.keep_alive(out);
+        if let Err(cause) = passed {
+            self.filter.write_failure(&cause, &mut out);
+            self.phase = Phase::Flushing(cause);
         }
-        if !out.is_empty() {
-            self.last_sent = Instant::now();
-        }
-        Ok(())
+        out.into()
     }
 
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), String> {
-        self.decoder.as_mut().map_or(Ok(()), Decoder::finish).map_err(|error| error.to_string())?;
-        self.gate.finish(out).map_err(|error| error.to_string())
-    }
-
-    fn error_event(&self, cause: &str) -> Vec<u8> {
-        self.protocol.error_event(UNPARSEABLE, &format!("intutic stopped this response: {cause}"))
+    /// A frame's data, and whether the body ends with it.
+    fn open(&mut self, frame: Option<Frame<Bytes>>) -> (Bytes, bool) {
+        let (data, mut trailers) = match frame.map(Frame::into_data) {
+            Some(Ok(data)) if !self.body.is_end_stream() => return (data, false),
+            Some(Ok(data)) => (data, None),
+            Some(Err(frame)) => (Bytes::new(), frame.into_trailers().ok()),
+            None => (Bytes::new(), None),
+        };
+        if let (Some(trailers), Some(_)) = (&mut trailers, &self.filter.mask) {
+            self.vault.mask_headers(trailers);
+        }
+        self.phase = Phase::Ended(trailers);
+        (data, true)
     }
 }

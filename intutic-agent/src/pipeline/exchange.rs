@@ -4,15 +4,17 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use intutic_evidence::event::{self, Event, Http, Llm, Process, ToolCall, Verdict};
+use http::{HeaderMap, Request, Response};
+use intutic_evidence::event::{
+    self, Event, Http, Llm, Mcp, McpMessage, Process, ToolCall, Verdict,
+};
 use intutic_policy::dlp::{self, Scanner};
 use intutic_policy::egress::Host;
-use intutic_policy::{Finding, Handling, Judgement, Refusal, ResponseReport};
+use intutic_policy::{Finding, Handling, Judgement, McpReport, Refusal, ResponseReport};
 use intutic_wire::Protocol;
 
-use super::stop::{error_response, refusal_response};
-use super::{Pipeline, Stop};
+use super::stop::{failure_response, refusal_response};
+use super::{Pipeline, Stop, is_websocket};
 use crate::journal::Journal;
 
 /// The agent chooses the length of a path, and of what a message quotes.
@@ -34,6 +36,8 @@ struct Shared {
     journal: Arc<Journal>,
     scanner: Arc<Scanner>,
     path: String,
+    /// The request's headers, which tell in what form its client takes a refusal.
+    client: HeaderMap,
     host: String,
     state: Mutex<State>,
 }
@@ -42,6 +46,7 @@ struct Shared {
 struct State {
     record: event::Exchange,
     llm: Option<Llm>,
+    mcp: Option<Vec<McpMessage>>,
     is_ungated_model: bool,
     upload_stop: Option<Stop>,
 }
@@ -71,6 +76,12 @@ impl Pipeline {
             journal: journal.clone(),
             scanner: self.scanner.clone(),
             path: path.to_owned(),
+            // An upgrade needs its status as it is: 426 is what makes Codex fall back.
+            client: if is_websocket(request.headers()) {
+                HeaderMap::new()
+            } else {
+                request.headers().clone()
+            },
             host,
             state: Mutex::new(State { record, ..State::default() }),
         };
@@ -82,18 +93,14 @@ impl Exchange {
     /// Notes why the request stopped, and makes the response that says so.
     pub(crate) fn stop(&self, stop: Stop) -> Response<Bytes> {
         self.note_stop(&stop);
-        let scrub = |text: &str| self.0.scanner.scrub(text).into_owned();
+        let Shared { path, client, .. } = &*self.0;
         let response = match stop {
-            Stop::Refused(refusal) | Stop::FlowDenied(refusal) => refusal_response(
-                &self.0.path,
-                &Refusal { message: scrub(&refusal.message), ..refusal },
-            ),
-            Stop::Failed { status, cause } => error_response(
-                &self.0.path,
-                status,
-                "upstream_error",
-                &format!("intutic: {}", scrub(&cause)),
-            ),
+            Stop::Refused(refusal) | Stop::FlowDenied(refusal) => {
+                let refusal = Refusal { message: self.scrub(&refusal.message), ..refusal };
+                refusal_response(&refusal, refusal.reply(path, client))
+            }
+            Stop::RefusedWith(refusal, reply) => refusal_response(&refusal, reply),
+            Stop::Failed { status, cause } => failure_response(path, status, &self.scrub(&cause)),
         };
         self.note_status(response.status());
         response
@@ -112,6 +119,10 @@ impl Exchange {
 
     pub(super) fn host(&self) -> &str {
         &self.0.host
+    }
+
+    pub(super) fn scrub(&self, text: &str) -> String {
+        self.0.scanner.scrub(text).into_owned()
     }
 
     pub(super) fn note_status(&self, status: http::StatusCode) {
@@ -172,12 +183,31 @@ impl Exchange {
         llm.input_tokens = reply.usage.input_tokens;
         llm.output_tokens = reply.usage.output_tokens;
         llm.cache_read_tokens = reply.usage.cache_read_input_tokens;
+        llm.reasoning_tokens = reply.usage.reasoning_tokens;
         llm.cache_creation_tokens = reply.usage.cache_creation_input_tokens;
     }
 
-    fn note_stop(&self, stop: &Stop) {
+    pub(super) fn note_findings(&self, findings: &[Finding]) {
+        self.state().record.findings.extend(findings.iter().map(logged));
+    }
+
+    /// From here on it is recorded as an MCP exchange.
+    pub(super) fn note_mcp(&self, reports: &[McpReport]) {
+        let messages =
+            reports.iter().cloned().map(|McpReport { method, tool, tools, is_error }| McpMessage {
+                method,
+                tool,
+                tools,
+                is_error,
+            });
+        self.state().mcp = Some(messages.collect());
+    }
+
+    pub(super) fn note_stop(&self, stop: &Stop) {
         let refusal = match stop {
-            Stop::Refused(refusal) => Some(loggable(refusal, &self.0.scanner)),
+            Stop::Refused(refusal) | Stop::RefusedWith(refusal, _) => {
+                Some(loggable(refusal, &self.0.scanner))
+            }
             Stop::FlowDenied(_) => None,
             Stop::Failed { cause, .. } => return self.note_error(cause),
         };
@@ -196,10 +226,11 @@ impl Exchange {
 impl Drop for Shared {
     fn drop(&mut self) {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let State { record: exchange, llm, is_ungated_model, .. } = state;
-        self.journal.record(&match llm {
-            Some(llm) => Event::Llm(Llm { exchange, ..llm }),
-            None => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
+        let State { record: exchange, llm, mcp, is_ungated_model, .. } = state;
+        self.journal.record(&match (llm, mcp) {
+            (Some(llm), _) => Event::Llm(Llm { exchange, ..llm }),
+            (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),
+            (None, None) => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
         });
     }
 }

@@ -1,8 +1,8 @@
 //! A message's head: who it is for, and the headers that belong to one connection only.
 
 use http::header::{
-    CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, HOST, PROXY_AUTHORIZATION, TE, TRANSFER_ENCODING,
-    UPGRADE,
+    ACCEPT, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, COOKIE, EXPECT, HOST, PROXY_AUTHORIZATION,
+    TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
@@ -23,7 +23,7 @@ pub(crate) enum Scheme {
 /// Refuses what cannot be inspected or is addressed to another host, and leaves a head with an
 /// absolute URI and only end-to-end headers.
 pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Result<(), Stop> {
-    refuse_tunnels(head, grant)?;
+    refuse_tunnels(head)?;
     let authority = agreed_authority(head, grant, scheme)?;
     grant.check_path(head.uri.path())?;
 
@@ -61,15 +61,23 @@ pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {
     }
 }
 
-fn refuse_tunnels(head: &Parts, grant: &Grant) -> Result<(), Stop> {
+pub(crate) fn is_websocket(headers: &HeaderMap) -> bool {
+    tokens(headers, UPGRADE).any(|token| token == "websocket")
+}
+
+/// Whether the headers are those of an MCP client, which takes an answer in either form.
+pub(super) fn is_from_mcp_client(headers: &HeaderMap) -> bool {
+    let names = |name, media_type| tokens(headers, name).any(|token| token.starts_with(media_type));
+    names(CONTENT_TYPE, "application/json")
+        && (headers.keys().any(|name| name.as_str().starts_with("mcp-"))
+            || names(ACCEPT, "text/event-stream") && names(ACCEPT, "application/json"))
+}
+
+fn refuse_tunnels(head: &Parts) -> Result<(), Stop> {
     if head.method == Method::CONNECT {
         let cause =
             "a CONNECT tunnel cannot be inspected; connect to the host itself, with no proxy";
         return Err(Stop::refused(403, "egress_denied", "egress.connect", cause));
-    }
-    if tokens(&head.headers, UPGRADE).any(|token| token == "websocket") {
-        let cause = format!("a WebSocket to {} cannot be inspected; use plain HTTP", grant.host());
-        return Err(Stop::refused(426, "upgrade_refused", "egress.websocket", cause));
     }
     if tokens(&head.headers, TRANSFER_ENCODING).any(|token| token != "chunked") {
         return Err(malformed("the only transfer coding that can be inspected is chunked"));

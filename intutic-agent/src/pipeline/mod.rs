@@ -2,16 +2,18 @@
 //!
 //! [`Pipeline::clear`] checks a request's names, scans it, and has the engine judge it if it is
 //! for a model. Only that yields the [`Cleared`] which the upstream pool will send.
-//! [`Pipeline::respond`] puts a model's response behind the gate and passes any other untouched.
+//! [`Pipeline::respond`] puts a model's response behind the gate, and masks any bound key.
 
 mod answer;
 mod cleared;
 mod exchange;
+mod filter;
 mod head;
 mod request;
 mod response;
 mod stop;
 mod upload;
+mod websocket;
 
 use std::error::Error;
 use std::sync::Arc;
@@ -20,12 +22,13 @@ use std::sync::atomic::AtomicU64;
 pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
 pub(crate) use exchange::{Exchange, Origin, loggable};
-pub(crate) use head::Scheme;
+pub(crate) use head::{Scheme, is_websocket};
 use http::Uri;
 use intutic_policy::Engine;
-use intutic_policy::dlp::{Credentials, Provider, Scanner};
+use intutic_policy::dlp::{Credentials, Provider, Scanner, Vault};
 pub(crate) use stop::{Stop, refusal_response};
 pub(crate) use upload::Outgoing;
+pub(crate) use websocket::{MODEL_WEBSOCKET, Tunnel};
 
 use crate::config::Limits;
 
@@ -40,19 +43,26 @@ pub(crate) struct Pipeline {
     engine: Arc<Engine>,
     scanner: Arc<Scanner>,
     credentials: Arc<Credentials>,
+    vault: Arc<Vault>,
     limits: Limits,
     requests: AtomicU64,
 }
 
 impl Pipeline {
-    pub(crate) fn new(engine: Engine, scanner: Arc<Scanner>, limits: Limits) -> Self {
+    pub(crate) fn new(
+        engine: Arc<Engine>,
+        scanner: Arc<Scanner>,
+        vault: Vault,
+        limits: Limits,
+    ) -> Self {
         let gateways = BASE_URLS.into_iter().filter_map(|(variable, provider)| {
             let url: Uri = std::env::var(variable).ok()?.trim().parse().ok()?;
             Some((provider, intutic_policy::egress::Host::parse(url.host()?)?.to_string()))
         });
         Self {
-            engine: Arc::new(engine),
-            credentials: Arc::new(Credentials::new(gateways)),
+            engine,
+            vault: Arc::new(vault),
+            credentials: Arc::new(Credentials::new(gateways).using(scanner.clone())),
             requests: AtomicU64::new(1),
             scanner,
             limits,

@@ -3,79 +3,117 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::Request;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, TRAILER};
 use http::request::Parts;
+use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use intutic_policy::Outcome;
 use intutic_policy::dlp::{self, BodyScan, Length};
 use intutic_policy::egress::Grant;
+use intutic_policy::{McpJudgement, Outcome};
 use intutic_wire::Protocol;
 use intutic_wire::coding::{self, CodingError};
 
 use super::head::{self, Scheme};
+use super::response::Expected;
 use super::upload::{self, Outgoing, Upload};
-use super::{Cleared, Exchange, Pipeline, Stop, describe};
+use super::{Cleared, Exchange, Pipeline, Stop, describe, websocket};
 
 /// A body up to this size is scanned whole before any of the request leaves. A larger one streams.
 const MAX_HELD_BYTES: u64 = 1 << 20;
 
 impl Pipeline {
-    /// Also gives the protocol whose gate the response must pass.
     pub(crate) async fn clear(
         &self,
         grant: &Grant,
         scheme: Scheme,
         exchange: &Exchange,
         request: Request<Incoming>,
-    ) -> Result<(Cleared, Option<Protocol>), Stop> {
+    ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, body) = request.into_parts();
-        head::normalise(&mut head, grant, scheme)?;
-        let protocol = Protocol::recognise(&head.method, head.uri.path());
-        if intutic_wire::ungated_protocol(head.uri.path()).is_some() && !head.method.is_safe() {
-            exchange.note_ungated_model();
-        }
-        self.scan_head(exchange, &mut head)?;
-
-        let body = match (protocol, body.size_hint().exact()) {
-            (Some(protocol), _) => {
-                return self.clear_model_request(protocol, exchange, head, body).await;
-            }
-            (None, _) if body.is_end_stream() => Outgoing::empty(),
-            (None, Some(..=MAX_HELD_BYTES))
-                if !head.headers.contains_key(http::header::TRAILER) =>
-            {
-                let body = read_whole(body, MAX_HELD_BYTES as usize).await?;
-                self.scan_whole(exchange, &mut head, body)?
-            }
-            (None, declared) => {
-                let length = if declared.is_some() { Length::Fixed } else { Length::Free };
-                let scan = self.body_scan(exchange, &head, length)?;
-                Outgoing::streamed(Upload::new(body, scan, exchange.clone(), self))
-            }
+        self.clear_head(grant, scheme, exchange, &mut head)?;
+        let (body, expected) = match Protocol::recognise(&head.method, head.uri.path()) {
+            Some(protocol) => self.clear_model_body(protocol, exchange, &mut head, body).await?,
+            None => self.clear_body(exchange, &mut head, body).await?,
         };
-        Ok((Cleared::new(head, body), None))
+        if self.vault.guards(exchange.host()) && !matches!(expected, Expected::Model(_)) {
+            // A key is masked in decoded bytes, and a download should arrive as it was sent.
+            head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        }
+        Ok((Cleared::new(head, body), expected))
     }
 
-    async fn clear_model_request(
+    fn clear_head(
+        &self,
+        grant: &Grant,
+        scheme: Scheme,
+        exchange: &Exchange,
+        head: &mut Parts,
+    ) -> Result<(), Stop> {
+        let is_websocket = head::is_websocket(&head.headers);
+        head::normalise(head, grant, scheme)?;
+        if is_websocket {
+            websocket::prepare(head)?;
+        }
+        if intutic_wire::ungated_protocol(head.uri.path()).is_some()
+            && (is_websocket || !head.method.is_safe())
+        {
+            exchange.note_ungated_model();
+        }
+        self.scan_head(exchange, head)?;
+        // Last, so that the real key is neither scanned nor logged.
+        match self.vault.swap(exchange.host(), grant.port(), scheme == Scheme::Https, head) {
+            Ok(_) => Ok(()),
+            Err(error) => {
+                Err(Stop::refused(403, "credential_denied", "credentials.bound_host", error))
+            }
+        }
+    }
+
+    async fn clear_body(
+        &self,
+        exchange: &Exchange,
+        head: &mut Parts,
+        body: Incoming,
+    ) -> Result<(Outgoing, Expected), Stop> {
+        let declared = body.size_hint().exact();
+        let is_small = declared.is_some_and(|length| length <= MAX_HELD_BYTES);
+        if body.is_end_stream() {
+            Ok((Outgoing::empty(), Expected::Plain))
+        } else if (is_small && !head.headers.contains_key(TRAILER))
+            || head::is_from_mcp_client(&head.headers)
+        {
+            let body =
+                read_whole(body, self.limits.model.request_bytes.max(MAX_HELD_BYTES as usize))
+                    .await?;
+            self.clear_whole(exchange, head, &body)
+        } else {
+            let length = if declared.is_some() { Length::Fixed } else { Length::Free };
+            let scan = self.body_scan(exchange, head, length)?;
+            Ok((
+                Outgoing::streamed(Upload::new(body, scan, exchange.clone(), self)),
+                Expected::Plain,
+            ))
+        }
+    }
+
+    async fn clear_model_body(
         &self,
         protocol: Protocol,
         exchange: &Exchange,
-        mut head: Parts,
+        head: &mut Parts,
         body: Incoming,
-    ) -> Result<(Cleared, Option<Protocol>), Stop> {
+    ) -> Result<(Outgoing, Expected), Stop> {
         let limit = self.limits.model.request_bytes;
         let as_model_exchange = |_: &Stop| exchange.note_protocol(protocol);
         let sent = read_whole(body, limit).await.inspect_err(as_model_exchange)?;
-        let decoded = decode(&head, &sent, limit).inspect_err(as_model_exchange)?;
+        let decoded = decode(head, &sent, limit).inspect_err(as_model_exchange)?;
 
-        let Some(judgement) =
-            self.engine.judge_request(protocol, head.uri.path(), &head.headers, &decoded)
-        else {
+        let judgement =
+            self.engine.judge_request(protocol, head.uri.path(), &head.headers, &decoded);
+        let Some(judgement) = judgement else {
             exchange.note_ungated_model();
-            let body = self.scan_whole(exchange, &mut head, sent.clone())?;
-            return Ok((Cleared::new(head, body), None));
+            return self.clear_whole(exchange, head, &sent);
         };
         exchange.note_protocol(protocol);
         exchange.note_judgement(&judgement);
@@ -87,28 +125,41 @@ impl Pipeline {
                 edited.into()
             }
         };
-        let body = with_length(&mut head, body);
-        Ok((Cleared::new(head, body), Some(protocol)))
+        Ok((with_length(head, body), Expected::Model(judgement.context)))
+    }
+
+    fn clear_whole(
+        &self,
+        exchange: &Exchange,
+        head: &mut Parts,
+        body: &[u8],
+    ) -> Result<(Outgoing, Expected), Stop> {
+        // What cannot be decoded within the limit is no MCP request, and the scan says the rest.
+        let decoded = decode(head, body, self.limits.model.request_bytes).unwrap_or_default();
+        let expected = match self.engine.judge_mcp(&decoded) {
+            Some(McpJudgement { findings, refusal, watch }) => {
+                exchange.note_mcp(watch.reports());
+                exchange.note_findings(&findings);
+                if let Some((refusal, reply)) = refusal {
+                    return Err(Stop::RefusedWith(refusal, reply));
+                }
+                Expected::Mcp(Box::new(watch))
+            }
+            None => Expected::Plain,
+        };
+
+        let mut scan = self.body_scan(exchange, head, Length::Free)?;
+        let mut cleared = Vec::with_capacity(body.len());
+        let scanned = scan.push(body, &mut cleared).and_then(|()| scan.finish(&mut cleared));
+        exchange.note_scan(&scan.report());
+        scanned?;
+        Ok((with_length(head, cleared.into()), expected))
     }
 
     fn scan_head(&self, exchange: &Exchange, head: &mut Parts) -> Result<(), Stop> {
         let report = dlp::scan_head(&self.scanner, &self.credentials, exchange.host(), head);
         exchange.note_scan(&report);
         upload::refuse_blocked(&report, "URL or headers")
-    }
-
-    fn scan_whole(
-        &self,
-        exchange: &Exchange,
-        head: &mut Parts,
-        body: Bytes,
-    ) -> Result<Outgoing, Stop> {
-        let mut scan = self.body_scan(exchange, head, Length::Free)?;
-        let mut cleared = Vec::with_capacity(body.len());
-        let scanned = scan.push(&body, &mut cleared).and_then(|()| scan.finish(&mut cleared));
-        exchange.note_scan(&scan.report());
-        scanned?;
-        Ok(with_length(head, cleared.into()))
     }
 
     fn body_scan(
@@ -128,7 +179,9 @@ impl Pipeline {
 }
 
 fn with_length(head: &mut Parts, body: Bytes) -> Outgoing {
-    head.headers.insert(CONTENT_LENGTH, body.len().into());
+    if !body.is_empty() || !head.method.is_safe() {
+        head.headers.insert(CONTENT_LENGTH, body.len().into());
+    }
     Outgoing::whole(body)
 }
 
@@ -162,6 +215,8 @@ fn decode<'a>(head: &Parts, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]
 }
 
 fn too_large(limit: usize) -> Stop {
-    let cause = format!("a model request may have {limit} bytes; raise that in a --policy file");
+    let cause = format!(
+        "a request to a model or an MCP server may have {limit} bytes; raise that in a --policy file"
+    );
     Stop::refused(413, "request_too_large", "limits.request_bytes", cause)
 }

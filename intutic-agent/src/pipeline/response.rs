@@ -1,4 +1,5 @@
-//! From the server's response to the agent's. Only a model's reply is ever changed.
+//! From the server's response to the agent's. A model's reply is gated, a bound key is masked,
+//! and nothing else is ever changed.
 
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
@@ -6,22 +7,26 @@ use http::response::Parts;
 use http::{Response, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use intutic_policy::ResponseGate;
-use intutic_wire::Protocol;
+use intutic_policy::{Context, McpWatch, ResponseGate};
 use intutic_wire::coding::{self, Decoder};
 use tokio::time::timeout;
 
-use super::answer::Gated;
+use super::filter::Filter;
 use super::stop::mark_refusal;
 use super::{Answer, Exchange, Pipeline, Stop, describe, head};
 
-pub(super) const UNPARSEABLE: &str = "RESPONSE_UNPARSEABLE";
+/// What a request tells us of its response.
+pub(crate) enum Expected {
+    Plain,
+    Model(Context),
+    Mcp(Box<McpWatch>),
+}
 
 impl Pipeline {
     pub(crate) async fn respond(
         &self,
         exchange: &Exchange,
-        gating: Option<Protocol>,
+        expected: Expected,
         response: Response<Incoming>,
     ) -> Result<Response<Answer>, Stop> {
         let (mut head, body) = response.into_parts();
@@ -31,59 +36,75 @@ impl Pipeline {
                 "the server switched protocols unasked",
             ));
         }
+        self.clear_response_head(exchange, &mut head);
+
+        let mut filter = Filter::new(exchange.clone(), self.limits.model.event_bytes);
+        match expected {
+            Expected::Model(context) if head.status.is_success() => {
+                let media_type =
+                    head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+                filter.gate =
+                    Some(ResponseGate::for_request(self.engine.clone(), context, media_type));
+            }
+            Expected::Mcp(watch) if head.status == StatusCode::OK => filter.watch = Some(*watch),
+            _ => {}
+        }
+        if !body.is_end_stream() {
+            filter.mask = self.vault.guards(exchange.host()).then(|| self.vault.echo_mask());
+        }
+        if filter.gate.as_ref().is_some_and(|gate| !gate.is_incremental()) {
+            let reply = self.gate_whole(filter, &mut head, body).await?;
+            return Ok(Response::from_parts(head, Answer::whole(reply)));
+        }
+
+        if filter.rewrites() || filter.watch.is_some() {
+            match Decoder::for_encoding(&head::content_encoding(&head.headers)) {
+                Ok(decoder) => filter.decoder = decoder,
+                Err(error) if filter.rewrites() => return Err(unreadable(error)),
+                // The watch then reports that it cannot read the bytes.
+                Err(_) => {}
+            }
+        }
+        if !filter.keeps_length() {
+            head.headers.remove(CONTENT_ENCODING);
+            head.headers.remove(CONTENT_LENGTH);
+        }
+        let answer = Answer::streamed(body, filter, self.vault.clone(), self.limits.idle());
+        Ok(Response::from_parts(head, answer))
+    }
+
+    pub(super) fn clear_response_head(&self, exchange: &Exchange, head: &mut Parts) {
         head::remove_connection_headers(&mut head.headers);
         // Our leg's own version, so that a body of unknown length is chunked and a cut shows.
         head.version = Version::HTTP_11;
+        if self.vault.guards(exchange.host()) {
+            self.vault.mask_headers(&mut head.headers);
+            head.extensions.remove::<hyper::ext::ReasonPhrase>();
+        }
         self.credentials.note_response(exchange.host(), &head.headers);
         exchange.note_status(head.status);
-
-        let gate =
-            |protocol, is_streamed| ResponseGate::new(self.engine.clone(), protocol, is_streamed);
-        let gated = match gating.filter(|_| head.status.is_success()) {
-            None => None,
-            Some(protocol) if is_event_stream(&head) => {
-                let decoder = Decoder::for_encoding(&head::content_encoding(&head.headers));
-                head.headers.remove(CONTENT_ENCODING);
-                head.headers.remove(CONTENT_LENGTH);
-                Some(Gated::new(
-                    gate(protocol, true),
-                    protocol,
-                    decoder.map_err(unparseable)?,
-                    self.limits,
-                ))
-            }
-            Some(protocol) => {
-                let reply =
-                    self.gate_whole(exchange, gate(protocol, false), &mut head, body).await?;
-                return Ok(Response::from_parts(head, Answer::whole(reply)));
-            }
-        };
-        let answer = Answer::streamed(body, gated, exchange.clone(), self.limits.idle());
-        Ok(Response::from_parts(head, answer))
     }
 
     async fn gate_whole(
         &self,
-        exchange: &Exchange,
-        mut gate: ResponseGate,
+        mut filter: Filter,
         head: &mut Parts,
         body: Incoming,
     ) -> Result<Bytes, Stop> {
         let sent = self.read_reply(body).await?;
         let limit = self.limits.model.held_bytes;
         let decoded = coding::decode(&head::content_encoding(&head.headers), &sent, limit);
-        let decoded = decoded.map_err(unparseable)?;
+        let decoded = decoded.map_err(unreadable)?;
 
         let mut gated = Vec::with_capacity(decoded.len());
-        let passed = gate.push(&decoded, &mut gated).and_then(|()| gate.finish(&mut gated));
-        let report = gate.report();
-        if let Some(rule) = report.tool_calls.iter().find_map(|call| call.rule.as_ref()) {
-            mark_refusal(&mut head.headers, "TOOL_DENIED", rule);
-        }
-        exchange.note_reply(report);
-        passed.map_err(unparseable)?;
+        let mut pieces = [Some(&decoded[..]), None].into_iter();
+        pieces.try_for_each(|piece| filter.pass(piece, &mut gated)).map_err(unreadable)?;
         if gated == decoded {
             return Ok(sent.into());
+        }
+        let mut calls = filter.gate.iter().flat_map(|gate| gate.report().tool_calls);
+        if let Some((code, rule)) = calls.find_map(|call| call.code.zip(call.rule)) {
+            mark_refusal(&mut head.headers, code, &rule);
         }
         head.headers.remove(CONTENT_ENCODING);
         head.headers.insert(CONTENT_LENGTH, gated.len().into());
@@ -101,22 +122,15 @@ impl Pipeline {
                 )
             })?;
             reply.extend_from_slice(frame.data_ref().map_or(&[], Bytes::as_ref));
-            if reply.len() as u64 + body.size_hint().lower() > limit as u64 {
-                return Err(unparseable(format!("it is over {limit} bytes (limits.held_bytes)")));
+            if body.size_hint().lower().saturating_add(reply.len() as u64) > limit as u64 {
+                return Err(unreadable(format!("it is over {limit} bytes (limits.held_bytes)")));
             }
         }
         Ok(reply)
     }
 }
 
-fn is_event_stream(head: &Parts) -> bool {
-    let media_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    media_type
-        .is_some_and(|media_type| media_type.to_ascii_lowercase().contains("text/event-stream"))
-}
-
-fn unparseable(cause: impl std::fmt::Display) -> Stop {
-    let cause =
-        format!("the response was withheld, since its tool calls cannot be judged: {cause}");
-    Stop::refused(502, UNPARSEABLE, "response_gate.fail_closed", cause)
+fn unreadable(cause: impl std::fmt::Display) -> Stop {
+    let cause = format!("the response was withheld, since it cannot be checked: {cause}");
+    Stop::refused(502, "RESPONSE_UNPARSEABLE", "response_gate.fail_closed", cause)
 }

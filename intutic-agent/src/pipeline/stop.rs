@@ -6,11 +6,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
-use intutic_policy::Refusal;
+use intutic_policy::{Refusal, RefusalReply};
 
 pub(crate) enum Stop {
     /// Our decision about this request.
     Refused(Refusal),
+    /// The same, where the protocol has its own way to say so.
+    RefusedWith(Refusal, RefusalReply),
     /// Our decision about its whole connection, which is on record already.
     FlowDenied(Refusal),
     /// Something broke, and the client may try again.
@@ -47,26 +49,30 @@ pub(super) fn idle_cause(limit: Duration) -> String {
     format!("the server sent nothing for {} s (limits.idle_seconds)", limit.as_secs())
 }
 
-/// In the error shape that a client of `path` expects.
-pub(crate) fn refusal_response(path: &str, refusal: &Refusal) -> Response<Bytes> {
-    let status = StatusCode::from_u16(refusal.status).unwrap_or(StatusCode::FORBIDDEN);
-    let mut response = error_response(path, status, refusal.code, &refusal.message);
+pub(crate) fn refusal_response(refusal: &Refusal, reply: RefusalReply) -> Response<Bytes> {
+    let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::FORBIDDEN);
+    let mut response = whole_response(status, reply.content_type, reply.body);
     mark_refusal(response.headers_mut(), refusal.code, &refusal.rule);
     response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
     response
 }
 
-pub(super) fn error_response(
-    path: &str,
-    status: StatusCode,
-    code: &str,
-    message: &str,
-) -> Response<Bytes> {
-    let mut response =
-        Response::new(Bytes::from(intutic_wire::error_body(path, status.as_u16(), code, message)));
+/// In the error shape that a client of `path` expects.
+pub(super) fn failure_response(path: &str, status: StatusCode, cause: &str) -> Response<Bytes> {
+    let body = intutic_wire::error_body(
+        path,
+        status.as_u16(),
+        "upstream_error",
+        &format!("intutic: {cause}"),
+    );
+    whole_response(status, "application/json", body)
+}
+
+fn whole_response(status: StatusCode, media_type: &'static str, body: Vec<u8>) -> Response<Bytes> {
+    let mut response = Response::new(Bytes::from(body));
     *response.status_mut() = status;
     let length = response.body().len().into();
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
     response.headers_mut().insert(CONTENT_LENGTH, length);
     response
 }

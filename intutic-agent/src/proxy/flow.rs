@@ -1,6 +1,7 @@
 //! One connection: its name, its egress rule, its TLS, and then HTTP or a relay.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ pub(super) struct Flow {
     pub(super) socket: AgentSocket,
     /// Unset for a flow that is inspected.
     handling: OnceLock<Handling>,
+    may_be_silent: AtomicBool,
 }
 
 /// A flow that is refused whole still gets TLS and HTTP, so that the client can be told why.
@@ -55,6 +57,7 @@ pub(super) async fn serve(
         port: destination.port(),
         socket: socket.clone(),
         handling: OnceLock::new(),
+        may_be_silent: AtomicBool::new(false),
         proxy,
         id,
         process,
@@ -122,12 +125,11 @@ impl Flow {
         timeout(DENIED_PATIENCE, self.talk(Err(refusal))).await.unwrap_or(Ok(()))
     }
 
-    /// A little later than a request's own idle limit, which can say more. A relay has none: a
-    /// quiet SSH session is honest work.
+    /// A little later than a request's own idle limit, which can say more.
     async fn unless_idle(&self, work: impl Future<Output = Result<()>>) -> Result<()> {
         let idle = async {
             self.socket.idle_for(self.proxy.limits.idle() * 3 / 2).await;
-            if self.handling.get() == Some(&Handling::Unread) {
+            if self.may_be_silent.load(Ordering::Relaxed) {
                 std::future::pending().await
             }
         };
@@ -212,9 +214,15 @@ impl Flow {
         refusal
     }
 
+    /// Lifts the idle limit: a quiet SSH session or WebSocket is honest work.
+    pub(super) fn allow_silence(&self) {
+        self.may_be_silent.store(true, Ordering::Relaxed);
+    }
+
     /// Must succeed before the first unread byte crosses.
     pub(super) fn announce_relay(&self, rule: &str) -> Result<()> {
         let _ = self.handling.set(Handling::Unread);
+        self.allow_silence();
         Ok(self.proxy.journal.announce(&Event::Relay(event::Relay {
             flow: self.id,
             process: self.process.clone(),

@@ -2,11 +2,11 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{Method, Request, Response, StatusCode};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -19,7 +19,7 @@ use super::UpstreamError;
 use super::dial::Transport;
 use super::flow::{Admission, Cut, Flow};
 use super::sniff::{Speech, Stream};
-use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Stop};
+use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Stop, Tunnel};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 256 << 10;
 const MAX_STREAMS: u32 = 256;
@@ -29,6 +29,8 @@ struct Service {
     flow: Arc<Flow>,
     admission: Admission,
     scheme: Scheme,
+    /// What the connection becomes when HTTP is over.
+    tunnel: Mutex<Option<Tunnel>>,
 }
 
 pub(super) async fn serve(
@@ -44,9 +46,9 @@ pub(super) async fn serve(
         (Transport::Plain, _) => Scheme::Http,
     };
     let is_admitted = admission.is_ok();
-    let service = Arc::new(Service { flow, admission, scheme });
-    let service = service_fn(move |request| {
-        let service = service.clone();
+    let shared = Arc::new(Service { flow, admission, scheme, tunnel: Mutex::default() });
+    let service = service_fn(|request| {
+        let service = shared.clone();
         async move { Ok::<_, Infallible>(service.answer(request).await) }
     });
 
@@ -61,8 +63,13 @@ pub(super) async fn serve(
         let mut builder = http1::Builder::new();
         builder.auto_date_header(false).preserve_header_case(true);
         builder.half_close(true).keep_alive(is_admitted);
-        builder.serve_connection(io, service).await
+        builder.serve_connection(io, service).with_upgrades().await
     };
+    let tunnel = shared.tunnel.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let (Ok(()), Some(tunnel)) = (&served, tunnel) {
+        shared.flow.allow_silence();
+        return tunnel.run().await.context(Cut);
+    }
     match served {
         // A response's body failed.
         Err(error) if error.is_user() => Err(error).context(Cut),
@@ -73,7 +80,8 @@ pub(super) async fn serve(
 
 /// For a client whose request could not be parsed at all.
 pub(super) async fn write_refusal(mut stream: Stream, refusal: &Refusal) -> io::Result<()> {
-    let (head, body) = pipeline::refusal_response("/", refusal).into_parts();
+    let reply = refusal.reply("/", &HeaderMap::new());
+    let (head, body) = pipeline::refusal_response(refusal, reply).into_parts();
     let mut message = format!("HTTP/1.1 {}\r\nconnection: close\r\n", head.status).into_bytes();
     for (name, value) in &head.headers {
         message.extend([name.as_ref(), &b": "[..], value.as_ref(), b"\r\n"].concat());
@@ -107,22 +115,39 @@ impl Service {
         &self,
         grant: &Grant,
         exchange: &Exchange,
-        request: Request<Incoming>,
+        mut request: Request<Incoming>,
     ) -> Result<Response<Answer>, Stop> {
         let Flow { proxy, socket, .. } = &*self.flow;
-        let (cleared, gating) = proxy.pipeline.clear(grant, self.scheme, exchange, request).await?;
+        let upgrade =
+            pipeline::is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
+        let (cleared, expected) =
+            proxy.pipeline.clear(grant, self.scheme, exchange, request).await?;
+        let send = async {
+            match upgrade {
+                Some(_) => proxy.pool.send_alone(grant, self.scheme, cleared).await,
+                None => proxy.pool.send(grant, self.scheme, cleared).await,
+            }
+        };
         let sent = tokio::select! {
             biased;
-            sent = proxy.pool.send(grant, self.scheme, cleared) => sent,
+            sent = send => sent,
             () = socket.idle_for(proxy.limits.idle()) => return Err(Stop::idle(proxy.limits.idle())),
         };
-        match (sent, exchange.take_upload_stop()) {
+        let response = match (sent, exchange.take_upload_stop()) {
             (_, Some(stop)) => Err(stop),
-            (Ok(response), None) => proxy.pipeline.respond(exchange, gating, response).await,
+            (Ok(response), None) => Ok(response),
             (Err(UpstreamError::Refused(refusal)), None) => Err(Stop::Refused(refusal)),
             (Err(UpstreamError::Failed(cause)), None) => {
                 Err(Stop::failed(StatusCode::BAD_GATEWAY, cause))
             }
+        }?;
+        match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            Some(agent) => {
+                let (response, tunnel) = proxy.pipeline.accept_websocket(exchange, agent, response);
+                *self.tunnel.lock().unwrap_or_else(PoisonError::into_inner) = Some(tunnel);
+                Ok(response)
+            }
+            None => proxy.pipeline.respond(exchange, expected, response).await,
         }
     }
 }

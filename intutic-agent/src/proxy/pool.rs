@@ -61,8 +61,7 @@ impl Pool {
             attempts += 1;
             let mut sender = match kept {
                 Some(sender) => sender,
-                // Boxed, so that every request does not carry room for a handshake.
-                None => Box::pin(self.open(grant, scheme)).await?,
+                None => self.open(grant, scheme, &[H2, HTTP_1_1]).await?,
             };
             let spare = cleared.try_clone();
             let mut failure = match sender.send(cleared).await {
@@ -88,6 +87,17 @@ impl Pool {
                 None => return Err(broken(grant, &error)),
             }
         }
+    }
+
+    /// On a new HTTP/1.1 connection that is not kept, as an upgrade needs.
+    pub(super) async fn send_alone(
+        &self,
+        grant: &Grant,
+        scheme: Scheme,
+        cleared: Cleared,
+    ) -> Result<Response<Incoming>, UpstreamError> {
+        let sent = self.open(grant, scheme, &[HTTP_1_1]).await?.send(cleared).await;
+        sent.map_err(|failure| broken(grant, &failure.into_error()))
     }
 
     /// Runs for ever. A response that is still being read keeps its connection.
@@ -117,12 +127,20 @@ impl Pool {
         self.kept().entry(origin).or_default().push(Kept { sender, used: Instant::now() });
     }
 
-    async fn open(&self, grant: &Grant, scheme: Scheme) -> Result<Sender, UpstreamError> {
+    async fn open(
+        &self,
+        grant: &Grant,
+        scheme: Scheme,
+        protocols: &[&[u8]],
+    ) -> Result<Sender, UpstreamError> {
         let transport = match scheme {
-            Scheme::Https => Transport::Tls { protocols: vec![H2.into(), HTTP_1_1.into()] },
+            Scheme::Https => {
+                Transport::Tls { protocols: protocols.iter().map(|name| name.to_vec()).collect() }
+            }
             Scheme::Http | Scheme::H2c => Transport::Plain,
         };
-        let connection = self.dialer.dial(grant, &transport).await?;
+        // Boxed, so that every request does not carry room for a handshake.
+        let connection = Box::pin(self.dialer.dial(grant, &transport)).await?;
         let io = TokioIo::new(connection.stream);
         // A connection's errors reach whoever has a request on it.
         if connection.chose_h2 || scheme == Scheme::H2c {
@@ -140,7 +158,7 @@ impl Pool {
             builder.preserve_header_case(true).title_case_headers(true);
             let (sender, driver) =
                 builder.handshake(io).await.map_err(|error| broken(grant, &error))?;
-            tokio::spawn(driver);
+            tokio::spawn(driver.with_upgrades());
             Ok(Sender::Http1(sender))
         }
     }

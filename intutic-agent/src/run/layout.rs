@@ -3,9 +3,11 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use intutic_policy::dlp::Vault;
 use intutic_sandbox::{FILES_FOLDER, HostSockets, Plan, View};
 
 /// Where the distributions keep the trusted roots.
@@ -62,6 +64,7 @@ impl Layout {
         workspace: &Path,
         hidden: &[PathBuf],
         ca: String,
+        vault: &Vault,
     ) -> Result<Self> {
         let mut view = View::new(workspace);
         let working_folder = env::current_dir()?;
@@ -92,7 +95,8 @@ impl Layout {
 
         let use_landlock = intutic_sandbox::landlock_guards_sockets();
         let host_sockets = (!use_landlock).then(|| HostSockets::mask(&mut view)).transpose()?;
-        let plan = Plan::new(command.to_vec(), environment(), view, use_landlock)?;
+        let command = command.iter().map(|word| without_keys(word, vault)).collect();
+        let plan = Plan::new(command, environment(vault), view, use_landlock)?;
         Ok(Self { plan, host_sockets })
     }
 }
@@ -129,11 +133,22 @@ fn host_bundle() -> String {
     String::from_utf8_lossy(&bundle).into_owned()
 }
 
-fn environment() -> Vec<(OsString, OsString)> {
+fn environment(vault: &Vault) -> Vec<(OsString, OsString)> {
     let is_proxy =
         |name: &OsStr| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy));
     let trust =
         TRUST_VARIABLES.map(|(name, file)| (name.into(), format!("{FILES_FOLDER}/{file}").into()));
+    let stand_ins = vault.stand_ins().map(|(name, stand_in)| (name.into(), stand_in.into()));
+    let is_bound = |name: &OsStr| vault.stand_ins().any(|(bound, _)| bound == name);
+    let callers = env::vars_os().filter(|(name, _)| !is_proxy(name) && !is_bound(name));
     // Of two values for one name, the later wins.
-    env::vars_os().filter(|(name, _)| !is_proxy(name)).chain(trust).collect()
+    callers
+        .map(|(name, value)| (name, without_keys(&value, vault)))
+        .chain(trust)
+        .chain(stand_ins)
+        .collect()
+}
+
+fn without_keys(text: &OsStr, vault: &Vault) -> OsString {
+    OsStr::from_bytes(&vault.hide(text.as_bytes())).to_owned()
 }

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use intutic_evidence::Predicate;
 use intutic_evidence::event::{End, Event};
 use intutic_policy::Engine;
-use intutic_policy::dlp::Scanner;
+use intutic_policy::dlp::Vault;
 use intutic_policy::egress::Egress;
 use intutic_sandbox::signals::Signals;
 use jiff::Timestamp;
@@ -40,9 +40,7 @@ use crate::{RUN_FAILED, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     let config = Config::load(arguments)?;
-    if let Some(left_out) = &config.left_out {
-        terminal::say(left_out);
-    }
+    config.notes.iter().for_each(terminal::say);
 
     let foreground = Foreground::note();
     let outcome = run_session(arguments, config);
@@ -69,6 +67,8 @@ struct Outcome {
 fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let state = State::open()?;
     let key = state.signing_key()?;
+    let vault = Vault::new(config.bindings.clone(), &key.derive_secret("stand-ins"))?;
+    let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
     let stdio_holes = stdio::holes()?;
     let session = &new_session_id();
 
@@ -80,7 +80,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let authority = Authority::new(session)?;
     let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
     let Layout { plan, host_sockets } =
-        Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem())?;
+        Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem(), &vault)?;
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
     folder.check_writable()?;
@@ -88,16 +88,17 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     link.channel.send_with(&Request::Build(Box::new(plan)), &stdio::descriptors())?;
 
     // The supervisor builds the sandbox meanwhile.
-    let scanner = Arc::new(Scanner::new());
     let start =
         provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
     let (journal, log_failure) = Journal::new(folder.log()?)?;
     let journal = Arc::new(journal);
-    let Config { rules, limits, sops, .. } = config;
+    let Config { rules, limits, sops, on_withhold, .. } = config;
     let engine = Engine::new(scanner.clone(), sops, arguments.role.as_deref(), limits.model);
+    let engine = Arc::new(engine.on_withhold(on_withhold.unwrap_or_default()));
+    engine.recall_refusals(&state.refusals()?);
     let parts = Parts {
         egress: Egress::new(rules, arguments.monitor),
-        pipeline: Pipeline::new(engine, scanner.clone(), limits),
+        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, limits),
         roots: tls::host_roots()?,
         journal: journal.clone(),
         authority,
@@ -118,7 +119,10 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     journal.record(&Event::End(End { exit_status, counters }));
     let sealed = journal.seal(&key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
-    let Control { complaints, is_breached, .. } = control;
+    let Control { mut complaints, is_breached, .. } = control;
+    complaints.extend(
+        state.remember_refusals(&engine.new_refusals()).err().map(|error| format!("{error:#}")),
+    );
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
 }
 

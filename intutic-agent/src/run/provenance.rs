@@ -1,5 +1,6 @@
 //! The log's first record: what is about to run, and under what.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
@@ -56,6 +57,9 @@ pub(super) fn describe(
         built_in.map(|(kind, name, sha256)| Input { kind, name: name.to_owned(), sha256 });
     let loaded =
         config.inputs.iter().map(|input| Input { name: scrub(&input.name), ..input.clone() });
+    let monitoring = arguments.monitor.then(|| "egress.default_deny".to_owned());
+    let bound_variables: BTreeSet<_> =
+        config.bindings.iter().map(|binding| binding.variable.clone()).collect();
     Ok(Start {
         format_version: FORMAT_VERSION,
         session: session.to_owned(),
@@ -67,11 +71,8 @@ pub(super) fn describe(
         egress_rules: config.rules.iter().map(ToString::to_string).collect(),
         kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into_owned(),
         protections: PROTECTIONS.into_iter().chain([sockets]).map(str::to_owned).collect(),
-        guards_off: arguments
-            .monitor
-            .then(|| "egress.default_deny".to_owned())
-            .into_iter()
-            .collect(),
+        guards_off: monitoring.into_iter().chain(config.dlp.weakened()).collect(),
+        bound_variables: Vec::from_iter(bound_variables),
         git_commit: git_commit(&config.workspace),
         inputs: built_in.into_iter().chain(loaded).collect(),
     })

@@ -7,6 +7,7 @@ use std::path::Path;
 use intutic_evidence::predicate::Destination;
 use intutic_evidence::{Grade, Predicate};
 
+use crate::pipeline::MODEL_WEBSOCKET;
 use crate::terminal::{counted, plain};
 
 /// The log has the rest.
@@ -25,9 +26,13 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
             size(totals.bytes_received)
         )
     });
+    // A client that is refused a model's WebSocket carries on without it, so that is no news.
     let mut refused: Vec<_> = destinations()
         .flat_map(|to| {
-            to.refusals.iter().map(|(rule, n)| format!("{}: {rule}{}", name(to), times(*n)))
+            to.refusals
+                .iter()
+                .filter(|(rule, _)| *rule != MODEL_WEBSOCKET)
+                .map(|(rule, n)| format!("{}: {rule}{}", name(to), times(*n)))
         })
         .collect();
     let counters = ledgers.counters;
