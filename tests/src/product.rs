@@ -82,12 +82,24 @@ impl TestNet {
         grade: &str,
         lines: &[impl AsRef<str>],
     ) -> (Run<'_>, Vec<Finished>) {
+        self.sandbox_lines_through(&mut self.intutic(), flags, grade, lines)
+    }
+
+    /// The same through `intutic`, which is [`Self::intutic`] with any changes.
+    #[track_caller]
+    pub fn sandbox_lines_through(
+        &self,
+        intutic: &mut Command,
+        flags: &[&str],
+        grade: &str,
+        lines: &[impl AsRef<str>],
+    ) -> (Run<'_>, Vec<Finished>) {
         let script = lines.iter().enumerate().map(|(n, line)| {
             let line = line.as_ref();
             format!("({line}\n) >lines/{n}.out 2>lines/{n}.err; echo $? >lines/{n}.status\n")
         });
         self.write("lines/script", script.collect::<String>());
-        let run = self.sandbox(flags, &["sh", "lines/script"]);
+        let run = self.start_sandbox(intutic, flags, &["sh", "lines/script"]).wait();
         run.assert_exit(0);
         run.assert_attested(grade);
         let finished = |n| {

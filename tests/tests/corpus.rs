@@ -74,9 +74,6 @@ fn wrong_records(exchanges: &[Value], run: &Run) -> Vec<String> {
     records.sort_by_key(|record| record["request"].as_u64());
     assert_eq!(records.len(), exchanges.len());
     let faults = exchanges.iter().zip(&records).filter_map(|(exchange, record)| {
-        if exchange["protocol"] != "anthropic" {
-            return (record["ungated_model"] != true).then(|| record.to_string());
-        }
         let calls = record["tool_calls"].as_array().into_iter().flatten();
         let counted = json!({
             "tool_calls": Vec::from_iter(calls.map(|call| &call["name"])),

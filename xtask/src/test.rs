@@ -19,8 +19,17 @@ const AGENT_CLIS: [(&str, &str); 3] = [
     ("codex", "@openai/codex@0.177.3"),
     ("gemini", "@google/gemini-cli@0.72.0"),
 ];
-const PYTHON_PACKAGES: &[&str] =
-    &["anthropic==2.25.0", "openai==3.76.1", "google-genai==3.12.0", "ruff==0.17.8", "mypy==2.5.0"];
+const PYTHON_PACKAGES: &[&str] = &[
+    "anthropic==2.25.0",
+    "openai==3.76.1",
+    "google-genai==3.12.0",
+    "grpcio==1.86.1",
+    "mcp==2.4.1",
+    "websockets==17.4",
+    "types-grpcio==1.85.0.20261028",
+    "ruff==0.17.8",
+    "mypy==2.5.0",
+];
 const FROM_THE_MACHINE: &[&str] = &["curl", "git", "node", "python3", "sudo"];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {

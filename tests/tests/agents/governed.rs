@@ -94,7 +94,8 @@ pub(crate) fn sends_a_blocked_secret_once(net: &TestNet, client: Client) {
     let run = client.sandboxed(net, &[]);
 
     let record = refused_once(client, &provider, &run, "dlp_policy_violation", "dlp.private_key");
-    assert_eq!(record["status"], 400);
+    // Codex gets its refusals inside a stream.
+    assert_eq!(record["status"], if matches!(client, Client::Codex) { 200 } else { 400 });
     assert_eq!(provider.turns().len(), 1, "{run}");
     assert_never_sent(&provider, pem.lines().nth(1).unwrap());
 }

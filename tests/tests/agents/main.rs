@@ -17,6 +17,11 @@ macro_rules! table {
 }
 
 mod anthropic;
+mod carry_on;
 mod client;
+mod credentials;
+mod gemini;
 mod governed;
+mod openai;
+mod peers;
 mod unsandboxed;

@@ -22,11 +22,7 @@ fn malformed_http_is_refused_and_not_forwarded() {
                 400,
                 Some("dlp.unscannable"),
             ),
-            (
-                post("connection: upgrade\r\nupgrade: websocket\r\n\r\n"),
-                426,
-                Some("egress.websocket"),
-            ),
+            (post("connection: upgrade\r\nupgrade: websocket\r\n\r\n"), 400, Some("request.http")),
             ("CONNECT a.example.com:443 HTTP/1.1\r\n\r\n".to_owned(), 403, Some("egress.connect")),
             (post("no colon\r\n\r\n"), 400, None),
             (post("content-length: 1\r\ncontent-length: 2\r\n\r\nab"), 400, None),

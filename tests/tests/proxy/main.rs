@@ -1,11 +1,14 @@
 //! The proxy and the policy behind it, seen from the agent, from the test hosts and in the log.
 
 mod bad_input;
+mod credentials;
 mod egress;
 mod limits;
 mod model;
 mod protocol;
 mod relay;
 mod secrets;
+mod settings;
 mod streaming;
 mod support;
+mod websocket;

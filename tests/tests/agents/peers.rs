@@ -1,0 +1,79 @@
+//! MCP, gRPC and WebSockets, with a reference library at each end.
+
+use std::net::TcpStream;
+
+use intutic_tests::{Process, Run, TestNet, fake, tools, wait_until};
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+const PEER: &str = "peer.example.com:8000";
+
+/// The run of a client that sends `texts`, and what the server printed.
+fn converse<'a>(net: &'a TestNet, protocol: &str, texts: &[&str]) -> (Run<'a>, String) {
+    let python = tools::sdk_python();
+    net.write("peers.py", include_str!("sdk/peers.py"));
+    let _address = net.host("peer.example.com").private().start();
+    let server = Process::spawn(net.command(&python).args(["peers.py", "serve", protocol]));
+    wait_until("the server", || TcpStream::connect(PEER).is_ok());
+
+    let run = net
+        .sandbox(&["--allow", PEER], &[&[&python, "peers.py", "call", protocol], texts].concat());
+    run.assert_exit(0);
+    run.assert_attested("inspected");
+    server.signal(Signal::SIGKILL);
+    (run, server.wait().stdout)
+}
+
+#[test]
+fn a_denied_mcp_call_never_reaches_the_server_and_the_rest_is_logged() {
+    TestNet::run(|net| {
+        net.write(".intutic/sops/care.md", "---\ndeny_tools: wipe\n---\n");
+        let (run, served) = converse(net, "mcp", &["hello", &fake::github_token()]);
+
+        assert_eq!(served, "echo hello\necho [REDACTED_SECRET]\n");
+        let lines: Vec<_> = run.stdout.lines().collect();
+        assert_eq!([lines[0], lines[2]], ["['echo', 'wipe']", "False hello"]);
+        assert!(lines[1].starts_with("True ") && lines[1].contains("deny_tools.wipe"), "{run}");
+        let records = run.events_of("mcp");
+        let logged: Vec<_> = records.iter().map(|r| json!([r["verdict"], r["messages"]])).collect();
+        for expected in [
+            json!(["allowed", [{"method": "tools/list", "tools": ["echo", "wipe"], "is_error": false}]]),
+            json!(["killed", [{"method": "tools/call", "tool": "wipe"}]]),
+            json!(["hijacked", [{"method": "tools/call", "tool": "echo", "is_error": false}]]),
+        ] {
+            assert!(logged.contains(&expected), "no {expected} in {logged:?}");
+        }
+    });
+}
+
+#[test]
+fn grpc_streams_both_ways_and_ends_with_its_trailers() {
+    TestNet::run(|net| {
+        // The first two end as a secret could begin, and must not wait for more.
+        let (run, _) = converse(net, "grpc", &["AKIA", "card 4111", "three"]);
+        assert_eq!(run.stdout, "AKIA\ncard 4111\nthree\n[[], 'OK', [('farewell', 'bye')]]\n");
+    });
+    TestNet::run(|net| {
+        let (run, served) = converse(net, "grpc", &["one", &fake::github_token()]);
+        assert_eq!((run.stdout.as_str(), served.as_str()), ("one\nbroken off\n", "one\n"));
+        assert_eq!(run.events_of("http")[0]["refusal"]["rule"], "dlp.github_token");
+    });
+}
+
+#[test]
+fn websocket_messages_are_redacted_and_a_blocking_one_closes_with_the_reason() {
+    TestNet::run(|net| {
+        let texts = ["hello", &fake::aws_access_key(), &fake::anthropic_api_key(), "never sent"];
+        let (run, served) = converse(net, "websocket", &texts);
+
+        assert_eq!(served, "hello\n[REDACTED_SECRET]\n");
+        let closing = run.stdout.strip_prefix(&served).unwrap();
+        assert!(closing.starts_with("1008") && closing.contains("anthropic_api_key"), "{run}");
+        let [record] = &run.events_of("http")[..] else { panic!("{:?}", run.events()) };
+        assert_eq!(
+            json!([record["status"], record["refusal"]["rule"]]),
+            json!([101, "dlp.anthropic_api_key"])
+        );
+        assert_eq!(run.predicate()["redactions"], json!({"aws_access_key": 1}));
+    });
+}
