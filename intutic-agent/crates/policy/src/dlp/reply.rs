@@ -1,4 +1,4 @@
-//! Redacts what a model writes, whole or as it streams.
+//! Redacts what a model writes, as it streams.
 //!
 //! Most words end as some prefix, or some encoding of one, begins. So that they need not wait, a
 //! match that is encoded or starts inside a word keeps its first three characters, which are
@@ -7,12 +7,9 @@
 use std::sync::Arc;
 
 use super::body::BodyError;
-use super::hit::Hit;
 use super::report::{Outcome, Report};
-use super::scanner::{Escaping, Scanner, Window};
+use super::scanner::Scanner;
 use super::stream::{Settled, Stream};
-use super::unescaped::{STRING_EDGE, Unescaped};
-use super::view::Escapes;
 
 /// The characters that such a match keeps.
 pub(super) const KEPT: usize = 3;
@@ -85,31 +82,6 @@ fn redact_into(
             }
         }
         Ok(())
-    }
-}
-
-impl Scanner {
-    /// The hits that a [`TextStream`] would redact. In JSON, each string is one text, and nothing
-    /// outside a string is a hit.
-    pub fn scan_reply(&self, raw: &[u8], escaping: Escaping) -> Vec<Hit> {
-        if escaping != Escaping::Json {
-            return self.scan_as(Window { reply: true, ..Window::escaped(raw, escaping) });
-        }
-        let unescaped = Unescaped::new(raw, false, false);
-        let (mut hits, mut start) = (Vec::new(), 0);
-        for (index, text) in unescaped.text.split(|&byte| byte == STRING_EDGE).enumerate() {
-            if index % 2 == 1 {
-                let to_raw = |offset| unescaped.raw_offset(start + offset);
-                let found =
-                    self.scan_as(Window { reply: true, ..Window::whole(text, Escapes::NONE) });
-                hits.extend(found.into_iter().map(|hit| Hit {
-                    range: to_raw(hit.range.start)..to_raw(hit.range.end),
-                    ..hit
-                }));
-            }
-            start += text.len() + 1;
-        }
-        hits
     }
 }
 

@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use intutic_policy::dlp::{BodyError, Escaping, Outcome, Scanner, TextStream, has_placeholder};
 use proptest::prelude::*;
-use serde_json::json;
+use regex_automata::meta::Regex;
+use regex_automata::util::syntax;
 
 use crate::properties::{seeded, soup};
-use crate::samples::{SCANNER, filler, samples, secret, spliced};
+use crate::samples::{SCANNER, filler, samples, secret};
 
 /// `text` through a stream, `size` characters at a time.
 pub(crate) fn streamed(scanner: &Arc<Scanner>, text: &str, size: usize) -> String {
@@ -16,6 +17,25 @@ pub(crate) fn streamed(scanner: &Arc<Scanner>, text: &str, size: usize) -> Strin
     stream.finish(&mut out);
     assert!(!stream.is_holding());
     out
+}
+
+/// Checks that the split changes nothing, and that a stream hides just what a scan of the whole
+/// text finds, but for the three characters that a match may keep.
+pub(crate) fn assert_streams_as_whole(scanner: &Arc<Scanner>, text: &str, size: usize) {
+    let out = streamed(scanner, text, size);
+    assert_eq!(out, streamed(scanner, text, usize::MAX));
+    let exactly =
+        |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!(r"\x{byte:02x}")));
+    let (mut due, mut passed) = (String::new(), 0);
+    for hit in scanner.scan(text.as_bytes(), Escaping::None) {
+        due += &exactly(&text.as_bytes()[passed..hit.range.start]);
+        due += r"(?:[!-~]{0,3}\[REDACTED_[A-Z]+\])+";
+        passed = hit.range.end;
+    }
+    due += &exactly(&text.as_bytes()[passed..]);
+    let bytewise = syntax::Config::new().unicode(false).utf8(false);
+    let due = Regex::builder().syntax(bytewise).build(&format!("^{due}$")).unwrap();
+    assert!(due.is_match(&out), "{text:?} became {out:?}");
 }
 
 #[test]
@@ -79,13 +99,7 @@ proptest! {
 
     #[test]
     fn any_split_and_the_whole_reply_agree(text in soup(), size in prop_oneof![Just(1), 2..20_usize]) {
-        let text = String::from_utf8_lossy(&text);
-        let whole = spliced(&text, &SCANNER.scan_reply(text.as_bytes(), Escaping::None));
-        prop_assert_eq!(&streamed(&SCANNER, &text, size), &whole);
-        let body = json!({ "n": 4_111_111_111_111_111_u64, "text": text }).to_string().replace('é', "\\u00e9");
-        let clean = spliced(&body, &SCANNER.scan_reply(body.as_bytes(), Escaping::Json));
-        let clean: serde_json::Value = serde_json::from_str(&clean).unwrap();
-        prop_assert_eq!(clean, json!({ "n": 4_111_111_111_111_111_u64, "text": whole }));
+        assert_streams_as_whole(&SCANNER, &String::from_utf8_lossy(&text), size);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use regex_automata::util::syntax;
 use serde_json::{Value, json};
 
 use crate::properties::{seeded, soup};
-use crate::replies::streamed;
+use crate::replies::{assert_streams_as_whole, streamed};
 use crate::samples::{NO_GATEWAYS, SCANNER, filler, head, secret, spliced, stream};
 
 fn pattern(name: &str, regex: &str, action: Mode) -> CustomPattern {
@@ -197,7 +197,7 @@ proptest! {
     fn settings_give_the_same_result_at_any_split(body in soup(), size in select(vec![1, 1, 2, 3, 7, 30])) {
         prop_assert_eq!(upload(&BUSY, &body, size), upload(&BUSY, &body, usize::MAX));
         let text = String::from_utf8_lossy(&body);
-        prop_assert_eq!(streamed(&BUSY, &text, size), spliced(&text, &BUSY.scan_reply(text.as_bytes(), Escaping::None)));
+        assert_streams_as_whole(&BUSY, &text, size);
         let document = clean(&BUSY, &json!([text, text]).to_string(), Escaping::Json);
         prop_assert_eq!(serde_json::from_str::<Vec<Value>>(&document).unwrap().len(), 2);
     }
