@@ -1,19 +1,18 @@
 //! The prefilter: finds every spelling of every prefix in one pass.
 //!
-//! There are some 250 spellings, too many for a vectorised literal search, and an automaton waits
-//! on its last state at each byte. Hashing three bytes into a table has no such dependency, and
-//! every second offset is enough: the table holds each spelling from its first and second byte.
+//! A sieve marks the few offsets where one of some 250 spellings may start. Where it does not read,
+//! three bytes are hashed into a table, which unlike an automaton never waits on its last state.
+//! Every second offset is enough: the table holds each spelling from its first and second byte.
 
 use std::sync::LazyLock;
 
 use super::encoded::Encoding;
 use super::pattern::{PREFIXED, Pattern};
 use super::reply::KEPT;
+use super::sieve::{BLOCK, Sieve, class};
 use super::text::{Match, Matcher, Text, token};
 
 const TABLE: usize = 1 << 16;
-/// The bytes covered by one word of marks.
-const BLOCK: usize = 128;
 
 /// One spelling of one prefix.
 struct Anchor {
@@ -31,14 +30,16 @@ pub(super) struct Anchors {
     prefixes: Vec<&'static [u8]>,
     /// Each four bytes that can open an anchor, with its index; sorted.
     openings: Vec<(u32, usize)>,
-    /// 1 at the hash of each opening's first three bytes, and of its last three.
+    /// For the openings. More buckets would cost more than the false marks that they spare.
+    pub(super) sieve: Sieve<4, 3>,
+    /// Two marks at the hash of each opening's first three bytes, and of its last three.
     table: Box<[u8; TABLE]>,
     /// A bit for each whole opening, which spares most marks the search of `openings`.
     second: Vec<u64>,
 }
 
 impl Anchors {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let (mut anchors, mut openings) = (Vec::new(), Vec::new());
         for (pattern, prefix) in PREFIXED
             .iter()
@@ -77,15 +78,19 @@ impl Anchors {
         openings.sort_unstable();
         openings.dedup();
         let (mut table, mut second) = (Box::new([0; TABLE]), vec![0; TABLE / 64]);
-        for &(opening, _) in &openings {
-            table[hash(opening.to_be_bytes())] = 1;
-            table[hash((opening << 8).to_be_bytes())] = 1;
+        let mut shapes = vec![[0; 4]; anchors.len()];
+        for &(opening, index) in &openings {
+            for (place, byte) in shapes[index].iter_mut().zip(opening.to_be_bytes()) {
+                *place |= class([byte]);
+            }
+            table[hash(opening.to_be_bytes())] = 0b11;
+            table[hash((opening << 8).to_be_bytes())] = 0b11;
             let (word, bit) = second_hash(opening);
             second[word] |= bit;
         }
         let plain = anchors.iter().filter(|anchor| anchor.encoding.is_none());
         let prefixes = plain.map(|anchor| anchor.prefix).collect();
-        Self { anchors, prefixes, openings, table, second }
+        Self { anchors, prefixes, openings, sieve: Sieve::new(&shapes), table, second }
     }
 
     /// Confirms each candidate from `from` on, in order, until `visit` returns false.
@@ -99,17 +104,15 @@ impl Anchors {
     ) {
         // For each anchor, the offset before which its matcher has nothing new to say.
         let mut resume = Vec::new();
-        for start in (from..text.bytes.len()).step_by(BLOCK) {
-            let mut marks = self.mark(&text.bytes[start + 1..]);
+        let mut next = from;
+        while next < text.bytes.len() {
+            let (start, marks) = self.sieve.next(text.bytes, next);
+            let mut marks = marks.unwrap_or_else(|| self.mark(&text.bytes[start + 1..]));
+            next = start + BLOCK;
             while marks != 0 {
-                let pair = start + 2 * marks.trailing_zeros() as usize;
+                let at = start + marks.trailing_zeros() as usize;
                 marks &= marks - 1;
-                if !(self.could_be_opening(text, pair) | self.could_be_opening(text, pair + 1)) {
-                    continue;
-                }
-                for (at, index) in
-                    [pair, pair + 1].into_iter().flat_map(|at| self.opened_at(text, at))
-                {
+                for index in self.opened_at(text, at) {
                     if resume.get(index).is_some_and(|&offset| at < offset) {
                         continue;
                     }
@@ -136,38 +139,33 @@ impl Anchors {
         }
     }
 
-    /// A bit for each second offset in the first block of `bytes`, set if its hash is in the table.
+    /// Two bits for each second offset in the first block of `bytes`, set if its hash is in the table.
     /// It neither branches nor stores, either of which would halve its speed.
     #[inline(never)]
     fn mark(&self, bytes: &[u8]) -> u64 {
         let table = &*self.table;
-        let note = |marks: u64, four: [u8; 4]| marks * 2 + u64::from(table[hash(four)]);
+        let note = |marks: u64, four: [u8; 4]| marks * 4 + u64::from(table[hash(four)]);
         let Some(block) = bytes.first_chunk::<{ BLOCK + 2 }>() else {
             return bytes.array_windows().step_by(2).map(|&[a, b, c]| [a, b, c, 0]).rfold(0, note);
         };
         // Short loops of fixed length, which the compiler unrolls and the processor overlaps.
         let mut marks = 0;
-        for group in (0..8).map(|group| group * 8) {
+        for group in (0..4).map(|group| group * 8) {
             let mut eight = 0;
             for at in (0..8).map(|index| 2 * (group + 7 - index)) {
                 eight = note(eight, [block[at], block[at + 1], block[at + 2], block[at + 3]]);
             }
-            marks |= eight << group;
+            marks |= eight << (2 * group);
         }
         marks
     }
 
-    fn could_be_opening(&self, text: &Text<'_>, at: usize) -> bool {
-        let (word, bit) = second_hash(opening_at(text, at));
-        self.second[word] & bit != 0
-    }
-
-    /// `at`, with the index of each anchor that opens there.
-    fn opened_at(&self, text: &Text<'_>, at: usize) -> impl Iterator<Item = (usize, usize)> {
+    /// The index of each anchor that opens at `at`.
+    fn opened_at(&self, text: &Text<'_>, at: usize) -> impl Iterator<Item = usize> {
         let opening = opening_at(text, at);
-        let listed =
-            if self.could_be_opening(text, at) { self.openings_from(opening) } else { &[] };
-        listed.iter().take_while(move |entry| entry.0 == opening).map(move |entry| (at, entry.1))
+        let (word, bit) = second_hash(opening);
+        let listed = if self.second[word] & bit != 0 { self.openings_from(opening) } else { &[] };
+        listed.iter().take_while(move |entry| entry.0 == opening).map(|entry| entry.1)
     }
 
     fn openings_from(&self, opening: u32) -> &[(u32, usize)] {

@@ -6,6 +6,7 @@ use memchr::memchr;
 
 use super::hit::{Hit, Quoting};
 use super::pattern::Pattern;
+use super::sieve::widened;
 use super::view::is_escaped;
 
 /// Follows a text that may be JSON far enough to tell a number from the inside of a string.
@@ -32,7 +33,10 @@ impl JsonPlace {
         if !bytes.is_empty() && std::mem::take(&mut self.escaped) {
             bytes = &bytes[1..];
         }
-        self.in_string ^= has_odd_quotes(bytes);
+        self.in_string ^= widened(
+            #[inline(always)]
+            || has_odd_quotes(bytes),
+        );
         self.escaped |= is_escaped(bytes, bytes.len());
     }
 
@@ -48,20 +52,22 @@ impl JsonPlace {
 }
 
 /// Whether an odd number of quotes are not escaped.
+#[inline(always)]
 fn has_odd_quotes(bytes: &[u8]) -> bool {
     const BLOCK: usize = 128;
     let one_by_one = |range: Range<usize>| {
         range.filter(|&at| bytes[at] == b'"' && !is_escaped(bytes, at)).count() % 2 == 1
     };
-    let mut at = bytes.len().min(2);
+    let mut at = bytes.len().min(4);
     let mut odd = one_by_one(0..at);
-    while let Some(block) = bytes[at.saturating_sub(2)..].first_chunk::<{ BLOCK + 2 }>() {
-        // With no branch, this compiles to vector instructions. Two backslashes before a quote are rare.
+    while let Some(block) = bytes[at.saturating_sub(4)..].first_chunk::<{ BLOCK + 4 }>() {
+        // With no branch, this compiles to vector instructions. Four backslashes before a quote are rare.
         let (mut bare, mut deep) = (0, 0);
         for index in 0..BLOCK {
-            let flag = |offset: usize, byte| u8::from(block[index + offset] == byte);
-            bare ^= flag(2, b'"') & !flag(1, b'\\');
-            deep |= flag(2, b'"') & flag(1, b'\\') & flag(0, b'\\');
+            let flag = |back: usize, byte| u8::from(block[index + 4 - back] == byte);
+            let (quote, slash) = (flag(0, b'"'), |back| flag(back, b'\\'));
+            bare ^= quote & (!slash(1) | slash(2) & !slash(3));
+            deep |= quote & slash(1) & slash(2) & slash(3) & slash(4);
         }
         odd ^= if deep == 0 { bare == 1 } else { one_by_one(at..at + BLOCK) };
         at += BLOCK;
@@ -120,8 +126,8 @@ impl Content {
             let part_end = self.find_delimiter_end(bytes);
             let (within, rest) = bytes.split_at(part_end.unwrap_or(bytes.len()));
             self.part.length += within.len() as u64;
-            self.part.binary =
-                self.part.binary || within.iter().fold(false, |any, &byte| any | is_control(byte));
+            let has_control = || within.iter().fold(false, |any, &byte| any | is_control(byte));
+            self.part.binary = self.part.binary || widened(has_control);
             if let (true, Some(pattern)) = (self.part.binary, self.part.redacted) {
                 return Err(pattern);
             }

@@ -21,6 +21,7 @@ mod reply;
 mod report;
 mod scanner;
 mod settings;
+mod sieve;
 mod stream;
 mod text;
 mod tokens;

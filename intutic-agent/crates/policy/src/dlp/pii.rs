@@ -1,15 +1,25 @@
 //! Matchers for personal data, which has no prefix and is validated instead.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use super::sieve::{BLOCK, Sieve, class};
 use super::text::{Match, Text, digit, space, word};
 
-const BLOCK: usize = 64;
-/// The prefilter reads the byte before an offset and six from it.
-const WINDOW: usize = 7;
+/// The prefilter reads three bytes before an offset and six from it.
+const WINDOW: usize = 9;
+
+pub(super) static SIEVE: LazyLock<Sieve<4, 1>> = LazyLock::new(sieve);
+
+/// For the first four characters of a number, and of an IBAN.
+pub(super) fn sieve() -> Sieve<4, 1> {
+    let (digit, capital) = (class(b'0'..=b'9'), class(b'A'..=b'Z'));
+    Sieve::new(&[[digit, digit, digit, digit | class(*b"-")], [capital, capital, digit, digit]])
+}
 
 /// Calls `visit` at each offset from `from` where personal data could start, until it returns false.
 pub(super) fn for_each_candidate(
+    sieve: &Sieve<4, 1>,
     text: &Text<'_>,
     from: usize,
     mut visit: impl FnMut(usize) -> bool,
@@ -18,9 +28,12 @@ pub(super) fn for_each_candidate(
     let mut visit = |at: usize| {
         !matches!(bytes[at], b'0'..=b'9' | b'A'..=b'Z') || !starts_alone(text, at) || visit(at)
     };
-    for start in (from..bytes.len()).step_by(BLOCK) {
+    let mut next = from;
+    while next < bytes.len() {
+        let (start, _) = sieve.next(bytes, next);
+        next = start + BLOCK;
         let Some(block) =
-            start.checked_sub(1).and_then(|at| bytes[at..].first_chunk::<{ BLOCK + WINDOW - 1 }>())
+            start.checked_sub(3).and_then(|at| bytes[at..].first_chunk::<{ BLOCK + WINDOW - 1 }>())
         else {
             if (start..bytes.len().min(start + BLOCK)).all(&mut visit) {
                 continue;
@@ -29,7 +42,7 @@ pub(super) fn for_each_candidate(
         };
         // Every candidate's third character is a digit, and most blocks have none. Neither loop
         // exits early, so that the compiler uses vector instructions.
-        if !block[3..3 + BLOCK].iter().fold(false, |any, &byte| any | digit(byte)) {
+        if !block[5..5 + BLOCK].iter().fold(false, |any, &byte| any | digit(byte)) {
             continue;
         }
         for (group, flags) in flag_candidates(block).as_chunks().0.iter().enumerate() {
@@ -55,12 +68,12 @@ fn flag_candidates(block: &[u8; BLOCK + WINDOW - 1]) -> [u8; BLOCK] {
 }
 
 #[inline]
-fn could_start([before, a, b, c, d, _, f]: [u8; WINDOW]) -> bool {
+fn could_start([percent, _, before, a, b, c, d, _, f]: [u8; WINDOW]) -> bool {
     let number = digit(a)
         & digit(b)
         & (digit(d) | (d == b'-'))
         & digit(f)
-        & !digit(before)
+        & (!digit(before) | (percent == b'%'))
         & (before != b'x');
     let country = a.is_ascii_uppercase() & b.is_ascii_uppercase() & digit(d);
     digit(c) & (number | country)

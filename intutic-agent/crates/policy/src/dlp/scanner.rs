@@ -233,7 +233,7 @@ impl Scanner {
             true
         };
         ANCHORS.for_each_match(text, from, window.reply, &self.prefixed, &mut record);
-        pii::for_each_candidate(text, from, |at| {
+        pii::for_each_candidate(&pii::SIEVE, text, from, |at| {
             self.personal.iter().all(|pattern| record(at, pattern, (pattern.matcher)(text, at..at)))
         });
         if let Some(literals) = &self.literals {

@@ -4,12 +4,18 @@
 //! quoted text, and most bodies then need no copy.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use memchr::memmem;
+
+use super::sieve::{ANY, BLOCK, Sieve, class};
 
 /// Stands for an escaped character that no pattern holds.
 const OTHER: u8 = 0x80;
 const LONGEST_ESCAPE: usize = 6;
+
+static SIEVE: LazyLock<Sieve<2, 1>> =
+    LazyLock::new(|| Sieve::new(&[[class(*b"\\"), class(*b"u/")], [class(*b"%"), ANY]]));
 
 /// The escapes to undo.
 #[derive(Clone, Copy)]
@@ -35,7 +41,38 @@ impl Escapes {
     pub(super) const NONE: Self = Self { backslash: false, percent: false, plus: false };
 
     /// Each offset where an escape could start, in order.
-    fn starts(self, raw: &[u8]) -> impl Iterator<Item = usize> {
+    pub(super) fn starts(self, raw: &[u8]) -> impl Iterator<Item = usize> {
+        // `marks` are those left of the block that ends at `next`.
+        let (mut next, mut marks) = (0, 0_u64);
+        let mut unread = self.plus.then(|| self.search(raw, 0));
+        std::iter::from_fn(move || {
+            while unread.is_none() {
+                while marks != 0 {
+                    let at = next - BLOCK + marks.trailing_zeros() as usize;
+                    marks &= marks - 1;
+                    if self.is_start(&raw[at..]) {
+                        return Some(at);
+                    }
+                }
+                match SIEVE.next(raw, next) {
+                    (start, Some(found)) => (next, marks) = (start + BLOCK, found),
+                    (start, None) => unread = Some(self.search(raw, start)),
+                }
+            }
+            unread.as_mut()?.next()
+        })
+    }
+
+    fn is_start(self, rest: &[u8]) -> bool {
+        match rest {
+            [b'\\', b'u' | b'/', ..] => self.backslash,
+            [b'%', ..] => self.percent,
+            _ => false,
+        }
+    }
+
+    /// As `starts`, from `from` on and with no sieve.
+    pub(super) fn search(self, raw: &[u8], from: usize) -> impl Iterator<Item = usize> {
         let kinds: [(bool, &[u8]); 4] = [
             (self.backslash, br"\u"),
             (self.backslash, br"\/"),
@@ -45,7 +82,7 @@ impl Escapes {
         let mut searches: Vec<_> = kinds
             .iter()
             .filter(|kind| kind.0)
-            .map(|kind| memmem::find_iter(raw, kind.1).peekable())
+            .map(|kind| memmem::find_iter(&raw[from..], kind.1).peekable())
             .collect();
         let merged = std::iter::from_fn(move || {
             let (_, index) = searches
@@ -53,7 +90,7 @@ impl Escapes {
                 .zip(0..)
                 .filter_map(|(s, index)| Some((*s.peek()?, index)))
                 .min()?;
-            searches[index].next()
+            Some(from + searches[index].next()?)
         });
         merged.chain((self.backslash && raw.ends_with(b"\\")).then(|| raw.len() - 1))
     }

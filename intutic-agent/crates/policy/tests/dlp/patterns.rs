@@ -203,3 +203,12 @@ fn a_placeholder_is_never_a_hit() {
         }
     }
 }
+
+#[test]
+fn a_card_after_an_encoded_space_is_found_anywhere_in_a_long_text() {
+    for lead in [0, 100, 1000] {
+        let gap = " ".repeat(lead);
+        let text = format!("{gap}%20{}{gap}", secret("pii.card"));
+        assert_eq!(redacted(&text, Escaping::None), format!("{gap}%20[REDACTED_PII]{gap}"));
+    }
+}
