@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use intutic_evidence::event::{Input, InputKind};
-use intutic_policy::dlp::{Binding, Vault};
-use intutic_policy::egress::Rule;
+use intutic_policy::dlp::{Binding, Provider, Vault};
+use intutic_policy::egress::{Host, Rule};
 use intutic_policy::{OnWithhold, Sop};
 
 use self::dlp::Dlp;
@@ -30,6 +30,8 @@ pub(crate) struct Config {
     pub(crate) on_withhold: Option<OnWithhold>,
     pub(crate) dlp: Dlp,
     pub(crate) bindings: Vec<Binding>,
+    /// Each may be sent its provider's keys.
+    pub(crate) gateways: Vec<(Provider, Host)>,
     pub(crate) sops: Vec<Sop>,
     pub(crate) inputs: Vec<Input>,
     /// What a policy asked for and did not get.
@@ -44,6 +46,7 @@ impl Config {
             workspace: project.workspace().to_owned(),
             rules: arguments.allow.clone(),
             bindings: Vault::provider_bindings(variable),
+            gateways: intutic_policy::dlp::gateways(variable),
             ..Self::default()
         };
 
@@ -65,6 +68,13 @@ impl Config {
             let source = config.read(&path)?;
             config.inputs.push(source.input(InputKind::Sop));
             config.sops.push(Sop::parse(&source.name, &title, &source.text)?);
+        }
+        if config.rules.iter().any(Rule::names_loopback)
+            || config.gateways.iter().any(|(_, host)| host.is_loopback())
+        {
+            let note = "in the sandbox, localhost is the sandbox's own; to reach a service on this \
+                machine, use and --allow another name for it from /etc/hosts";
+            config.notes.push(note.to_owned());
         }
         Ok(config)
     }

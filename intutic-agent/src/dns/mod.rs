@@ -85,10 +85,11 @@ impl Resolver {
             }
         };
 
-        let (v4, v6) = if name.rsplit('.').next() == Some("localhost") {
+        let host = Host::Name(name.clone());
+        let (v4, v6) = if host.is_loopback() {
             (Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST)
         } else {
-            self.log(&name, self.egress.allows_some_port(&Host::Name(name.clone())), process);
+            self.log(&name, self.egress.allows_some_port(&host), process);
             self.names.addresses_of(&name).ok_or(ResponseCode::ServFail)?
         };
         let data = match question.query_type {

@@ -121,6 +121,10 @@ impl Exchange {
         &self.0.host
     }
 
+    pub(super) fn path(&self) -> &str {
+        &self.0.path
+    }
+
     pub(super) fn scrub(&self, text: &str) -> String {
         self.0.scanner.scrub(text).into_owned()
     }

@@ -10,6 +10,8 @@ use super::Exchange;
 
 /// A client that has heard nothing for this long is sent the pings that wait behind a held call.
 const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(1);
+/// And for this long, while the server is still sending, something of ours.
+const PULSE_AFTER: Duration = Duration::from_secs(3);
 
 /// Each stage is optional. They run in the order of the fields.
 pub(super) struct Filter {
@@ -76,6 +78,13 @@ impl Filter {
             };
             if gated.is_empty() && self.last_sent.elapsed() > KEEP_ALIVE_AFTER {
                 gate.keep_alive(&mut gated);
+            }
+            if gated.is_empty()
+                && piece.is_some()
+                && gate.is_incremental()
+                && self.last_sent.elapsed() > PULSE_AFTER
+            {
+                gated.extend(gate.pulse());
             }
             if !gated.is_empty() {
                 self.last_sent = Instant::now();

@@ -65,12 +65,15 @@ pub(crate) fn is_websocket(headers: &HeaderMap) -> bool {
     tokens(headers, UPGRADE).any(|token| token == "websocket")
 }
 
+pub(super) fn is_json(headers: &HeaderMap) -> bool {
+    tokens(headers, CONTENT_TYPE).any(|token| token.split(';').next() == Some("application/json"))
+}
+
 /// Whether the headers are those of an MCP client, which takes an answer in either form.
 pub(super) fn is_from_mcp_client(headers: &HeaderMap) -> bool {
-    let names = |name, media_type| tokens(headers, name).any(|token| token.starts_with(media_type));
-    names(CONTENT_TYPE, "application/json")
-        && (headers.keys().any(|name| name.as_str().starts_with("mcp-"))
-            || names(ACCEPT, "text/event-stream") && names(ACCEPT, "application/json"))
+    let accepts = |media_type| tokens(headers, ACCEPT).any(|token| token.starts_with(media_type));
+    headers.keys().any(|name| name.as_str().starts_with("mcp-"))
+        || accepts("text/event-stream") && accepts("application/json")
 }
 
 fn refuse_tunnels(head: &Parts) -> Result<(), Stop> {

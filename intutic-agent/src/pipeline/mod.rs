@@ -9,6 +9,7 @@ mod cleared;
 mod exchange;
 mod filter;
 mod head;
+mod redirects;
 mod request;
 mod response;
 mod stop;
@@ -23,27 +24,22 @@ pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
 pub(crate) use exchange::{Exchange, Origin, loggable};
 pub(crate) use head::{Scheme, is_websocket};
-use http::Uri;
 use intutic_policy::Engine;
 use intutic_policy::dlp::{Credentials, Provider, Scanner, Vault};
+use intutic_policy::egress::Host;
+use redirects::Redirects;
 pub(crate) use stop::{Stop, refusal_response};
 pub(crate) use upload::Outgoing;
 pub(crate) use websocket::{MODEL_WEBSOCKET, Tunnel};
 
 use crate::config::Limits;
 
-/// A gateway that the caller names here may be sent that provider's key.
-const BASE_URLS: [(&str, Provider); 3] = [
-    ("ANTHROPIC_BASE_URL", Provider::Anthropic),
-    ("OPENAI_BASE_URL", Provider::OpenAi),
-    ("GOOGLE_GEMINI_BASE_URL", Provider::Google),
-];
-
 pub(crate) struct Pipeline {
     engine: Arc<Engine>,
     scanner: Arc<Scanner>,
     credentials: Arc<Credentials>,
     vault: Arc<Vault>,
+    redirects: Redirects,
     limits: Limits,
     requests: AtomicU64,
 }
@@ -53,17 +49,16 @@ impl Pipeline {
         engine: Arc<Engine>,
         scanner: Arc<Scanner>,
         vault: Vault,
+        gateways: &[(Provider, Host)],
         limits: Limits,
     ) -> Self {
-        let gateways = BASE_URLS.into_iter().filter_map(|(variable, provider)| {
-            let url: Uri = std::env::var(variable).ok()?.trim().parse().ok()?;
-            Some((provider, intutic_policy::egress::Host::parse(url.host()?)?.to_string()))
-        });
+        let gateways = gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
         Self {
-            engine,
-            vault: Arc::new(vault),
             credentials: Arc::new(Credentials::new(gateways).using(scanner.clone())),
+            vault: Arc::new(vault),
+            redirects: Redirects::default(),
             requests: AtomicU64::new(1),
+            engine,
             scanner,
             limits,
         }

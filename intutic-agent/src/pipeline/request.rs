@@ -1,6 +1,7 @@
 //! From the agent's request to one that may leave.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, TRAILER};
@@ -10,17 +11,22 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_policy::dlp::{self, BodyScan, Length};
 use intutic_policy::egress::Grant;
-use intutic_policy::{McpJudgement, Outcome};
-use intutic_wire::Protocol;
+use intutic_policy::{McpJudgement, Outcome, Verdict};
 use intutic_wire::coding::{self, CodingError};
+use intutic_wire::{Protocol, mcp};
+use tokio::time::timeout;
 
 use super::head::{self, Scheme};
 use super::response::Expected;
-use super::upload::{self, Outgoing, Upload};
+use super::upload::{self, DLP_REFUSAL, Outgoing, Upload};
 use super::{Cleared, Exchange, Pipeline, Stop, describe, websocket};
 
 /// A body up to this size is scanned whole before any of the request leaves. A larger one streams.
 const MAX_HELD_BYTES: u64 = 1 << 20;
+
+/// How much of a streamed JSON body shows whether it is MCP, and how long we wait for each piece.
+const START_BYTES: usize = 4096;
+const START_PATIENCE: Duration = Duration::from_millis(250);
 
 impl Pipeline {
     pub(crate) async fn clear(
@@ -32,10 +38,18 @@ impl Pipeline {
     ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, body) = request.into_parts();
         self.clear_head(grant, scheme, exchange, &mut head)?;
-        let (body, expected) = match Protocol::recognise(&head.method, head.uri.path()) {
-            Some(protocol) => self.clear_model_body(protocol, exchange, &mut head, body).await?,
+        let (body, mut expected) = match Protocol::recognise(&head.method, head.uri.path()) {
+            Some(protocol) => {
+                let sent = read_whole(Vec::new(), body, self.limits.model.request_bytes).await;
+                let sent = sent.inspect_err(|_| exchange.note_protocol(protocol))?;
+                self.clear_model_body(protocol, exchange, &mut head, &sent)?
+            }
             None => self.clear_body(exchange, &mut head, body).await?,
         };
+        if let (Expected::Plain, Some(context)) = (&expected, self.redirects.take(&head.uri)) {
+            exchange.note_protocol(context.protocol());
+            expected = Expected::Model(context);
+        }
         if self.vault.guards(exchange.host()) && !matches!(expected, Expected::Model(_)) {
             // A key is masked in decoded bytes, and a download should arrive as it was sent.
             head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -55,9 +69,7 @@ impl Pipeline {
         if is_websocket {
             websocket::prepare(head)?;
         }
-        if intutic_wire::ungated_protocol(head.uri.path()).is_some()
-            && (is_websocket || !head.method.is_safe())
-        {
+        if intutic_wire::ungated_protocol(head.uri.path()).is_some() && !head.method.is_safe() {
             exchange.note_ungated_model();
         }
         self.scan_head(exchange, head)?;
@@ -74,52 +86,74 @@ impl Pipeline {
         &self,
         exchange: &Exchange,
         head: &mut Parts,
-        body: Incoming,
+        mut body: Incoming,
     ) -> Result<(Outgoing, Expected), Stop> {
-        let declared = body.size_hint().exact();
-        let is_small = declared.is_some_and(|length| length <= MAX_HELD_BYTES);
         if body.is_end_stream() {
-            Ok((Outgoing::empty(), Expected::Plain))
-        } else if (is_small && !head.headers.contains_key(TRAILER))
-            || head::is_from_mcp_client(&head.headers)
-        {
-            let body =
-                read_whole(body, self.limits.model.request_bytes.max(MAX_HELD_BYTES as usize))
-                    .await?;
-            self.clear_whole(exchange, head, &body)
+            return Ok((Outgoing::empty(), Expected::Plain));
+        }
+        let (declared, suspect) = (body.size_hint().exact(), Protocol::suspect(head.uri.path()));
+        let mut start = Vec::new();
+        let is_held = if head.headers.contains_key(TRAILER) {
+            false
+        } else if declared.is_some_and(|length| length <= MAX_HELD_BYTES) {
+            true
         } else {
+            // Only these can hold a tool call, which must be judged whole.
+            head::is_json(&head.headers)
+                && (suspect.is_some()
+                    || head::is_from_mcp_client(&head.headers)
+                    || read_start(&mut body, &mut start).await?
+                    || mcp::may_begin(&start))
+        };
+        if !is_held {
             let length = if declared.is_some() { Length::Fixed } else { Length::Free };
             let scan = self.body_scan(exchange, head, length)?;
-            Ok((
-                Outgoing::streamed(Upload::new(body, scan, exchange.clone(), self)),
-                Expected::Plain,
-            ))
+            let upload = Upload::new(start, body, scan, exchange.clone(), self);
+            return Ok((Outgoing::streamed(upload), Expected::Plain));
+        }
+
+        let limits = self.limits.model;
+        let sent =
+            read_whole(start, body, limits.request_bytes.max(MAX_HELD_BYTES as usize)).await?;
+        let is_spoken = |protocol: &Protocol| {
+            let decoded = decode(head, &sent, limits.request_bytes);
+            decoded.is_ok_and(|decoded| protocol.is_plainly_spoken_by(&decoded, limits.json_depth))
+        };
+        match suspect.filter(is_spoken) {
+            Some(protocol) => self.clear_model_body(protocol, exchange, head, &sent),
+            None => self.clear_whole(exchange, head, &sent),
         }
     }
 
-    async fn clear_model_body(
+    fn clear_model_body(
         &self,
         protocol: Protocol,
         exchange: &Exchange,
         head: &mut Parts,
-        body: Incoming,
+        sent: &Bytes,
     ) -> Result<(Outgoing, Expected), Stop> {
-        let limit = self.limits.model.request_bytes;
-        let as_model_exchange = |_: &Stop| exchange.note_protocol(protocol);
-        let sent = read_whole(body, limit).await.inspect_err(as_model_exchange)?;
-        let decoded = decode(head, &sent, limit).inspect_err(as_model_exchange)?;
-
+        let decoded = decode(head, sent, self.limits.model.request_bytes);
+        let decoded = decoded.inspect_err(|_| exchange.note_protocol(protocol))?;
         let judgement =
             self.engine.judge_request(protocol, head.uri.path(), &head.headers, &decoded);
         let Some(judgement) = judgement else {
             exchange.note_ungated_model();
-            return self.clear_whole(exchange, head, &sent);
+            return self.clear_whole(exchange, head, sent);
         };
         exchange.note_protocol(protocol);
         exchange.note_judgement(&judgement);
         let body = match judgement.outcome {
             Outcome::Refuse(refusal) => return Err(refusal.into()),
             Outcome::Forward { edited_body: None } => sent.clone(),
+            Outcome::Forward { edited_body: Some(_) } if dlp::is_signed(head) => {
+                if judgement.verdict != Verdict::Allowed {
+                    let cause =
+                        "the request is signed, so it cannot be redacted; take the secret out";
+                    return Err(Stop::refused(400, DLP_REFUSAL, "dlp.signed_request", cause));
+                }
+                exchange.note_error("the request is signed, so the SOP text was left out");
+                sent.clone()
+            }
             Outcome::Forward { edited_body: Some(edited) } => {
                 head.headers.remove(CONTENT_ENCODING);
                 edited.into()
@@ -185,22 +219,39 @@ fn with_length(head: &mut Parts, body: Bytes) -> Outgoing {
     Outgoing::whole(body)
 }
 
-/// Trailers are dropped: the body goes on with a length.
-async fn read_whole(mut body: Incoming, limit: usize) -> Result<Bytes, Stop> {
-    let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    if declared > limit {
-        return Err(too_large(limit));
+/// Says whether that was all of the body.
+async fn read_start(body: &mut Incoming, start: &mut Vec<u8>) -> Result<bool, Stop> {
+    while start.len() < START_BYTES {
+        match timeout(START_PATIENCE, read_piece(body, start)).await {
+            Ok(Ok(true)) => {}
+            Ok(ended) => return ended.map(|_| true),
+            Err(_) => break,
+        }
     }
-    let mut whole = Vec::with_capacity(declared);
-    while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| head::malformed(&describe(&error)))?;
-        let data = frame.data_ref().map_or(&[][..], Bytes::as_ref);
-        if whole.len() + data.len() > limit {
+    Ok(body.is_end_stream())
+}
+
+async fn read_whole(mut whole: Vec<u8>, mut body: Incoming, limit: usize) -> Result<Bytes, Stop> {
+    loop {
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if whole.len().saturating_add(declared) > limit {
             return Err(too_large(limit));
         }
-        whole.extend_from_slice(data);
+        whole.reserve(declared);
+        if !read_piece(&mut body, &mut whole).await? {
+            return Ok(whole.into());
+        }
     }
-    Ok(whole.into())
+}
+
+/// False at the end. Trailers are dropped: a body that is held goes on with a length.
+async fn read_piece(body: &mut Incoming, out: &mut Vec<u8>) -> Result<bool, Stop> {
+    let frame =
+        body.frame().await.transpose().map_err(|error| head::malformed(&describe(&error)))?;
+    out.extend_from_slice(
+        frame.as_ref().and_then(|frame| frame.data_ref()).map_or(&[], Bytes::as_ref),
+    );
+    Ok(frame.is_some())
 }
 
 fn decode<'a>(head: &Parts, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, Stop> {

@@ -2,9 +2,9 @@
 //! and nothing else is ever changed.
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::response::Parts;
-use http::{Response, StatusCode, Version};
+use http::{HeaderValue, Response, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_policy::{Context, McpWatch, ResponseGate};
@@ -40,6 +40,13 @@ impl Pipeline {
 
         let mut filter = Filter::new(exchange.clone(), self.limits.model.event_bytes);
         match expected {
+            Expected::Model(context) if matches!(head.status.as_u16(), 301..=303) => {
+                if let Some(Ok(location)) = head.headers.get(LOCATION).map(HeaderValue::to_str) {
+                    self.redirects.note(exchange.host(), exchange.path(), location, context);
+                }
+            }
+            // "Accepted" and its like may have nothing to gate.
+            Expected::Model(_) if head.status != StatusCode::OK && body.is_end_stream() => {}
             Expected::Model(context) if head.status.is_success() => {
                 let media_type =
                     head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());

@@ -11,7 +11,7 @@ use intutic_policy::dlp::{self, BodyError, BodyScan, Credentials, Report, Scanne
 
 use super::{Exchange, Pipeline, Stop, describe, head};
 
-const DLP_REFUSAL: &str = "dlp_policy_violation";
+pub(super) const DLP_REFUSAL: &str = "dlp_policy_violation";
 
 /// Bytes that the scanner has cleared. Nothing outside the pipeline can make one.
 pub(crate) struct Outgoing(Kind);
@@ -27,6 +27,8 @@ enum Kind {
 pub(crate) struct Stopped;
 
 pub(super) struct Upload {
+    /// What was read of the body before it was known to stream.
+    start: Vec<u8>,
     /// `None` once it has ended.
     body: Option<Incoming>,
     scan: BodyScan,
@@ -90,18 +92,23 @@ impl Body for Outgoing {
 
 impl Upload {
     pub(super) fn new(
+        start: Vec<u8>,
         body: Incoming,
         scan: BodyScan,
         exchange: Exchange,
         pipeline: &Pipeline,
     ) -> Self {
         let (scanner, credentials) = (pipeline.scanner.clone(), pipeline.credentials.clone());
-        Self { body: Some(body), scan, trailers: None, exchange, scanner, credentials }
+        Self { start, body: Some(body), scan, trailers: None, exchange, scanner, credentials }
     }
 
     fn poll_cleared(&mut self, context: &mut Context) -> Poll<Result<Option<Frame<Bytes>>, Stop>> {
         while let Some(body) = &mut self.body {
-            let frame = ready!(Pin::new(&mut *body).poll_frame(context)).transpose();
+            let frame = if self.start.is_empty() {
+                ready!(Pin::new(&mut *body).poll_frame(context)).transpose()
+            } else {
+                Ok(Some(Frame::data(std::mem::take(&mut self.start).into())))
+            };
             let frame = frame.map_err(|error| head::malformed(&describe(&error)))?;
             let mut cleared = Vec::new();
             let has_ended = match frame.map(Frame::into_data) {

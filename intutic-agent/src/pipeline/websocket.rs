@@ -10,8 +10,8 @@ use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use intutic_policy::dlp::{EchoMask, WebSocketError, WebSocketScan};
-use intutic_wire::Protocol;
 use intutic_wire::websocket::Boundary;
+use intutic_wire::{Protocol, ungated_protocol};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::oneshot;
 
@@ -31,7 +31,8 @@ pub(crate) struct Tunnel {
 
 /// Restores the upgrade that was taken out with the connection's other headers.
 pub(super) fn prepare(head: &mut Parts) -> Result<(), Stop> {
-    if Protocol::recognise("POST", head.uri.path()).is_some() {
+    let path = head.uri.path();
+    if Protocol::recognise("POST", path).is_some() || ungated_protocol(path).is_some() {
         let cause = "a model's tool calls cannot be gated on a WebSocket; use HTTP streaming";
         return Err(Stop::refused(426, "upgrade_refused", MODEL_WEBSOCKET, cause));
     }

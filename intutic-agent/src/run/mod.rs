@@ -92,13 +92,13 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
     let (journal, log_failure) = Journal::new(folder.log()?)?;
     let journal = Arc::new(journal);
-    let Config { rules, limits, sops, on_withhold, .. } = config;
+    let Config { rules, limits, sops, on_withhold, gateways, .. } = config;
     let engine = Engine::new(scanner.clone(), sops, arguments.role.as_deref(), limits.model);
     let engine = Arc::new(engine.on_withhold(on_withhold.unwrap_or_default()));
     engine.recall_refusals(&state.refusals()?);
     let parts = Parts {
         egress: Egress::new(rules, arguments.monitor),
-        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, limits),
+        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, &gateways, limits),
         roots: tls::host_roots()?,
         journal: journal.clone(),
         authority,

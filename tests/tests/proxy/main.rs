@@ -3,6 +3,7 @@
 mod bad_input;
 mod credentials;
 mod egress;
+mod gateways;
 mod limits;
 mod model;
 mod protocol;

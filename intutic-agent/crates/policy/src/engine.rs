@@ -12,7 +12,7 @@ use intutic_wire::{Edit, Limits, Protocol, Purpose, Request, ToolCall, splice};
 use crate::chain::Chain;
 use crate::conversation::{Conversation, is_side_request};
 use crate::detectors::{DETECTORS, Objection};
-use crate::dlp::{Escaping, Scanner};
+use crate::dlp::Scanner;
 use crate::response::Keep;
 use crate::secrets::Secrets;
 use crate::session::{Id, RefusedItem, Session};
@@ -128,7 +128,7 @@ impl Engine {
         body: &[u8],
     ) -> Judgement {
         let side = is_side_request(request, headers);
-        let secrets = Secrets::sort(body, self.scanner.scan(body, Escaping::Json), &request.sealed);
+        let secrets = Secrets::of_request(body, request, &self.scanner);
         let before = Chain::before(request, self);
         let opening = before.as_ref().map(|chain| chain.history);
         let conversation = LazyCell::new(|| Conversation::of(request, headers, opening));

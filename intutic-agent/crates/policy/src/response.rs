@@ -134,6 +134,11 @@ impl ResponseGate {
         self.gate.keep_alive(out);
     }
 
+    /// What to send a client that could otherwise time out while a call is held.
+    pub fn pulse(&self) -> &'static [u8] {
+        self.gate.pulse()
+    }
+
     /// Marks the end of the response. Only `Ok` means that it was complete.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), GateError> {
         self.gate.finish(out, &mut |call| self.court.judge(call)).map(|()| self.remember())

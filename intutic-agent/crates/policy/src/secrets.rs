@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use intutic_wire::{Edit, Sealed};
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use intutic_wire::{Edit, Request, Sealed, splice};
 
-use crate::dlp::{Action, Hit, Pattern};
+use crate::dlp::{Action, Escaping, Hit, Pattern, Scanner};
 use crate::session::{Id, News, Session};
 use crate::verdict::Charge;
 use crate::{Finding, Handling};
@@ -22,6 +24,25 @@ struct Secret {
     sealed: bool,
 }
 
+struct TextFile {
+    /// The head of its `data:` URL, if it has one.
+    head: String,
+    text: Vec<u8>,
+}
+
+impl TextFile {
+    fn read(json: &[u8]) -> Option<Self> {
+        let mut head: String = serde_json::from_slice(json).ok()?;
+        let encoded = head.split_off(head.rfind(',').map_or(0, |comma| comma + 1));
+        let encoded = encoded.replace('-', "+").replace('_', "/").replace(['\r', '\n'], "");
+        Some(Self { head, text: STANDARD_PAD_INDIFFERENT.decode(encoded).ok()? })
+    }
+
+    fn with_text(&self, text: &[u8]) -> String {
+        serde_json::Value::from(self.head.clone() + &STANDARD.encode(text)).to_string()
+    }
+}
+
 impl Secrets {
     /// Sorts the `hits` in `text` by whether they lie in one of its `sealed` fields.
     pub(crate) fn sort(text: &[u8], hits: Vec<Hit>, sealed: &[Sealed]) -> Self {
@@ -37,6 +58,33 @@ impl Secrets {
             let id = Id::of(&[&text[hit.range]]);
             if seen.insert((id, sealed)) {
                 secrets.distinct.push(Secret { id, pattern: hit.pattern, at, sealed });
+            }
+        }
+        secrets
+    }
+
+    /// Those of a whole request, its attached text files included.
+    pub(crate) fn of_request(body: &[u8], request: &Request<'_>, scanner: &Scanner) -> Self {
+        let mut hits = scanner.scan(body, Escaping::Json);
+        let mut files: Vec<_> = request
+            .text_files
+            .iter()
+            .filter_map(|range| Some((range, TextFile::read(&body[range.clone()])?)))
+            .collect();
+        files.sort_by_key(|(range, _)| range.start);
+        hits.retain(|hit| {
+            let file = files.get(files.partition_point(|(range, _)| range.end <= hit.range.start));
+            file.is_none_or(|(range, _)| !range.contains(&hit.range.start))
+        });
+        let mut secrets = Self::sort(body, hits, &request.sealed);
+        for (range, file) in files {
+            let inner = Self::sort(&file.text, scanner.scan(&file.text, Escaping::None), &[]);
+            if !inner.is_empty() {
+                // Hits never overlap, and if they did the whole file would go.
+                let redacted = splice(&file.text, inner.redactions).unwrap_or_default();
+                secrets.redactions.push(Edit::replace(range.clone(), file.with_text(&redacted)));
+                let moved = |secret| Secret { at: range.start, ..secret };
+                secrets.distinct.extend(inner.distinct.into_iter().map(moved));
             }
         }
         secrets

@@ -19,6 +19,11 @@ pub fn may_be(body: &[u8]) -> bool {
         && marks.iter().any(|mark| memmem::find(body, mark).is_some())
 }
 
+/// Whether the start of a body is reason to wait for the rest. Clients write either member first.
+pub fn may_begin(start: &[u8]) -> bool {
+    may_be(start) || memmem::find(start, b"\"tools/call\"").is_some()
+}
+
 /// A request or a notification from the client.
 #[derive(Debug)]
 pub struct Message<'a> {

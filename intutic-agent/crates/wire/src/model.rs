@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub stored: bool,
     /// The fields that no edit may touch, in the body's order.
     pub sealed: Vec<Sealed>,
+    /// JSON strings that hold a text file as base64, perhaps in a `data:` URL.
+    pub text_files: Vec<Range<usize>>,
     pub(crate) protocol: Protocol,
     pub(crate) root: Value<'a>,
 }

@@ -25,6 +25,28 @@ impl Protocol {
         (is("POST") || (is("GET") && purpose == Purpose::Retrieve)).then_some(protocol)
     }
 
+    /// The protocol that a POST to `path` speaks if [`Self::is_plainly_spoken_by`] its body.
+    pub fn suspect(path: &str) -> Option<Self> {
+        let Endpoint::Perhaps(protocol) = Endpoint::of(path)? else { return None };
+        Some(protocol)
+    }
+
+    /// Whether a body has members that an unrelated API's would not have together.
+    pub fn is_plainly_spoken_by(self, body: &[u8], max_depth: usize) -> bool {
+        let Ok(document) = Document::parse(body, max_depth) else { return false };
+        let root = document.root();
+        let has_turns = root.get_items("messages").any(|message| message.has("role", "user"));
+        let has_model = root.get_text("model").is_some();
+        match self {
+            Self::OpenAiResponses => {
+                has_model && root.get_any(&["input", "previous_response_id"]).is_some()
+            }
+            Self::Anthropic => has_model && has_turns && root.get("max_tokens").is_some(),
+            Self::OpenAiChat => has_turns,
+            Self::Gemini => false,
+        }
+    }
+
     /// Whether `path` fetches a stored reply, so that a request to it needs no body.
     pub fn retrieves(self, path: &str) -> bool {
         Endpoint::of(path) == Some(Endpoint::Gated(self, Purpose::Retrieve))
@@ -96,7 +118,7 @@ impl Protocol {
 /// Names the model API at `path` if it is one that no gate understands.
 pub fn ungated_protocol(path: &str) -> Option<&'static str> {
     match Endpoint::of(path)? {
-        Endpoint::Gated(..) => None,
+        Endpoint::Gated(..) | Endpoint::Perhaps(_) => None,
         Endpoint::Ungated(name, _) => Some(name),
         Endpoint::Bedrock => Some("bedrock"),
         Endpoint::Ollama => Some("ollama"),
@@ -111,7 +133,9 @@ pub fn error_body(path: &str, status: u16, code: &str, message: &str) -> Vec<u8>
         }
         Some(Endpoint::Bedrock) => json!({"__type": code, "message": message}),
         Some(Endpoint::Ollama) => json!({"error": message, "code": code}),
-        None => json!({"error": {"type": code, "code": code, "message": message}}),
+        Some(Endpoint::Perhaps(_)) | None => {
+            json!({"error": {"type": code, "code": code, "message": message}})
+        }
     };
     body.to_string().into_bytes()
 }
@@ -157,6 +181,8 @@ enum Endpoint {
     Gated(Protocol, Purpose),
     /// Its name, and the protocol whose errors its clients read.
     Ungated(&'static str, Protocol),
+    /// Gateways use this ending under prefixes of their own, and so do unrelated APIs.
+    Perhaps(Protocol),
     Bedrock,
     Ollama,
 }
@@ -201,7 +227,14 @@ impl Endpoint {
             [.., "responses", id] | [.., "responses", id, "cancel"] if id.starts_with("resp_") => {
                 Self::Gated(OpenAiResponses, Retrieve)
             }
-            [.., "v1beta", "interactions"] => Self::Ungated("gemini-interactions", Gemini),
+            [.., "v1beta" | "v1", "interactions"] => Self::Ungated("gemini-interactions", Gemini),
+            [.., "v1" | "openai", "realtime"] => Self::Ungated("openai-realtime", OpenAiChat),
+            [.., last] if last.contains("bidigeneratecontent") => {
+                Self::Ungated("gemini-live", Gemini)
+            }
+            [.., "responses"] => Self::Perhaps(OpenAiResponses),
+            [.., "invocations"] => Self::Perhaps(OpenAiChat),
+            [.., "messages"] => Self::Perhaps(Anthropic),
             ["api", "chat" | "generate"] => Self::Ollama,
             // A model's ARN has slashes of its own.
             [.., "invoke" | "invoke-with-response-stream" | "converse" | "converse-stream"]

@@ -35,6 +35,7 @@ impl<'a> Reader<'a> {
             conversation: None,
             stored: false,
             sealed: Vec::new(),
+            text_files: Vec::new(),
             protocol,
             root,
         };
@@ -88,6 +89,19 @@ impl<'a> Reader<'a> {
         let sealed = field.map(|field| Sealed { range: field.range(), opaque: true });
         self.request.sealed.extend(sealed);
         field.is_some()
+    }
+
+    /// The same for a file, except that one of text can be decoded, redacted and encoded again.
+    pub(crate) fn seal_file(&mut self, object: Option<Value<'a>>, key: &str) -> bool {
+        let Some(object) = object.filter(|_| self.seal(object, key)) else { return false };
+        let declared =
+            object.get_any(&["mimeType", "mime_type", "media_type"]).and_then(Value::text);
+        let media_type = declared.or_else(|| object.get_text(key)).unwrap_or_default();
+        let media_type = media_type.strip_prefix("data:").unwrap_or(&media_type);
+        if ["text/", "application/json"].iter().any(|text| media_type.starts_with(text)) {
+            self.request.text_files.extend(self.request.sealed.pop().map(|field| field.range));
+        }
+        true
     }
 
     /// Seals a block's `signature` and the text that it covers.

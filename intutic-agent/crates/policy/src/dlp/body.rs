@@ -150,7 +150,7 @@ fn is_grpc(media: &str) -> bool {
 }
 
 /// Whether the head vouches for the body's exact bytes.
-fn is_signed(head: &Parts) -> bool {
+pub fn is_signed(head: &Parts) -> bool {
     let vouches = |(name, value): (&http::HeaderName, &http::HeaderValue)| match name.as_str() {
         "content-md5" | "digest" | "content-digest" | "repr-digest" | "x-goog-hash"
         | "x-amz-trailer" => true,

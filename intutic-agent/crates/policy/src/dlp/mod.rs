@@ -31,7 +31,7 @@ mod vault;
 mod view;
 mod websocket;
 
-pub use body::{BodyError, BodyScan, Length};
+pub use body::{BodyError, BodyScan, Length, is_signed};
 pub use credentials::{Credentials, Provider};
 pub use head::scan_head;
 pub use hit::Hit;
@@ -41,5 +41,5 @@ pub use reply::{TextStream, has_placeholder};
 pub use report::{Finding, Outcome, Report};
 pub use scanner::{Escaping, Scanner};
 pub use settings::{CustomPattern, Entry, Mode, Settings, SettingsError};
-pub use vault::{Binding, BindingError, EchoMask, KeyRefused, Vault};
+pub use vault::{Binding, BindingError, EchoMask, KeyRefused, Vault, gateways};
 pub use websocket::{WebSocketError, WebSocketScan};

@@ -30,6 +30,14 @@ impl Host {
             .then(|| Self::Name(name.to_ascii_lowercase()))
     }
 
+    /// Whether it means the machine that names it, which in a sandbox is the sandbox.
+    pub fn is_loopback(&self) -> bool {
+        match self {
+            Self::Name(name) => name.rsplit('.').next() == Some("localhost"),
+            Self::Address(address) => address.is_loopback(),
+        }
+    }
+
     pub fn with_port(&self, port: u16) -> String {
         match self {
             Self::Address(IpAddr::V6(address)) => format!("[{address}]:{port}"),

@@ -43,6 +43,15 @@ pub enum RuleError {
 }
 
 impl Rule {
+    /// Such a rule opens nothing by itself, since the agent's loopback is its own.
+    pub fn names_loopback(&self) -> bool {
+        match &self.pattern {
+            Pattern::Name(name) => Host::Name(name.clone()).is_loopback(),
+            Pattern::Suffix(_) => false,
+            Pattern::Network(network) => network.addr().is_loopback(),
+        }
+    }
+
     pub(super) fn covers(&self, host: &Host) -> bool {
         match (&self.pattern, host) {
             (Pattern::Name(own), Host::Name(name)) => own == name,

@@ -13,6 +13,7 @@ pub(crate) struct Replies {
     last_block: Option<u64>,
     last_call: Option<u64>,
     first_text: Option<u64>,
+    has_stopped: bool,
     /// Where a block of advice went in, moving the later ones up.
     inserted: Option<u64>,
 }
@@ -78,8 +79,14 @@ impl Dialect for Replies {
         }
         if message.get("stop_reason").is_some_and(Value::is_string) {
             turn.close_all();
+            self.has_stopped = true;
         }
         Ok(())
+    }
+
+    /// Some gateways end with `[DONE]` in place of `message_stop`.
+    fn ends_at_mark(&self) -> bool {
+        self.has_stopped
     }
 
     fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite {

@@ -76,7 +76,10 @@ fn seal_attachment<'a>(reader: &mut Reader<'a>, block: Value<'a>) {
     let pages = pages.into_iter().flat_map(|source| source.get_items("content"));
     for block in pages.chain([block]) {
         if block.has("type", "image") || block.has("type", "document") {
-            reader.seal(block.get("source").filter(|source| source.has("type", "base64")), "data");
+            reader.seal_file(
+                block.get("source").filter(|source| source.has("type", "base64")),
+                "data",
+            );
         }
     }
 }

@@ -38,8 +38,9 @@ impl Dialect for Replies {
                     OTHER_TEXTS.iter().for_each(|&(number, _)| texts.end((index, number)));
                 }
                 let parts = message.get_items("content").map(|part| part.get("text"));
+                let probabilities = choice.get("logprobs");
                 for text in parts.chain([content]) {
-                    texts.add(run(CONTENT), text, choice.get("logprobs"));
+                    texts.add(run(CONTENT), text, probabilities);
                 }
             }
             if is_finished(choice) {
@@ -242,7 +243,7 @@ fn is_finished(choice: Value<'_>) -> bool {
 }
 
 fn is_error(piece: Piece<'_>) -> bool {
-    piece.name == Some(b"error") || piece.root.get_set("error").is_some()
+    piece.name == Some(b"error") || piece.root.has_error()
 }
 
 fn read_usage(holder: Value<'_>, turn: &mut Turn) {

@@ -26,7 +26,7 @@ fn read_message<'a>(reader: &mut Reader<'a>, message: Value<'a>) {
     for part in message.get_items("content") {
         for (holder, key) in [("image_url", "url"), ("file", "file_data"), ("input_audio", "data")]
         {
-            reader.seal(part.get(holder).filter(|_| part.has("type", holder)), key);
+            reader.seal_file(part.get(holder).filter(|_| part.has("type", holder)), key);
         }
     }
     if message.has("role", "tool") || message.has("role", "function") {

@@ -191,6 +191,15 @@ impl Gate {
         }
     }
 
+    /// A sign of life that means nothing, for a stream whose provider sends no pings.
+    pub fn pulse(&self) -> &'static [u8] {
+        if self.protocol == Protocol::Anthropic && self.queues.calls.has_written() {
+            b"event: ping\ndata: {\"type\": \"ping\"}\n\n"
+        } else {
+            b"\n"
+        }
+    }
+
     /// Marks the end of the response. Only `Ok` means that it was complete.
     pub fn finish(&mut self, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
         self.step(|Self { framer, queues, .. }| {

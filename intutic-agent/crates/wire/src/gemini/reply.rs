@@ -31,12 +31,13 @@ struct Partial {
 impl Dialect for Replies {
     fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>) {
         for (index, candidate) in candidates(piece) {
+            let probabilities = candidate.get("logprobsResult");
             for part in parts(candidate) {
                 let run = if part.is_set("thought") { THOUGHT } else { ANSWER };
                 if run == ANSWER {
                     texts.end((index, THOUGHT));
                 }
-                texts.add(Some((index, run)), part.get("text"), candidate.get("logprobsResult"));
+                texts.add(Some((index, run)), part.get("text"), probabilities);
             }
             if is_finished(candidate) {
                 texts.end_group(index);
@@ -209,5 +210,5 @@ fn is_finished(candidate: Value<'_>) -> bool {
 }
 
 fn is_error(piece: Piece<'_>) -> bool {
-    piece.root.get_set("error").is_some()
+    piece.root.has_error()
 }

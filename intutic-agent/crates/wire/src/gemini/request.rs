@@ -47,7 +47,7 @@ fn read_content<'a>(reader: &mut Reader<'a>, content: Value<'a>) {
     for part in each(content.get("parts")) {
         let answer = part.get_any(&["functionResponse", "function_response"]);
         for holder in each(answer.and_then(|answer| answer.get("parts"))).chain([part]) {
-            reader.seal(holder.get_any(&["inlineData", "inline_data"]), "data");
+            reader.seal_file(holder.get_any(&["inlineData", "inline_data"]), "data");
         }
         if role == Role::Assistant {
             SIGNATURE.iter().for_each(|key| _ = reader.seal(Some(part), key));

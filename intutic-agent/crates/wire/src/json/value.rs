@@ -150,6 +150,12 @@ impl<'a> Value<'a> {
         self.get_set(key).is_some_and(|value| value.raw() != "false")
     }
 
+    /// Some gateways put an empty `error` on every chunk.
+    pub(crate) fn has_error(self) -> bool {
+        self.get("error")
+            .is_some_and(|error| !matches!(error.raw(), "null" | "false" | "\"\"" | "{}"))
+    }
+
     pub(crate) fn is_object(self) -> bool {
         self.node().kind == Kind::Object
     }

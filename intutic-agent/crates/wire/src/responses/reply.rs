@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::ClientCall;
 use crate::gate::{Call, Dialect, Piece, Rewrite, Texts, Turn, stand_in_arguments};
@@ -22,6 +23,7 @@ pub(crate) struct Replies {
 
 /// Where the advice went, so that every copy can have it there.
 struct Advised {
+    name: String,
     text: String,
     index: u64,
     /// The part of that item which it ends. With `None` it is an item, and the later ones move up.
@@ -57,7 +59,7 @@ impl Dialect for Replies {
 
     fn read(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Result<(), GateError> {
         let (root, kind) = (piece.root, kind(piece));
-        if matches!(&*kind, "error" | "response.failed") || root.get_set("error").is_some() {
+        if matches!(&*kind, "error" | "response.failed") || root.has_error() {
             turn.abandon();
             self.by_index.clear();
             self.by_id.clear();
@@ -67,6 +69,11 @@ impl Dialect for Replies {
             self.read_item(root, item, index, kind == ADDED, turn)?;
         } else if let Some(&number) = index.and_then(|index| self.by_index.get(&index)) {
             read_progress(root, number, turn)?;
+        }
+        if turn.is_call(root) && response(piece).is_some() {
+            return Err(GateError::Protocol(
+                "an event is both part of a call and a whole response",
+            ));
         }
         for (index, item) in (0..).zip(output(piece)) {
             // A closing copy may leave items out, so its places count only where there is no id.
@@ -113,7 +120,15 @@ impl Replies {
         opens: bool,
         turn: &mut Turn,
     ) -> Result<(), GateError> {
-        let Some(found) = ClientCall::of(item) else { return Ok(()) };
+        let Some(found) = ClientCall::of(item) else {
+            // A gateway may give a message the place of a call that is done.
+            if let Some(index) = index.filter(|_| opens)
+                && self.by_index.get(&index).is_some_and(|&number| !turn.is_open(number))
+            {
+                self.by_index.remove(&index);
+            }
+            return Ok(());
+        };
         let new = Call {
             id: found.id.unwrap_or_default().into(),
             kind: found.kind.into(),
@@ -162,15 +177,16 @@ impl Replies {
         if (ends_text || turn.is_call(root))
             && let Some(text) = turn.take_advice(!ends_text)
         {
+            let name = advice_name(turn);
             if !ends_text {
-                rewrite.before.extend(message_events(root, index, "advice", &text));
+                rewrite.before.extend(message_events(root, index, &name, &text));
             } else if item.is_none() {
                 let name = "response.output_text.delta";
                 let delta = Some(quote(&format!("\n\n{text}")));
                 let changes = [("type", Some(quote(name))), ("delta", delta), ("text", None)];
                 rewrite.before.push((name, with(Some(root), &changes)));
             }
-            self.advised = Some(Advised { text, index, part: ends_text.then_some(part) });
+            self.advised = Some(Advised { name, text, index, part: ends_text.then_some(part) });
         }
         let mut moved = index;
         match &self.advised {
@@ -180,7 +196,7 @@ impl Replies {
                     .edits
                     .extend(root.get("output_index").map(|i| i.replace(moved.to_string())));
             }
-            Some(Advised { text, index: at, part: Some(ended) }) if *at == index => {
+            Some(Advised { text, index: at, part: Some(ended), .. }) if *at == index => {
                 let own = root.get("part").unwrap_or(root).get("text").filter(|_| part == *ended);
                 let copy = item.and_then(|item| text_of(item, *ended)).or(own);
                 let copy = copy.filter(|copy| copy.is_string() && kind.ends_with(".done"));
@@ -192,7 +208,7 @@ impl Replies {
         rewrite.drop = *ruled.ruling != Ruling::Allow;
         match ruled.ruling {
             Ruling::Withhold(notice) if ruled.first => {
-                let name = ruled.number.to_string();
+                let name = notice_name(ruled.call, ruled.number);
                 rewrite.before.extend(message_events(root, moved, &name, notice));
             }
             Ruling::StandIn(reason) if ruled.first => {
@@ -215,15 +231,20 @@ impl Replies {
                 items.find(|(_, item)| turn.is_call(*item) || text_of(*item, 0).is_some())
             && let Some(text) = turn.take_advice(output.items().any(|item| turn.is_call(item)))
         {
-            self.advised = Some(Advised { text, index, part: (!turn.is_call(item)).then_some(0) });
+            self.advised = Some(Advised {
+                name: advice_name(turn),
+                text,
+                index,
+                part: (!turn.is_call(item)).then_some(0),
+            });
         }
         for (index, item) in (0..).zip(output.items()) {
             match self.advised.as_ref().filter(|advised| advised.index == index) {
                 Some(Advised { text, part: Some(part), .. }) => {
                     edits.extend(text_of(item, *part).map(|copy| copy.append(text)));
                 }
-                Some(Advised { text, .. }) => {
-                    let message = message("advice", Some(text));
+                Some(Advised { name, text, .. }) => {
+                    let message = message(name, Some(text));
                     edits.push(Edit::insert(item.range().start, message + ","));
                 }
                 None => {}
@@ -231,7 +252,9 @@ impl Replies {
             let Some(ruled) = turn.ruled(item) else { continue };
             edits.push(item.replace(match ruled.ruling {
                 Ruling::Allow => continue,
-                Ruling::Withhold(notice) => message(&ruled.number.to_string(), Some(notice)),
+                Ruling::Withhold(notice) => {
+                    message(&notice_name(ruled.call, ruled.number), Some(notice))
+                }
                 Ruling::StandIn(why) => stand_in(Some(item), ruled.call, &stand_in_arguments(why)),
             }));
         }
@@ -285,6 +308,15 @@ fn text_of(item: Value<'_>, part: u64) -> Option<Value<'_>> {
 
 fn text_part(text: &str) -> String {
     format!(r#"{{"type":"output_text","text":{},"annotations":[]}}"#, quote(text))
+}
+
+/// Clients send our messages back, and the provider refuses a request that has one id twice.
+fn notice_name(call: &Call, number: usize) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((&call.id, number)))
+}
+
+fn advice_name(turn: &Turn) -> String {
+    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&turn.reply.id))
 }
 
 /// A message of ours, which is in progress until it has its text.

@@ -47,7 +47,7 @@ fn read_item<'a>(reader: &mut Reader<'a>, item: Value<'a>) {
     for part in item.get_items("content").chain(item.get_items("output")).chain(output) {
         match part.get_text("type").as_deref() {
             Some("input_image" | "computer_screenshot") => reader.seal(Some(part), "image_url"),
-            Some("input_file") => reader.seal(Some(part), "file_data"),
+            Some("input_file") => reader.seal_file(Some(part), "file_data"),
             Some("input_audio") => reader.seal(part.get("input_audio"), "data"),
             Some("encrypted_content") => reader.seal(Some(part), "encrypted_content"),
             _ => false,

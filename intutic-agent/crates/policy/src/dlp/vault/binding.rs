@@ -5,6 +5,7 @@ use std::fmt;
 use http::header::{AUTHORIZATION, HeaderName};
 use http::uri::Uri;
 
+use crate::dlp::Provider;
 use crate::egress::Host;
 
 /// A secret that the agent uses without holding it.
@@ -34,6 +35,7 @@ pub struct BindingError {
 }
 
 struct ProviderKey {
+    provider: Option<Provider>,
     variables: &'static [&'static str],
     host: &'static str,
     /// Variables that name a gateway instead; the first that is set holds.
@@ -46,42 +48,60 @@ const GOOGLE_HEADER: &str = "x-goog-api-key";
 
 const PROVIDER_KEYS: [ProviderKey; 6] = [
     ProviderKey {
+        provider: Some(Provider::Anthropic),
         variables: &["ANTHROPIC_API_KEY"],
         host: "api.anthropic.com",
         base_urls: &["ANTHROPIC_BASE_URL"],
         header: Some("x-api-key"),
     },
     ProviderKey {
+        provider: Some(Provider::Anthropic),
         variables: &["ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
         host: "api.anthropic.com",
         base_urls: &["ANTHROPIC_BASE_URL"],
         header: None,
     },
     ProviderKey {
+        provider: Some(Provider::OpenAi),
         variables: &["OPENAI_API_KEY", "CODEX_API_KEY"],
         host: "api.openai.com",
         base_urls: &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
         header: Some("api-key"),
     },
     ProviderKey {
+        provider: Some(Provider::Google),
         variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
         host: "generativelanguage.googleapis.com",
         base_urls: &["GOOGLE_GEMINI_BASE_URL"],
         header: Some(GOOGLE_HEADER),
     },
     ProviderKey {
+        provider: None,
         variables: &["OPENROUTER_API_KEY"],
         host: "openrouter.ai",
         base_urls: &["OPENROUTER_BASE_URL"],
         header: Some("x-api-key"),
     },
     ProviderKey {
+        provider: None,
         variables: &["GROQ_API_KEY"],
         host: "api.groq.com",
         base_urls: &["GROQ_BASE_URL"],
         header: None,
     },
 ];
+
+const VERTEX_BASE_URL: &str = "GOOGLE_VERTEX_BASE_URL";
+
+/// The hosts that an environment's base URLs name for each provider whose keys we recognise.
+pub fn gateways(lookup: impl Fn(&str) -> Option<String>) -> Vec<(Provider, Host)> {
+    let named =
+        PROVIDER_KEYS.iter().flat_map(|key| key.base_urls.iter().map(|name| (key.provider, *name)));
+    let gateway = |(provider, name): (Option<Provider>, &str)| {
+        Some((provider?, Destination::parse(lookup(name)?.trim())?.host))
+    };
+    named.chain([(Some(Provider::Google), VERTEX_BASE_URL)]).filter_map(gateway).collect()
+}
 
 pub(super) fn for_providers(lookup: impl Fn(&str) -> Option<String>) -> Vec<Binding> {
     let set = |name: &str| {
@@ -91,9 +111,7 @@ pub(super) fn for_providers(lookup: impl Fn(&str) -> Option<String>) -> Vec<Bind
         .is_some_and(|on| on == "1" || on.eq_ignore_ascii_case("true"));
     let bind = |key: &ProviderKey, variable: &str| {
         let (default, base_urls) = match variable {
-            "GOOGLE_API_KEY" if on_vertex => {
-                ("aiplatform.googleapis.com", &["GOOGLE_VERTEX_BASE_URL"][..])
-            }
+            "GOOGLE_API_KEY" if on_vertex => ("aiplatform.googleapis.com", &[VERTEX_BASE_URL][..]),
             _ => (key.host, key.base_urls),
         };
         let host =

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue};
 use sha2::{Digest as _, Sha256};
 
 use self::binding::Bound;
-pub use self::binding::{Binding, BindingError};
+pub use self::binding::{Binding, BindingError, gateways};
 pub use self::echo::EchoMask;
 pub use self::swap::KeyRefused;
 use super::literal::{Literal, Spellings, is_dummy};
