@@ -36,7 +36,8 @@ fn opening(context: &SockOpsContext) {
     let v4 = (Address::from_v4(field!(ops, local_ip4)), Address::from_v4(field!(ops, remote_ip4)));
     let v6 = (address6!(ops, local_ip6), address6!(ops, remote_ip6));
     // An IPv6 socket that dials a mapped address has only its IPv4 source set by now.
-    let (source, destination) = if field!(ops, family) == AF_INET || v6.1.is_v4() { v4 } else { v6 };
+    let (source, destination) =
+        if field!(ops, family) == AF_INET || v6.1.is_v4() { v4 } else { v6 };
     event.source = Endpoint { address: source, port: field!(ops, local_port) };
     event.destination =
         Endpoint { address: destination, port: u32::from_be(field!(ops, remote_port)) };
