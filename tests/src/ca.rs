@@ -27,6 +27,18 @@ impl Ca {
         self.0.pem()
     }
 
+    /// What `openssl req -x509` makes: a CA's certificate that a server presents as its own.
+    pub(crate) fn self_signed(name: &str, has_expired: bool) -> Identity {
+        let mut params = CertificateParams::new([name.to_owned()]).expect("a valid name");
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        if has_expired {
+            params.not_after = rcgen::date_time_ymd(2001, 1, 1);
+        }
+        let key = KeyPair::generate().expect("a key");
+        let certificate = params.self_signed(&key).expect("a certificate");
+        Identity { certificate: certificate.pem(), key: key.serialize_pem() }
+    }
+
     /// Certifies a server for `names`, each a host name or an address.
     pub fn issue(&self, names: &[String]) -> Identity {
         let mut params = CertificateParams::new(names).expect("valid names");

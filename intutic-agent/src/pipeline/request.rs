@@ -179,6 +179,9 @@ impl Pipeline {
                 }
                 Expected::Mcp(Box::new(watch))
             }
+            None if self.vault.renews_login(exchange.host(), &head.uri, &decoded) => {
+                Expected::Login
+            }
             None => Expected::Plain,
         };
 

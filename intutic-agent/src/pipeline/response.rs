@@ -20,6 +20,8 @@ pub(crate) enum Expected {
     Plain,
     Model(Context),
     Mcp(Box<McpWatch>),
+    /// New tokens for the caller's own login.
+    Login,
 }
 
 impl Pipeline {
@@ -39,6 +41,7 @@ impl Pipeline {
         self.clear_response_head(exchange, &mut head);
 
         let mut filter = Filter::new(exchange.clone(), self.limits.model.event_bytes);
+        let is_login = matches!(expected, Expected::Login) && head.status == StatusCode::OK;
         match expected {
             Expected::Model(context) if matches!(head.status.as_u16(), 301..=303) => {
                 if let Some(Ok(location)) = head.headers.get(LOCATION).map(HeaderValue::to_str) {
@@ -59,8 +62,11 @@ impl Pipeline {
         if !body.is_end_stream() {
             filter.mask = self.vault.guards(exchange.host()).then(|| self.vault.echo_mask());
         }
-        if filter.gate.as_ref().is_some_and(|gate| !gate.is_incremental()) {
-            let reply = self.gate_whole(filter, &mut head, body).await?;
+        if is_login || filter.gate.as_ref().is_some_and(|gate| !gate.is_incremental()) {
+            let reply = self.filter_whole(filter, &mut head, body).await?;
+            if is_login {
+                self.vault.accept_login(&self.decode_reply(&head, &reply)?);
+            }
             return Ok(Response::from_parts(head, Answer::whole(reply)));
         }
 
@@ -92,16 +98,14 @@ impl Pipeline {
         exchange.note_status(head.status);
     }
 
-    async fn gate_whole(
+    async fn filter_whole(
         &self,
         mut filter: Filter,
         head: &mut Parts,
         body: Incoming,
     ) -> Result<Bytes, Stop> {
         let sent = self.read_reply(body).await?;
-        let limit = self.limits.model.held_bytes;
-        let decoded = coding::decode(&head::content_encoding(&head.headers), &sent, limit);
-        let decoded = decoded.map_err(unreadable)?;
+        let decoded = self.decode_reply(head, &sent)?;
 
         let mut gated = Vec::with_capacity(decoded.len());
         let mut pieces = [Some(&decoded[..]), None].into_iter();
@@ -116,6 +120,11 @@ impl Pipeline {
         head.headers.remove(CONTENT_ENCODING);
         head.headers.insert(CONTENT_LENGTH, gated.len().into());
         Ok(gated.into())
+    }
+
+    fn decode_reply(&self, head: &Parts, reply: &[u8]) -> Result<Vec<u8>, Stop> {
+        let encoding = head::content_encoding(&head.headers);
+        coding::decode(&encoding, reply, self.limits.model.held_bytes).map_err(unreadable)
     }
 
     async fn read_reply(&self, mut body: Incoming) -> Result<Vec<u8>, Stop> {

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use intutic_policy::dlp::Scanner;
 use intutic_policy::egress::Egress;
-use rustls::RootCertStore;
+use rustls::ClientConfig;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
@@ -29,7 +29,7 @@ use crate::config::Limits;
 use crate::dns::{self, Resolver};
 use crate::journal::Journal;
 use crate::pipeline::Pipeline;
-use crate::tls::{self, Authority};
+use crate::tls::Authority;
 
 const MAX_WORKERS: usize = 4;
 /// How many connections past the limit are told so at once. The rest are reset.
@@ -46,7 +46,7 @@ pub(crate) struct Parts {
     pub(crate) egress: Egress,
     pub(crate) pipeline: Pipeline,
     pub(crate) authority: Authority,
-    pub(crate) roots: RootCertStore,
+    pub(crate) upstream_tls: Arc<ClientConfig>,
     pub(crate) journal: Arc<Journal>,
     pub(crate) scanner: Arc<Scanner>,
     pub(crate) limits: Limits,
@@ -82,7 +82,7 @@ pub(crate) struct Running {
 }
 
 pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
-    let Parts { egress, pipeline, authority, roots, journal, scanner, limits } = parts;
+    let Parts { egress, pipeline, authority, upstream_tls, journal, scanner, limits } = parts;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let _context = runtime.enter();
@@ -92,7 +92,7 @@ pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
     let dns_socket = UdpSocket::from_std(inlets.dns)?;
 
     let egress = Arc::new(egress);
-    let dialer = Arc::new(Dialer::new(egress.clone(), tls::client_config(roots)?));
+    let dialer = Arc::new(Dialer::new(egress.clone(), upstream_tls));
     let proxy = Arc::new(Proxy {
         resolver: Resolver::new(egress.clone(), scanner.clone(), journal.clone()),
         witness: Witness::new(inlets.events, journal.clone(), scanner.clone())?,

@@ -9,12 +9,12 @@ mod stdio;
 mod summary;
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use intutic_evidence::Predicate;
 use intutic_evidence::event::{End, Event};
+use intutic_evidence::{Predicate, SigningKey};
 use intutic_policy::Engine;
 use intutic_policy::dlp::Vault;
 use intutic_policy::egress::Egress;
@@ -67,7 +67,7 @@ struct Outcome {
 fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let state = State::open()?;
     let key = state.signing_key()?;
-    let vault = Vault::new(config.bindings.clone(), &key.derive_secret("stand-ins"))?;
+    let vault = open_vault(&config, &key)?;
     let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
     let stdio_holes = stdio::holes()?;
     let session = &new_session_id();
@@ -99,7 +99,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let parts = Parts {
         egress: Egress::new(rules, arguments.monitor),
         pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, &gateways, limits),
-        roots: tls::host_roots()?,
+        upstream_tls: tls::upstream_config()?,
         journal: journal.clone(),
         authority,
         scanner,
@@ -124,6 +124,19 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         state.remember_refusals(&engine.new_refusals()).err().map(|error| format!("{error:#}")),
     );
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
+}
+
+fn open_vault(config: &Config, key: &SigningKey) -> Result<Vault> {
+    let vault = Vault::new(config.bindings.clone(), &key.derive_secret("stand-ins"))?;
+    let named = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+    // Read once, before the agent could put a stranger's login there.
+    if vault.guards_logins()
+        && let Some(folder) = named.or_else(|| Some(std::env::home_dir()?.join(".claude")))
+        && let Ok(login) = std::fs::read(folder.join(".credentials.json"))
+    {
+        vault.accept_login(&login);
+    }
+    Ok(vault)
 }
 
 /// Without capabilities, uid 0 is bound by file permissions like any other user.

@@ -43,6 +43,8 @@ pub enum Certificate {
     Untrusted,
     /// From the test CA, for another name.
     WrongName,
+    /// Self-signed for this name, and perhaps added to the roots.
+    SelfSigned { name: &'static str, is_root: bool, has_expired: bool },
 }
 
 impl TestNet {
@@ -161,6 +163,15 @@ impl HostBuilder<'_> {
             Certificate::Trusted => self.net.ca().issue(&names),
             Certificate::Untrusted => Ca::new("untrusted test CA").issue(&names),
             Certificate::WrongName => self.net.ca().issue(&["wrong-name.example.com".to_owned()]),
+            Certificate::SelfSigned { name, is_root, has_expired } => {
+                let identity = Ca::self_signed(name, has_expired);
+                if is_root {
+                    let roots = std::fs::read_to_string(self.net.ca_file()).expect("the roots");
+                    std::fs::write(self.net.ca_file(), roots + &identity.certificate)
+                        .expect("the roots");
+                }
+                identity
+            }
         }
     }
 }

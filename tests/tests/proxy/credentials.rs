@@ -5,6 +5,7 @@ use std::io::Write;
 
 use flate2::write::GzEncoder;
 use http::{HeaderMap, Request, Response};
+use http_body_util::BodyExt;
 use intutic_tests::body::{self, Body};
 use intutic_tests::{Finished, PROVIDER_HOST, Run, TestNet, fake};
 use serde_json::json;
@@ -171,5 +172,44 @@ fn a_subscription_login_and_its_refresh_pass_untouched() {
             (login.requests()[0].text().as_str(), ok(&probes[1])),
             (exchange.as_str(), exchange.as_str())
         );
+    });
+}
+
+#[test]
+fn beside_a_bound_key_only_the_callers_own_login_and_its_refresh_pass() {
+    TestNet::run(|net| {
+        let token = |name: &str| fake::anthropic_api_key().replace("api03", name);
+        let provider = net.host(PROVIDER_HOST).start();
+        // It trades the refresh token `x` for the access token `x-renewed`.
+        net.host("platform.claude.com").serve(|request| async {
+            let body = request.into_body().collect().await.unwrap().to_bytes();
+            let asked: serde_json::Value = serde_json::from_slice(&body).unwrap();
+            let access = format!("{}-renewed", asked["refresh_token"].as_str().unwrap());
+            Response::new(body::full(json!({ "access_token": access }).to_string()))
+        });
+        let saved = json!({"claudeAiOauth": {"accessToken": token("oat01"), "refreshToken": token("ort01")}});
+        net.write("../home/.claude/.credentials.json", saved.to_string());
+
+        let get = |token: String| {
+            format!("probe http https://{PROVIDER_HOST}/ -H 'authorization: Bearer {token}'")
+        };
+        let renew_and_get = |refresh: String| {
+            let body = json!({"grant_type": "refresh_token", "refresh_token": refresh});
+            let renew =
+                format!("probe http https://platform.claude.com/v1/oauth/token -d '{body}'");
+            format!("{renew} >/dev/null; {}", get(refresh + "-renewed"))
+        };
+        let lines = [
+            get(token("oat01")),
+            renew_and_get(token("ort01")),
+            get(token("oat02")),
+            renew_and_get(token("ort02")),
+        ];
+        let (_, probes) = run_with(net, &[("ANTHROPIC_API_KEY", &token("api03"))], &[], &lines);
+
+        assert_eq!(provider.requests().len(), 2);
+        for probe in &probes[2..4] {
+            refused(probe, 403, "credential_denied", "credentials.bound_host");
+        }
     });
 }

@@ -240,3 +240,27 @@ fn an_upstream_with_a_bad_certificate_gets_no_request() {
         }
     });
 }
+
+#[test]
+fn a_self_signed_upstream_passes_only_if_it_is_a_root_in_date_and_for_that_name() {
+    TestNet::run(|net| {
+        let cases = [
+            ("good.example.com", "good.example.com", true, false),
+            ("unknown.example.com", "unknown.example.com", false, false),
+            ("expired.example.com", "expired.example.com", true, true),
+            ("misnamed.example.com", "other.example.com", true, false),
+        ];
+        let lines = cases.map(|(host, name, is_root, has_expired)| {
+            net.host(host)
+                .certificate(Certificate::SelfSigned { name, is_root, has_expired })
+                .start();
+            format!("probe http https://{host}/")
+        });
+        let (_, probes) = net.sandbox_lines(ALLOW_ALL, "inspected", &lines);
+
+        assert!(ok(&probes[0]).starts_with("hello from good"));
+        for probe in &probes[1..] {
+            refused(probe, 502, "upstream_untrusted", "tls.upstream_certificate");
+        }
+    });
+}

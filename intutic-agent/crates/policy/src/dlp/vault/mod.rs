@@ -2,11 +2,13 @@
 
 mod binding;
 mod echo;
+mod login;
 mod swap;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use http::{HeaderMap, HeaderValue};
 use sha2::{Digest as _, Sha256};
@@ -23,6 +25,8 @@ pub struct Vault {
     bound: Vec<Bound>,
     /// Of each value that is no dummy, with its index in `bound`.
     spellings: Option<Arc<Spellings<usize>>>,
+    /// The tokens of the caller's own login.
+    login: Mutex<HashSet<Vec<u8>>>,
 }
 
 impl fmt::Debug for Vault {
@@ -57,7 +61,7 @@ impl Vault {
                 problem,
             }
         })?;
-        Ok(Self { bound, spellings: spellings.map(Arc::new) })
+        Ok(Self { bound, spellings: spellings.map(Arc::new), login: Mutex::default() })
     }
 
     /// A binding for each provider key that is set in an environment.

@@ -9,6 +9,7 @@ use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
 use super::Vault;
 use super::binding::Bound;
+use super::login::LOGIN_HOST;
 use crate::dlp::head::AUTHORISATION_HEADERS;
 use crate::dlp::literal::{RESERVED, is_dummy};
 use crate::egress::Host;
@@ -41,7 +42,7 @@ const TOKEN_ENDPOINTS: [&str; 7] = [
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum KeyRefused {
     #[error(
-        "{host} takes only the key in {variable}, and `{place}` holds another; use ${variable}, or unset {variable} before starting intutic to use another key or a login"
+        "{host} takes only the key in {variable}, and `{place}` holds another; use ${variable}, or unset {variable} before starting intutic to use another key or a new login"
     )]
     OtherKey { host: String, variable: String, place: String },
     #[error("the key in {variable} goes in the `{header}` header, not in `{place}`; send it there")]
@@ -69,7 +70,7 @@ impl Vault {
             return Ok(false);
         }
         let is_login = TOKEN_ENDPOINTS.contains(&head.uri.path());
-        let guard = Guard { bound, host, port, is_tls, is_login };
+        let guard = Guard { vault: self, bound, host, port, is_tls, is_login };
         let uri = guard.target(&head.uri)?;
         let values = head.headers.iter().map(|(name, value)| guard.header(name, value));
         let values = values.collect::<Result<Vec<_>, _>>()?;
@@ -90,6 +91,7 @@ impl Vault {
 
 /// One request, and the keys that are bound to its host, of which there is at least one.
 struct Guard<'a> {
+    vault: &'a Vault,
     bound: Vec<&'a Bound>,
     host: Host,
     port: u16,
@@ -107,7 +109,9 @@ impl Guard<'_> {
     ) -> Result<Option<&str>, KeyRefused> {
         let owners = || self.bound.iter().filter(|bound| bound.stand_in.as_bytes() == key);
         let Some(first) = owners().next() else {
-            let is_ours = self.bound.iter().any(|bound| bound.value.as_bytes() == key);
+            let is_ours = self.bound.iter().any(|bound| bound.value.as_bytes() == key)
+                || matches!(&self.host, Host::Name(name) if name == LOGIN_HOST)
+                    && self.vault.login().contains(key);
             return if key.is_empty() || is_ours || self.is_login {
                 Ok(None)
             } else {
