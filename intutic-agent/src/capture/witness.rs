@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use aya::maps::{Map, MapData, RingBuf};
@@ -23,6 +23,9 @@ const ROOT_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 /// has not finished writing.
 const PATIENCE: [Duration; 3] =
     [Duration::from_millis(1), Duration::from_millis(10), Duration::from_millis(100)];
+
+/// The kernel records a close before it delivers the reset, which it may put off under load.
+const RESET_DELIVERY: Duration = Duration::from_millis(250);
 
 const MAX_DNS_SENDERS: usize = 1 << 16;
 
@@ -55,8 +58,8 @@ struct Ledger {
 
 struct Unclaimed {
     opened: Opened,
-    /// It closed with nothing acknowledged, so it may never reach the proxy.
-    is_abandoned: bool,
+    /// When it closed with nothing acknowledged, after which it may never reach the proxy.
+    abandoned: Option<Instant>,
 }
 
 impl Witness {
@@ -83,10 +86,15 @@ impl Witness {
     }
 
     /// The kernel's record of an accepted connection, joined by four-tuple and order.
-    pub(crate) async fn claim(&self, tuple: Tuple, is_alive: bool) -> Option<Opened> {
+    pub(crate) async fn claim(&self, tuple: Tuple, is_alive: impl Fn() -> bool) -> Option<Opened> {
         self.patiently(|ledger| {
             let queue = ledger.unclaimed.get_mut(&tuple)?;
-            while is_alive && queue.len() > 1 && queue[0].is_abandoned {
+            // A socket that still lives is not one whose reset went out long ago. It is asked
+            // last, since the agent may reset it and reuse the port at any moment.
+            while queue.len() > 1
+                && queue[0].abandoned.is_some_and(|at| at.elapsed() > RESET_DELIVERY)
+                && is_alive()
+            {
                 queue.pop_front();
             }
             let claimed = queue.pop_front();
@@ -106,7 +114,8 @@ impl Witness {
     /// Whether every flow that opened has closed, and been accepted if it ever can be.
     pub(crate) fn is_settled(&self) -> bool {
         let ledger = self.caught_up();
-        ledger.open.is_empty() && ledger.unclaimed.values().flatten().all(|flow| flow.is_abandoned)
+        ledger.open.is_empty()
+            && ledger.unclaimed.values().flatten().all(|flow| flow.abandoned.is_some())
     }
 
     async fn patiently<T>(&self, find: impl Fn(&mut Ledger) -> Option<T>) -> Option<T> {
@@ -182,10 +191,7 @@ impl Ledger {
         let flow = self.flows;
         self.open.insert(cookie, (flow, tuple));
         let opened = Opened { flow, process: process.clone() };
-        self.unclaimed
-            .entry(tuple)
-            .or_default()
-            .push_back(Unclaimed { opened, is_abandoned: false });
+        self.unclaimed.entry(tuple).or_default().push_back(Unclaimed { opened, abandoned: None });
         Connect { flow, cookie: cookie.to_string(), process, source: tuple.0, destination: tuple.1 }
     }
 
@@ -199,7 +205,7 @@ impl Ledger {
             } else if let Some(waiting) =
                 queue.iter_mut().find(|waiting| waiting.opened.flow == flow)
             {
-                waiting.is_abandoned = close.shows_no_peer();
+                waiting.abandoned = close.shows_no_peer().then(Instant::now);
             }
             if queue.is_empty() {
                 self.unclaimed.remove(&tuple);

@@ -156,7 +156,7 @@ async fn admit(proxy: &Arc<Proxy>, stream: TcpStream, source: SocketAddr) {
     let stop = proxy.stop.subscribe();
     // Steering leaves the packet as it was, so our end has the address that the agent dialled.
     let Ok(destination) = stream.local_addr().map(canonical) else { return };
-    let is_alive = stream.peer_addr().is_ok();
+    let is_alive = || stream.peer_addr().is_ok();
     match proxy.witness.claim((source, destination), is_alive).await {
         Some(opened) => {
             tokio::spawn(flow::serve(proxy.clone(), stream, opened, (source, destination), stop));

@@ -45,8 +45,9 @@ fn the_callers_streams_environment_and_limits_are_kept() {
         running.process.stdin().write_all(b"from stdin\n").unwrap();
         let run = running.wait();
 
-        // No ordinary signal is blocked or ignored.
-        let signals = "0000000\n0000000\n";
+        // The ordinary signals that are blocked or ignored, as under nohup, are the caller's.
+        let masks = "grep -E '^Sig(Blk|Ign)' /proc/self/status | cut -c18-";
+        let signals = net.direct(&["sh", "-c", masks]).stdout;
         let workspace = net.workspace();
         let expected =
             format!("from stdin\na b none none 0027 345 {}\ny\n{signals}", workspace.display());
