@@ -1,7 +1,5 @@
 //! What the checks report: findings for the log, and refusals for the client.
 
-use serde::Serialize;
-
 use crate::dlp::{self, Pattern};
 
 /// An answer that the client gets in place of the provider's.
@@ -15,7 +13,7 @@ pub struct Refusal {
 }
 
 /// Something that a check saw. It holds no secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub detector_id: &'static str,
     /// The anomaly category, such as `LOOP_DETECTED`.
@@ -23,10 +21,8 @@ pub struct Finding {
     pub disposition: Disposition,
     pub reason: String,
     /// The DLP pattern that matched.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pattern: Option<&'static str>,
     /// What became of the match.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub handling: Option<Handling>,
     /// False if the session has already reported this secret or this call.
     pub new: bool,
@@ -62,8 +58,7 @@ impl From<&dlp::Finding> for Finding {
 }
 
 /// What a finding asks for, mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Disposition {
     Steer,
     Reask,
@@ -81,8 +76,7 @@ impl Disposition {
 }
 
 /// What became of a secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Handling {
     /// A placeholder was sent in its place.
     Redacted,
@@ -90,14 +84,4 @@ pub enum Handling {
     Blocked,
     /// It passed as it was: in a signed or opaque field, or in a call that the model just wrote.
     Reported,
-}
-
-impl Handling {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Redacted => "redacted",
-            Self::Blocked => "blocked",
-            Self::Reported => "reported",
-        }
-    }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use intutic_wire::{Gate, GateError, Protocol, Ruling, TextFilter, ToolCall, Usage};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::chain::{Chain, Made};
 use crate::dlp::{Escaping, TextStream};
@@ -15,7 +15,7 @@ use crate::session::Id;
 use crate::{Engine, Finding, Handling, TAG, write_back};
 
 /// What the agent gets in the place of a withheld call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnWithhold {
     /// The reason as text. The turn ends unless another call is left.

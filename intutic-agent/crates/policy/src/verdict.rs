@@ -6,8 +6,6 @@
 
 use std::collections::HashSet;
 
-use serde::Serialize;
-
 use crate::conversation::Conversation;
 use crate::detectors::{Detector, Objection};
 use crate::dlp::Pattern;
@@ -18,8 +16,7 @@ use crate::{Disposition, Finding, Refusal, TAG};
 const LAST_STRIKE: u8 = 3;
 
 /// What became of a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// It passed, with nothing added but the SOPs.
     Allowed,

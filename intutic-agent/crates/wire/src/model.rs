@@ -193,7 +193,7 @@ pub struct ToolCall<'a> {
 }
 
 /// The provider's own counters, each as last reported.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub input_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
