@@ -33,12 +33,15 @@ impl TestNet {
     /// `program`, outside any sandbox, in the workspace, with no input and no variables but
     /// `PATH` (which has `probe`), `HOME`, `INTUTIC_HOME` and `SSL_CERT_FILE`.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        // A checkout may lie under /tmp, and being on the PATH carries its scripts into a sandbox.
+        let scripts = env!("CARGO_MANIFEST_DIR");
+        let path = format!("{}:{}:{scripts}", tools::build_folder().display(), tools::SYSTEM_PATH);
         let mut command = Command::new(program);
         command
             .current_dir(self.workspace())
             .stdin(Stdio::null())
             .env_clear()
-            .env("PATH", format!("{}:{}", tools::build_folder().display(), tools::SYSTEM_PATH))
+            .env("PATH", path)
             .env("HOME", self.home())
             .env("INTUTIC_HOME", self.state())
             .env("SSL_CERT_FILE", self.ca_file());

@@ -52,6 +52,9 @@ const PROXY_VARIABLES: [&str; 9] = [
     "cargo_http_proxy",
 ];
 
+/// A first argument with one of these is the program that an interpreter is to run.
+const SCRIPT_EXTENSIONS: [&str; 6] = ["cjs", "js", "mjs", "py", "sh", "ts"];
+
 pub(super) struct Layout {
     pub(super) plan: Plan,
     /// Present where Landlock cannot guard the host's sockets, so that they need watching.
@@ -69,7 +72,7 @@ impl Layout {
         let mut view = View::new(workspace);
         let working_folder = env::current_dir()?;
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-        for path in needed_paths(command.first()) {
+        for path in needed_paths(command) {
             view.carry(&working_folder.join(path));
         }
         for folder in ["TMPDIR", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os) {
@@ -102,15 +105,34 @@ impl Layout {
 }
 
 /// What the command needs from the host, even if it lies in `/tmp` or `/run`.
-fn needed_paths(program: Option<&OsString>) -> Vec<PathBuf> {
+fn needed_paths(command: &[OsString]) -> Vec<PathBuf> {
     let search_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    let program = program.map(Path::new).and_then(|program| match program.components().count() {
-        1 => search_path.iter().map(|folder| folder.join(program)).find(|path| path.is_file()),
-        _ => Some(program.to_owned()),
+    let program =
+        command.first().map(Path::new).and_then(|program| match program.components().count() {
+            1 => search_path.iter().map(|folder| folder.join(program)).find(|path| path.is_file()),
+            _ => Some(program.to_owned()),
+        });
+    let script = command.get(1).map(PathBuf::from).filter(|path| {
+        path.extension()
+            .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
     });
+    let files: Vec<_> = program.into_iter().chain(script).filter(|path| path.is_file()).collect();
+    let installations: Vec<_> =
+        files.iter().chain(&search_path).filter_map(|path| installation(path)).collect();
     let logical_working_folder = env::var_os("PWD").map(PathBuf::from);
-    let others = [env::home_dir(), logical_working_folder, program.filter(|path| path.is_file())];
-    search_path.into_iter().chain(others.into_iter().flatten()).collect()
+    [search_path, files, installations]
+        .concat()
+        .into_iter()
+        .chain(env::home_dir())
+        .chain(logical_working_folder)
+        .collect()
+}
+
+/// The npm tree or Python environment that a program or its folder is part of, and needs whole.
+fn installation(path: &Path) -> Option<PathBuf> {
+    let is_installation =
+        |folder: &&Path| folder.ends_with("node_modules") || folder.join("pyvenv.cfg").is_file();
+    path.ancestors().filter(is_installation).last().map(Path::to_owned)
 }
 
 /// The host's own files would answer some names with real addresses, or add a search domain, and
