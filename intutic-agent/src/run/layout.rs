@@ -113,8 +113,10 @@ fn needed_paths(command: &[OsString]) -> Vec<PathBuf> {
             _ => Some(program.to_owned()),
         });
     let script = command.get(1).map(PathBuf::from).filter(|path| {
-        path.extension()
-            .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
+        installation(path).is_some()
+            || path
+                .extension()
+                .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
     });
     let files: Vec<_> = program.into_iter().chain(script).filter(|path| path.is_file()).collect();
     let installations: Vec<_> =

@@ -125,7 +125,7 @@ fn a_script_under_tmp_comes_with_its_installation_and_other_arguments_do_not() {
         net.write("../node_modules/library/data", "from the library\n");
         let private = net.write("../private.txt", "private\n");
         let script =
-            net.write("../node_modules/tool/main.sh", r#"cat "${0%/*}/../library/data" "$1""#);
+            net.write("../node_modules/tool/main", r#"cat "${0%/*}/../library/data" "$1""#);
         let [script, private] =
             [script, private].map(|path| path.canonicalize().unwrap().display().to_string());
         assert_eq!(net.sandbox(&[], &["sh", &script, &private]).stdout, "from the library\n");
