@@ -10,7 +10,9 @@ use intutic_evidence::event::{
 };
 use intutic_policy::dlp::{self, Scanner};
 use intutic_policy::egress::Host;
-use intutic_policy::{Finding, Handling, Judgement, McpReport, Refusal, ResponseReport};
+use intutic_policy::{
+    Finding, Handling, JudgedCall, Judgement, McpReport, Refusal, ResponseReport,
+};
 use intutic_wire::Protocol;
 
 use super::stop::{failure_response, refusal_response};
@@ -176,7 +178,7 @@ impl Exchange {
 
     pub(super) fn note_reply(&self, reply: ResponseReport) {
         let State { record, llm: Some(llm), .. } = &mut *self.state() else { return };
-        if reply.tool_calls.iter().any(|call| call.withheld) {
+        if reply.tool_calls.iter().any(JudgedCall::is_withheld) {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
         record.findings.extend(reply.findings.iter().filter(|found| found.new).map(logged));
@@ -247,10 +249,8 @@ pub(crate) fn loggable(refusal: &Refusal, scanner: &Scanner) -> event::Refusal {
     }
 }
 
-/// Scrubbed before it is cut, since half a secret matches no pattern.
 fn loggable_text(text: &str, scanner: &Scanner) -> String {
-    let text = scanner.scrub(text);
-    text[..text.floor_char_boundary(MAX_LOGGED_BYTES)].to_owned()
+    scanner.scrub_and_cut(text, MAX_LOGGED_BYTES)
 }
 
 fn logged(finding: &Finding) -> event::Finding {

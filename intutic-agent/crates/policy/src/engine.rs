@@ -269,10 +269,9 @@ impl Engine {
         self.session.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Text from the traffic, made fit for a log or a message. Cutting first could hide a secret.
+    /// Text from the traffic, made fit for a log or a message.
     pub(crate) fn reportable(&self, text: &str) -> String {
-        let text = self.scanner.scrub(text);
-        text[..text.floor_char_boundary(REPORTED_BYTES)].replace(char::is_control, " ")
+        self.scanner.scrub_and_cut(text, REPORTED_BYTES).replace(char::is_control, " ")
     }
 }
 

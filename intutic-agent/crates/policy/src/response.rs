@@ -81,10 +81,15 @@ pub struct ResponseReport {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct JudgedCall {
     pub name: String,
-    pub withheld: bool,
     /// The refusal's code and rule, if it was withheld.
     pub code: Option<&'static str>,
     pub rule: Option<String>,
+}
+
+impl JudgedCall {
+    pub fn is_withheld(&self) -> bool {
+        self.rule.is_some()
+    }
 }
 
 impl ResponseGate {
@@ -255,7 +260,7 @@ impl Court {
             made.push(Made::new(&ToolCall { name: &name, ..*call }, notice.clone()));
         }
         let (code, rule) = objection.map(|(code, objection)| (code, objection.rule)).unzip();
-        self.calls.push(JudgedCall { name, withheld: rule.is_some(), code, rule });
+        self.calls.push(JudgedCall { name, code, rule });
         match (notice, self.engine.on_withhold) {
             (None, _) => Ruling::Allow,
             (Some(notice), OnWithhold::End) => Ruling::Withhold(notice),

@@ -83,6 +83,12 @@ impl Default for Scanner {
 }
 
 impl Scanner {
+    /// At most `max_bytes` of the scrubbed text. It is cut last, since half a secret matches nothing.
+    pub fn scrub_and_cut(&self, text: &str, max_bytes: usize) -> String {
+        let text = self.scrub(text);
+        text[..text.floor_char_boundary(max_bytes)].to_owned()
+    }
+
     /// Every built-in pattern, with its own action.
     pub fn new() -> Self {
         let (prefixed, personal) = (PREFIXED.map(Some), PERSONAL.to_vec());

@@ -15,12 +15,7 @@ fn a_denied_call_is_withheld_from_a_response() {
     let rule = Some("deny_tools.kubectl".to_owned());
     assert_eq!(
         report.tool_calls,
-        [JudgedCall {
-            name: "Kubectl".to_owned(),
-            withheld: true,
-            code: Some("TOOL_DENIED"),
-            rule
-        }]
+        [JudgedCall { name: "Kubectl".to_owned(), code: Some("TOOL_DENIED"), rule }]
     );
     let [finding] = &report.findings[..] else { panic!("{report:?}") };
     assert_eq!((finding.detector_id, finding.kind), ("unauthorized_tool", "UNAUTHORIZED_TOOL"));
@@ -34,7 +29,7 @@ fn other_tools_and_other_roles_are_not_bound() {
         let engine = engine(&[SOP], role);
         let (message, report) = respond(&engine, tool, json!({}));
         assert_eq!(message["content"][0]["name"], tool);
-        assert!(!report.tool_calls[0].withheld && report.findings.is_empty());
+        assert!(!report.tool_calls[0].is_withheld() && report.findings.is_empty());
         assert_untouched(&send(&engine, &step(0, tool, json!({}), "ok")));
     }
 }

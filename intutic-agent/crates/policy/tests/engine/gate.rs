@@ -253,7 +253,7 @@ fn advice_waits_out_structured_output() {
 fn a_placeholder_is_not_written_back() {
     let line = "KEY=[REDACTED_SECRET]";
     let engine = engine(&[], None);
-    let withheld = |name, input| respond(&engine, name, input).1.tool_calls[0].withheld;
+    let withheld = |name, input| respond(&engine, name, input).1.tool_calls[0].is_withheld();
     assert!(!withheld("Write", json!({"content": line})));
     edited(&send(&engine, &[user(&aws_key())]));
     assert!(withheld("Write", json!({"content": line})));

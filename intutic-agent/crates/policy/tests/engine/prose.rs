@@ -33,7 +33,7 @@ fn an_sop_that_does_not_fit_is_named_and_still_enforced() {
     let system = system(&engine);
     assert!(system.contains("First.") && system.contains("Last.") && !system.contains('é'));
     assert!(system.ends_with("still in force: sop1"));
-    assert!(respond(&engine, "Bash", json!({})).1.tool_calls[0].withheld);
+    assert!(respond(&engine, "Bash", json!({})).1.tool_calls[0].is_withheld());
 }
 
 #[test]
