@@ -1,13 +1,14 @@
 //! When a part of the product dies or cannot start, the agent has no network and nothing is left.
 
 use std::collections::BTreeMap;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
 use intutic_tests::{Host, Process, Running, TestNet, sys};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::Pid;
 
 use crate::processes::{self, Processes};
@@ -143,5 +144,26 @@ fn a_machine_that_cannot_hold_a_sandbox_gets_one_line_with_the_cure() {
             assert!(run.stderr.contains(cause) && run.stderr.contains(cure), "{run}");
             assert!(!run.out.exists() && !net.workspace().join("ran").exists());
         }
+    });
+}
+
+#[test]
+fn with_no_listener_a_connection_is_refused_and_the_programs_diagnostic_is_logged() {
+    TestNet::run(|net| {
+        let host = net.host("app.example.com").start();
+        let agent = format!("echo up; read _; probe tcp {}:80", host.ipv4());
+        let running =
+            net.start_sandbox(net.intutic().stdin(Stdio::piped()), &[], &["sh", "-c", &agent]);
+        running.process.wait_for_stdout("up");
+        let listener = Processes::of(&running).listener();
+        shutdown(listener.as_raw_fd(), Shutdown::Both).unwrap();
+
+        let run = running.wait();
+        run.assert_exit(1);
+        let message = run.events_of("diagnostic")[0]["message"].take();
+        // ESOCKTNOSUPPORT: the kernel assigns no TCP socket that has stopped listening.
+        assert_eq!(message, "no listener took a connection: error -94");
+        assert_eq!(run.predicate()["ledgers"]["never_accepted_flows"], 1);
+        assert!(host.trace().is_empty());
     });
 }

@@ -1,13 +1,11 @@
 //! The kernel's ledger and the proxy's agree on honest traffic, and only on that.
 
 use std::io::{Read, Write};
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use http::Response;
 use intutic_tests::{Host, Run, TestNet, body};
 use nix::sys::signal::Signal;
-use nix::sys::socket::{getsockopt, sockopt};
 
 use crate::processes::{self, Processes};
 
@@ -118,9 +116,7 @@ fn a_flow_that_the_proxy_leaves_out_degrades_the_run() {
         let script = format!("probe tcp {}:80 --send unlogged --half-close", server(net).ipv4());
         let run = with_frozen_proxy(net, &script, |processes| {
             // Serves the connection from the proxy's own listener, as a faulty proxy would.
-            let mut descriptors = processes::descriptors(processes.proxy).map(|(fd, _)| fd);
-            let listener = descriptors.find(|fd| getsockopt(fd, sockopt::AcceptConn) == Ok(true));
-            let listener = TcpListener::from(listener.unwrap());
+            let listener = processes.listener();
             intutic_tests::wait_until("the agent's connection", || {
                 listener
                     .accept()

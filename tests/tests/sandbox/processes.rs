@@ -1,11 +1,13 @@
 //! Finds the processes and the cgroup of a run that the test started.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use intutic_tests::{Running, sys, wait_until};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Pid;
 
 pub(crate) struct Processes {
@@ -30,6 +32,12 @@ impl Processes {
         let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
         let cgroup = roots.iter().map(|root| root.join(name)).find(|path| path.exists()).unwrap();
         Self { proxy, supervisor, janitor, init, agent, cgroup }
+    }
+
+    /// A copy of the proxy's own.
+    pub(crate) fn listener(&self) -> TcpListener {
+        let mut descriptors = descriptors(self.proxy).map(|(fd, _)| fd);
+        descriptors.find(|fd| getsockopt(fd, sockopt::AcceptConn) == Ok(true)).unwrap().into()
     }
 
     pub(crate) fn wait_until_gone(&self) {
