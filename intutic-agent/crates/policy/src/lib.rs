@@ -3,6 +3,7 @@
 //! One [`Engine`] serves a session. It judges each model request, and a [`ResponseGate`] judges the
 //! tool calls of each response.
 
+pub mod actions;
 mod chain;
 mod conversation;
 mod detectors;
