@@ -55,12 +55,7 @@ fn a_fault_names_its_file_its_line_and_the_mend() {
         ("---\r\n\r\ndeny-tools: a\r\n---", 3, "did you mean `deny_tools`?"),
         ("---\nrole: a\n---", 2, "did you mean `roles`?"),
         ("---\nxyz: a\n---", 2, "unknown key \"xyz\"; the keys are"),
-        (
-            "---\nroles: a\nMax_Calls: a <= 1\n---",
-            3,
-            "`max_calls` is not supported by this version",
-        ),
-        ("---\nmode: shadow\n---", 2, "not supported by this version"),
+        ("---\nroles: a\nNode_Kind: gate\n---", 3, "`node_kind` is not supported by this version"),
         ("---\nroles: a\ndeny_tools = b\n---", 3, "has no key"),
         ("---\nsource: a\n  deny_tools: b\n---", 3, "is not a key of its own"),
         ("---\nsource: a\n- deny_tools: b\n---", 3, "is not a key of its own"),
@@ -82,6 +77,116 @@ fn a_fault_names_its_file_its_line_and_the_mend() {
     }
 }
 
+#[test]
+fn every_way_of_writing_a_rule_gives_the_same_rule() {
+    let hook =
+        r#"{"id": "a", "tools": ["Bash"], "argContains": ["it's # a, b: \"}"], "roles": ["x"]}"#;
+    let json_string = serde_json::to_string(hook).unwrap();
+    let spread = hook.replace("], ", "],\n  ").replacen('{', "{\n  ", 1).replace("]}", "]\n}");
+    let groups: [&[&str]; 8] = [
+        &[
+            "requires_before: action:run_tests[ok] -> action:deploy, Read ~> Edit",
+            "requires_before: [ACTION:Run_Tests[OK]->action:deploy,Read~>Edit] # why",
+            "requires_before:\n- \"action:run_tests[ok] -> action:deploy\"\n- 'Read' ~> 'Edit'",
+            "requires_before:\u{a0}action: run_tests [ok]\u{a0}→\taction:deploy\nrequires_before: Read~> Edit",
+            "requires_before: [\naction:run_tests[ok] -> action:deploy,\nRead ~> Edit\n]",
+            "requires_before: >-\n  action:run_tests[ok] -> action:deploy,\n  Read ~> Edit",
+        ],
+        &[
+            "forbid_with: secrets(), action:http_post\nforbid_with: pii(), WebFetch",
+            "forbid_with: [Secrets(), action:http_post, PII (), WebFetch]",
+            "forbid_with: [\"secrets(), action:http_post\", [pii(), WebFetch]]",
+            "forbid_with:\n  - secrets(),action:http_post\n  - pii()\n  - WebFetch",
+        ],
+        &[
+            "max_calls: action:deploy <= 1, Bash <= 20",
+            "max_calls: [action:deploy<=1, 'Bash' ≤ 20]",
+        ],
+        &["scope_paths: src, a/b, .", "scope_paths:\n - ./src/\n - '/a//b' # why\n - /"],
+        &[
+            "allow_harnesses: claude-code, codex, gemini-cli",
+            "allow_harnesses: Claude, codex-cli, GEMINI",
+        ],
+        &[
+            "mode: shadow\nrisk_tier: high",
+            "Risk_Tier: 'HIGH'\nmode: Shadow # for now\nmode: shadow",
+        ],
+        &[
+            "closed_lanes: irreversible",
+            "title: Lanes\nclosed_lanes: [Irreversible]\nmode: enforce",
+        ],
+        &[
+            &format!("hook_rule: {hook}"),
+            &format!(
+                "hook_rule: [{}] # why",
+                hook.replace("argC", "ARGC").replace("\"x\"", "\"X\"")
+            ),
+            &format!("hook_rule:\n  # why\n  - '{}'", hook.replace('\'', "''")),
+            &format!("hook_rule: {json_string}"),
+            &format!("hook_rule: |\n  {}", hook.replace("\": ", "\":\u{a0}")),
+            &format!("hook_rule: {spread}"),
+        ],
+    ];
+    let read = |keys: &str| parse(&format!("---\n{keys}\n---"));
+    for group in groups {
+        assert_ne!(read(group[0]).unwrap(), read("").unwrap());
+        for keys in group {
+            assert_eq!(read(keys), read(group[0]), "{keys}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_value_is_an_error_with_its_mend() {
+    for (keys, words) in [
+        ("review_before: action:deplyo", "did you mean `action:deploy`?"),
+        ("review_before: actions:deploy", "did you mean `action:deploy`?"),
+        ("review_before: git push", "did you mean `action:deploy`?"),
+        ("review_before: git push --force", "did you mean `action:force_push`?"),
+        ("review_before: action:xyz", "the actions are action:run_tests, "),
+        ("deny_tools: git push", "`max_calls: action:deploy <= 0`"),
+        ("open_actions: deploy", "did you mean `action:deploy`?"),
+        ("requires_before: npm test -> action:deploy", "did you mean `action:run_tests`?"),
+        ("requires_before: run_tests[ok] -> b", "did you mean `action:run_tests[ok]`?"),
+        ("requires_before: a => b", "not an ordering rule"),
+        ("requires_before: a --> b", "neither a tool name nor an action"),
+        ("requires_before: a -> b ~> c", "not an ordering rule"),
+        ("requires_before: -> b", "not an ordering rule"),
+        ("requires_before: action:deploy[ok] -> b", "`[ok]` means nothing here"),
+        ("requires_before: [a -> action:run_tests[ok]]", "`[ok]` means nothing here"),
+        ("requires_before: action:run_tests[passed] -> b", "is not an action"),
+        ("forbid_after: action:run_tests[ok] -> b", "`[ok]` means nothing here"),
+        ("plan_steps: action:run_tests[ok]", "`[ok]` means nothing here"),
+        ("max_calls: a < 2", "not a ceiling"),
+        ("max_calls: a <= -1", "not a ceiling"),
+        ("max_calls: a <= 1,000", "\"000\" is not a ceiling"),
+        ("forbid_with: secrets, a", "start each rule with `secrets(),`"),
+        ("forbid_with: secrets(), a, b", "start each rule with `secrets(),`"),
+        ("forbid_with: secrets(), pii(), a", "forbidden with nothing"),
+        ("scope_paths: src/**", "no wildcards"),
+        ("scope_paths: src/../x", "no `..`"),
+        ("scope_paths: src docs", "commas between paths"),
+        ("scope_paths: src\\a", "write `/`"),
+        ("closed_lanes: reversible_contained", "cannot be closed"),
+        ("closed_lanes: irreversable", "did you mean `irreversible`?"),
+        ("mode: enforcing", "did you mean `enforce`?"),
+        ("mode:", "takes one value"),
+        ("sql_guard: warn\nsql_guard: refuse", "another value on line 2"),
+        ("sql_allow_dsns: postgres://a:b@c/d", "leave out the user"),
+        ("hook_rule: {tools: [a]}", "not a JSON object"),
+        (r#"hook_rule: {"tools": ["a"]} and more"#, "not a JSON object"),
+        (r#"hook_rule: {"id": "a"}"#, "names no tool"),
+        (r#"hook_rule: {"tools": ["a"], "argContain": ["b"]}"#, "did you mean `argContains`?"),
+        (r#"hook_rule: {"tools": ["a"], "argContains": [""]}"#, "none of them empty"),
+        (r#"hook_rule: {"tools": ["a"], "tools": ["b"]}"#, "given twice"),
+    ] {
+        let error = parse(&format!("---\n{keys}\n---")).unwrap_err();
+        let line = 1 + keys.lines().count();
+        assert!(error.starts_with(&format!("sops/deploy.md:{line}: ")), "{error}");
+        assert!(error.contains(words), "{error}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,
@@ -91,7 +196,7 @@ proptest! {
 
     #[test]
     fn a_rule_is_never_dropped_in_silence(
-        noise in r#"(roles:|source:|---|[ \n\[\]"',:|éa-]){0,8}"#,
+        noise in r#"(roles:|source:|hook_rule:|---|[ \n\[\]{}"',:|#éa-]){0,8}"#,
         indent in "( |- )?",
     ) {
         let with = |tool| parse(&format!("---\n{noise}\n{indent}deny_tools: {tool}\n---"));

@@ -6,13 +6,15 @@ use super::keys::{self, Key};
 use super::{Fault, Line};
 
 pub(super) struct Entry<'a> {
-    pub(super) key: Key,
+    /// There is none for bookkeeping, or after a fault.
+    pub(super) key: Option<Key>,
+    pub(super) line: usize,
     /// What follows the colon, and the lines under it.
     pub(super) value: Vec<Line<'a>>,
 }
 
 /// The entries and the prose of `text`, whose lines end in LF.
-pub(super) fn split(text: &str) -> Result<(Vec<Entry<'_>>, String), Fault> {
+pub(super) fn split<'a>(text: &'a str, faults: &mut Vec<Fault>) -> (Vec<Entry<'a>>, String) {
     let lines: Vec<_> = (1..)
         .zip(text.lines())
         .map(|(number, text)| Line { number, text })
@@ -21,18 +23,20 @@ pub(super) fn split(text: &str) -> Result<(Vec<Entry<'_>>, String), Fault> {
     let (front, prose) = match &lines[..] {
         [fence, rest @ ..] if is_fence(fence) => {
             let end = rest.iter().position(|line| is_fence(line) || line.text.trim_end() == "...");
-            let end = end.ok_or_else(|| {
+            let Some(end) = end else {
+                let problem = "the front matter that opens here is never closed";
                 let mend = "add a line with `---` after the last key";
-                Fault::new(fence.number, "the front matter that opens here is never closed", mend)
-            })?;
+                faults.push(Fault::new(fence.number, problem, mend));
+                return Default::default();
+            };
             (&rest[..end], &rest[end + 1..])
         }
         all => (&[][..], all),
     };
-    let entries = entries(front)?;
-    refuse_stray_rules(prose)?;
+    let entries = entries(front, faults);
+    refuse_stray_rules(prose, faults);
     let prose: Vec<_> = prose.iter().map(|line| line.text).collect();
-    Ok((entries, prose.join("\n").trim().to_owned()))
+    (entries, prose.join("\n").trim().to_owned())
 }
 
 fn is_fence(line: &Line<'_>) -> bool {
@@ -41,38 +45,53 @@ fn is_fence(line: &Line<'_>) -> bool {
     text.starts_with("---") && (rest.is_empty() || rest.starts_with('#'))
 }
 
-fn entries<'a>(lines: &[Line<'a>]) -> Result<Vec<Entry<'a>>, Fault> {
+fn entries<'a>(lines: &[Line<'a>], faults: &mut Vec<Fault>) -> Vec<Entry<'a>> {
     let mut entries: Vec<Entry<'a>> = Vec::new();
     let mut key_indent = 0;
+    let mut wraps = false;
     for &line in lines {
         let text = line.text.trim_start();
         if text.is_empty() || text.starts_with('#') {
             continue;
         }
-        let indent = line.text.len() - text.len();
-        let pair = key_and_value(text);
-        let rule = pair.as_ref().map(|(name, _)| name).filter(|name| keys::is_rule(name));
-        let goes_on = |entry: &&mut Entry<'_>| {
-            let above = entry.value.last().map_or("", |line| line.text.trim_end());
-            let wraps = above.ends_with([',', '[']) && pair.is_none();
-            indent > key_indent || text.starts_with(['-', ']']) || wraps
-        };
-        if let Some(entry) = entries.last_mut().filter(goes_on) {
-            if let Some(name) = rule {
+        let indent = line.text.chars().take_while(|c| c.is_whitespace()).count();
+        let in_json = text.starts_with(['"', '{'])
+            && wraps
+            && entries.last().is_some_and(|entry| entry.key == Some(Key::HookRule));
+        let pair = key_and_value(text).filter(|(name, _)| !in_json && !starts_an_item(name));
+        // Whatever goes on under bookkeeping is ignored, so that must be plain to see.
+        let under_rule = entries.last().is_some_and(|entry| entry.key.is_some());
+        let goes_on = indent > key_indent
+            || text.starts_with(['-', ']', '}'])
+            || (wraps && under_rule && pair.is_none());
+        wraps = text.trim_end().ends_with([',', '[', '{', ':']);
+        match (entries.last_mut().filter(|_| goes_on), pair) {
+            (Some(_), Some((name, _))) if keys::is_rule(&name) => {
                 let problem = format!("`{name}` is not a key of its own here");
-                return Err(Fault::new(line.number, problem, "line it up with the key above"));
+                faults.push(Fault::new(line.number, problem, "line it up with the key above"));
             }
-            entry.value.push(line);
-        } else if let Some((name, text)) = pair {
-            let key = keys::look_up(&name, line.number)?;
-            entries.push(Entry { key, value: vec![Line { text, ..line }] });
-            key_indent = indent;
-        } else {
-            let mend = "write `key: value`, or move prose below the closing `---`";
-            return Err(Fault::new(line.number, "this line has no key", mend));
+            (Some(entry), _) => entry.value.push(line),
+            (None, Some((name, text))) => {
+                let key = keys::look_up(&name, line.number).unwrap_or_else(|fault| {
+                    faults.push(fault);
+                    None
+                });
+                entries.push(Entry { key, line: line.number, value: vec![Line { text, ..line }] });
+                key_indent = indent;
+            }
+            (None, None) => {
+                let mend = "write `key: value`, or move prose below the closing `---`";
+                faults.push(Fault::new(line.number, "this line has no key", mend));
+            }
         }
     }
-    Ok(entries)
+    entries
+}
+
+/// Whether the colon after `name` is that of an action, as in `action:deploy` or `a -> action:b`.
+fn starts_an_item(name: &str) -> bool {
+    name.strip_suffix("action")
+        .is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphanumeric() || c == '_'))
 }
 
 /// The key, in lower case and without quotes or a list's dash, and what follows its colon.
@@ -85,7 +104,7 @@ fn key_and_value(text: &str) -> Option<(String, &str)> {
 }
 
 /// A rule outside the fences would be read as prose and enforce nothing.
-fn refuse_stray_rules(prose: &[Line<'_>]) -> Result<(), Fault> {
+fn refuse_stray_rules(prose: &[Line<'_>], faults: &mut Vec<Fault>) {
     let mut in_code = false;
     for (index, line) in prose.iter().enumerate() {
         let text = line.text.trim_start();
@@ -96,12 +115,8 @@ fn refuse_stray_rules(prose: &[Line<'_>]) -> Result<(), Fault> {
         if !in_code && unmistakable && keys::is_rule(&name) {
             let mend = "put it between two `---` lines at the very top of the file, \
                         or in a code block if it is an example";
-            return Err(Fault::new(
-                line.number,
-                format!("`{name}` is outside the front matter"),
-                mend,
-            ));
+            let problem = format!("`{name}` is outside the front matter");
+            faults.push(Fault::new(line.number, problem, mend));
         }
     }
-    Ok(())
 }

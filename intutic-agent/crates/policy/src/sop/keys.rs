@@ -1,83 +1,102 @@
 //! The keys of the front matter.
 
-use super::Fault;
+use super::{Fault, nearest};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Key {
     Roles,
+    Mode,
+    Enforced,
+    RiskTier,
     DenyTools,
-    /// Written by tools that keep track of SOPs. It has no effect.
-    Bookkeeping,
+    AllowHarnesses,
+    PlanSteps,
+    PlanStepsMode,
+    ScopePaths,
+    ScopePathsMode,
+    ReviewBefore,
+    RequiresBefore,
+    ForbidAfter,
+    MaxCalls,
+    ForbidWith,
+    ClosedLanes,
+    OpenActions,
+    OnReaskExhausted,
+    HookRule,
+    SqlGuard,
+    SqlAllowDsns,
 }
 
-const SUPPORTED: [(&str, Key); 8] = [
+const KEYS: [(&str, Key); 21] = [
     ("roles", Key::Roles),
+    ("mode", Key::Mode),
+    ("intutic_enforced", Key::Enforced),
+    ("risk_tier", Key::RiskTier),
     ("deny_tools", Key::DenyTools),
-    ("source", Key::Bookkeeping),
-    ("cite", Key::Bookkeeping),
-    ("content_hash", Key::Bookkeeping),
-    ("intutic_id", Key::Bookkeeping),
-    ("intutic_revision", Key::Bookkeeping),
-    ("intutic_draft", Key::Bookkeeping),
+    ("allow_harnesses", Key::AllowHarnesses),
+    ("plan_steps", Key::PlanSteps),
+    ("plan_steps_mode", Key::PlanStepsMode),
+    ("scope_paths", Key::ScopePaths),
+    ("scope_paths_mode", Key::ScopePathsMode),
+    ("review_before", Key::ReviewBefore),
+    ("requires_before", Key::RequiresBefore),
+    ("forbid_after", Key::ForbidAfter),
+    ("max_calls", Key::MaxCalls),
+    ("forbid_with", Key::ForbidWith),
+    ("closed_lanes", Key::ClosedLanes),
+    ("open_actions", Key::OpenActions),
+    ("on_reask_exhausted", Key::OnReaskExhausted),
+    ("hook_rule", Key::HookRule),
+    ("sql_guard", Key::SqlGuard),
+    ("sql_allow_dsns", Key::SqlAllowDsns),
+];
+
+/// Written for people, or by tools that keep track of SOPs. They have no effect.
+const BOOKKEEPING: [&str; 9] = [
+    "title",
+    "name",
+    "description",
+    "source",
+    "cite",
+    "content_hash",
+    "intutic_id",
+    "intutic_revision",
+    "intutic_draft",
 ];
 
 /// Keys of the format that we do not enforce. To ignore one would be to promise a guard falsely.
-const UNSUPPORTED: [&str; 24] = [
-    "allow_harnesses",
-    "closed_lanes",
-    "context_isolation",
-    "decide",
-    "forbid_after",
-    "forbid_with",
-    "hook_rule",
-    "intutic_enforced",
-    "max_calls",
-    "mode",
-    "node_kind",
-    "node_kind_allow",
-    "on_reask_exhausted",
-    "open_actions",
-    "plan_approval",
-    "plan_steps",
-    "plan_steps_mode",
-    "requires_before",
-    "review_before",
-    "risk_tier",
-    "scope_paths",
-    "scope_paths_mode",
-    "sql_allow_dsns",
-    "sql_guard",
-];
+const UNSUPPORTED: [&str; 5] =
+    ["context_isolation", "decide", "node_kind", "node_kind_allow", "plan_approval"];
 
-/// Looks up `name`, which is in lower case and was found on `line`.
-pub(super) fn look_up(name: &str, line: usize) -> Result<Key, Fault> {
-    if let Some(key) = supported(name) {
+impl Key {
+    pub(super) fn name(self) -> &'static str {
+        KEYS.iter().find(|(_, key)| *key == self).map_or("", |(name, _)| name)
+    }
+}
+
+/// Looks up `name`, which is in lower case and was found on `line`. Bookkeeping is no key.
+pub(super) fn look_up(name: &str, line: usize) -> Result<Option<Key>, Fault> {
+    let key = supported(name);
+    if key.is_some() || BOOKKEEPING.contains(&name) {
         return Ok(key);
     }
     if UNSUPPORTED.contains(&name) {
         let problem = format!("`{name}` is not supported by this version");
         return Err(Fault::new(line, problem, "remove it, since it would not be enforced"));
     }
-    let known = SUPPORTED.iter().map(|(known, _)| *known).chain(UNSUPPORTED);
-    let nearest = known
-        .map(|known| (strsim::jaro_winkler(name, known), known))
-        .filter(|(likeness, _)| *likeness >= 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    let mend = match nearest {
-        Some((_, known)) => format!("did you mean `{known}`?"),
-        None => {
-            "the keys are `roles` and `deny_tools`, and a line that starts with `#` is a comment"
-                .to_owned()
-        }
+    let rules = KEYS.map(|(known, _)| known);
+    let mend = match nearest(name, rules.into_iter().chain(BOOKKEEPING).chain(UNSUPPORTED)) {
+        Some(known) => format!("did you mean `{known}`?"),
+        None => format!("the keys are {}; a comment starts with `#`", rules.join(", ")),
     };
     Err(Fault::new(line, format!("unknown key {name:?}"), mend))
 }
 
 /// Whether `name` declares a rule, supported or not.
 pub(super) fn is_rule(name: &str) -> bool {
-    supported(name).map_or_else(|| UNSUPPORTED.contains(&name), |key| key != Key::Bookkeeping)
+    supported(name).is_some() || UNSUPPORTED.contains(&name)
 }
 
 fn supported(name: &str) -> Option<Key> {
-    SUPPORTED.iter().find(|(known, _)| *known == name).map(|(_, key)| *key)
+    KEYS.iter().find(|(known, _)| *known == name).map(|(_, key)| *key)
 }

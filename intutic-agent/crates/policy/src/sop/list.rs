@@ -2,65 +2,92 @@
 
 use super::{Fault, Line};
 
-pub(super) struct Item<'a> {
+#[derive(Default)]
+pub(super) struct Item {
     pub(super) line: usize,
-    pub(super) text: &'a str,
+    /// Without its quotes, and with one plain space for each run of white space.
+    pub(super) text: String,
     pub(super) quoted: bool,
 }
 
-pub(super) fn items<'a>(value: &[Line<'a>]) -> Result<Vec<Item<'a>>, Fault> {
-    let mut items = Vec::new();
-    let mut open_bracket = None;
-    for (index, &Line { number: line, text }) in value.iter().enumerate() {
-        let mut rest = text.trim_start();
-        if index > 0 || rest.starts_with("- ") {
-            rest = rest.strip_prefix('-').unwrap_or(rest);
-        }
-        while let Some(first) = rest.trim_start().chars().next() {
-            rest = rest.trim_start();
-            let after = &rest[first.len_utf8()..];
-            rest = match first {
-                '#' => "",
-                ',' => after,
-                '[' if open_bracket.replace(line).is_none() => after,
-                ']' if open_bracket.take().is_some() => after,
-                '[' | ']' => {
-                    let problem = format!("this `{first}` has no partner");
-                    return Err(Fault::new(line, problem, "write one list, as in `[a, b]`"));
-                }
-                '"' | '\'' => {
-                    let (inside, after) = after.split_once(first).ok_or_else(|| {
-                        Fault::new(
-                            line,
-                            "a quote is never closed",
-                            format!("add the closing {first}"),
-                        )
-                    })?;
-                    // People quote a whole list as readily as one name.
-                    let names = inside.split(',').map(str::trim).filter(|name| !name.is_empty());
-                    items.extend(names.map(|text| Item { line, text, quoted: true }));
-                    after
-                }
-                _ => {
-                    let (text, after) = rest.split_at(plain_length(rest));
-                    if !matches!(text.trim_end(), "~" | "null") {
-                        items.push(Item { line, text: text.trim_end(), quoted: false });
-                    }
-                    after
-                }
-            };
+pub(super) fn items(value: &[Line<'_>]) -> Result<Vec<Item>, Fault> {
+    let mut list = List::default();
+    for (index, line) in value.iter().enumerate() {
+        let text = line.text.trim_start();
+        let bullet = text.strip_prefix('-');
+        match bullet.filter(|rest| index > 0 || rest.starts_with(char::is_whitespace)) {
+            Some(text) => list.read(Line { text, ..*line })?,
+            None if index == 0 => list.read(Line { text: without_block_mark(text), ..*line })?,
+            None => list.read(*line)?,
         }
     }
-    match open_bracket {
+    match list.open_brackets.pop() {
         Some(line) => Err(Fault::new(line, "this `[` is never closed", "end the list with `]`")),
-        None => Ok(items),
+        None => Ok(list.items),
     }
 }
 
-/// An item without quotes ends at a comma, a closing bracket or a comment.
-fn plain_length(text: &str) -> usize {
-    let ends = |&(at, c): &(usize, char)| {
-        matches!(c, ',' | ']') || (c == '#' && text[..at].ends_with(char::is_whitespace))
-    };
-    text.char_indices().find(ends).map_or(text.len(), |(at, _)| at)
+/// YAML's `|` and `>` say only that the value is on the lines below.
+pub(super) fn without_block_mark(text: &str) -> &str {
+    let rest = text.trim_start().strip_prefix(['|', '>']);
+    let rest = rest.map(|rest| rest.trim_start_matches(['-', '+']).trim_start());
+    rest.filter(|rest| rest.is_empty() || rest.starts_with('#')).unwrap_or(text)
+}
+
+#[derive(Default)]
+struct List {
+    items: Vec<Item>,
+    /// The line of each.
+    open_brackets: Vec<usize>,
+    item: Item,
+}
+
+impl List {
+    fn read(&mut self, Line { number: line, text }: Line<'_>) -> Result<(), Fault> {
+        let mut quote = None;
+        // A bracket within an item, such as that of `[ok]`, is not the list's.
+        let mut in_qualifier = false;
+        let mut previous = ' ';
+        for c in text.chars() {
+            let c = if c.is_whitespace() { ' ' } else { c };
+            let starts_word = self.item.text.is_empty() || " >=".contains(previous);
+            match (c, quote) {
+                // People quote a whole list as readily as one name.
+                (',', _) => self.end_item(line),
+                (' ', _) if self.item.text.is_empty() || self.item.text.ends_with(' ') => {}
+                _ if quote == Some(c) => quote = None,
+                (_, Some(_)) => {
+                    self.item.text.push(c);
+                    self.item.quoted = true;
+                }
+                ('"' | '\'', _) if starts_word => quote = Some(c),
+                ('#', _) if starts_word || "\"']".contains(previous) => break,
+                ('[', _) if self.item.text.is_empty() => self.open_brackets.push(line),
+                (']', _) if !in_qualifier => {
+                    self.end_item(line);
+                    self.open_brackets.pop().ok_or_else(|| {
+                        Fault::new(line, "this `]` has no partner", "write a list as `[a, b]`")
+                    })?;
+                }
+                _ => {
+                    in_qualifier = c == '[' || (in_qualifier && c != ']');
+                    self.item.text.push(c);
+                }
+            }
+            previous = c;
+        }
+        self.end_item(line);
+        quote.map_or(Ok(()), |quote| {
+            Err(Fault::new(line, "a quote is never closed", format!("add the closing {quote}")))
+        })
+    }
+
+    fn end_item(&mut self, line: usize) {
+        let Item { text, quoted, .. } = std::mem::take(&mut self.item);
+        let text = text.trim_end();
+        let is_null = !quoted && (text == "~" || text.eq_ignore_ascii_case("null"));
+        if !text.is_empty() && !is_null {
+            self.items.push(Item { line, text: text.to_owned(), quoted });
+        }
+    }
 }

@@ -2,25 +2,56 @@
 //! matter the proxy enforces.
 
 mod front_matter;
+mod hook_rule;
 mod keys;
 mod list;
+mod reader;
 mod rules;
+mod terms;
+mod values;
 
 pub(crate) use rules::Rules;
+pub(crate) use terms::{Ceiling, HookRule, Material, Order, RiskTier, SqlGuard, Subject, Taint};
 
-use keys::Key;
+use crate::actions::{Action, Lane};
+use reader::Reader;
 
 /// The largest SOP file.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 
 /// One SOP file.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sop {
-    title: String,
+    pub(crate) title: String,
     /// In lower case. With none, it applies to everyone.
-    roles: Vec<String>,
-    deny_tools: Vec<String>,
-    prose: String,
+    pub(crate) roles: Vec<String>,
+    pub(crate) prose: String,
+    pub(crate) shadow: bool,
+    pub(crate) risk_tier: Option<RiskTier>,
+    pub(crate) enforced: bool,
+    pub(crate) deny_tools: Vec<String>,
+    /// In lower case.
+    pub(crate) allow_harnesses: Vec<String>,
+    pub(crate) plan_steps: Vec<Subject>,
+    pub(crate) enforces_plan: bool,
+    /// From the workspace's root, which is "", and with no `/` at either end.
+    pub(crate) scope_paths: Vec<String>,
+    pub(crate) enforces_scope: bool,
+    pub(crate) review_before: Vec<Subject>,
+    pub(crate) requires_before: Vec<Order>,
+    pub(crate) forbid_after: Vec<Order>,
+    pub(crate) max_calls: Vec<Ceiling>,
+    pub(crate) forbid_with: Vec<Taint>,
+    /// As written, without the lane that a high risk tier adds.
+    pub(crate) closed_lanes: Vec<Lane>,
+    pub(crate) open_actions: Vec<Action>,
+    /// `on_reask_exhausted: pause`
+    pub(crate) pauses: bool,
+    pub(crate) hook_rules: Vec<HookRule>,
+    pub(crate) sql_guard: Option<SqlGuard>,
+    pub(crate) sql_allow_dsns: Vec<String>,
+    /// Its ordering rules add to the built-in floors, where they would replace them.
+    pub(crate) keeps_floors: bool,
 }
 
 /// Why an SOP file cannot be used. Guessing could switch a guard off, so it is never guessed.
@@ -37,66 +68,25 @@ pub struct SopError {
 impl Sop {
     /// Reads `text`. The model sees it under `title`, and errors name `file`.
     pub fn parse(file: &str, title: &str, text: &str) -> Result<Self, SopError> {
-        Self::read(title, text).map_err(|Fault { line, problem, mend }| SopError {
-            file: file.to_owned(),
-            line,
-            problem,
-            mend,
-        })
+        let Reader { sop, faults, .. } = Reader::read(title, text);
+        faults.into_iter().next().map_or(Ok(sop), |fault| Err(fault.in_file(file)))
     }
 
-    fn read(title: &str, text: &str) -> Result<Self, Fault> {
-        if text.len() > MAX_FILE_BYTES {
-            return Err(Fault::new(
-                1,
-                "the file is over the limit of 1 MiB",
-                "split or shorten it",
-            ));
-        }
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        let (entries, prose) = front_matter::split(&text)?;
-        let mut sop = Self { title: title.to_owned(), roles: vec![], deny_tools: vec![], prose };
-        for entry in entries {
-            match entry.key {
-                Key::Roles => {
-                    for item in list::items(&entry.value)? {
-                        sop.roles.push(role(&item)?);
-                    }
-                }
-                Key::DenyTools => {
-                    for item in list::items(&entry.value)? {
-                        sop.deny_tools.push(tool(&item)?);
-                    }
-                }
-                Key::Bookkeeping => {}
-            }
-        }
-        Ok(sop)
+    /// Makes its ordering rules add to the built-in floors.
+    #[must_use]
+    pub fn keeping_floors(self) -> Self {
+        Self { keeps_floors: true, ..self }
     }
 }
 
-fn role(item: &list::Item<'_>) -> Result<String, Fault> {
-    if item.text.chars().all(|c| is_name_char(c) || (c == ' ' && item.quoted)) {
-        return Ok(item.text.to_lowercase());
-    }
-    let mend = "put commas between roles and quotes around one with a space, \
-                or leave `roles` out to reach everyone";
-    Err(Fault::new(item.line, format!("{:?} is not a role", item.text), mend))
-}
-
-/// Refuses an entry that no call could ever match.
-fn tool(item: &list::Item<'_>) -> Result<String, Fault> {
-    let is_action = item.text.to_ascii_lowercase().starts_with("action:");
-    if item.text.chars().all(is_name_char) && !is_action && !item.text.ends_with(':') {
-        return Ok(item.text.to_owned());
-    }
-    let mend = "list whole tool names with commas between them, as in `Bash, WebFetch`: \
-                commands, actions and wildcards never match";
-    Err(Fault::new(item.line, format!("{:?} is not a tool name", item.text), mend))
-}
-
-fn is_name_char(c: char) -> bool {
-    c.is_alphanumeric() || "_-.:/@".contains(c)
+/// The one of `known` that `word` is most likely a slip for, in any letter case.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    (known.into_iter())
+        .map(|known| (strsim::jaro_winkler(&word, &known.to_lowercase()), known))
+        .filter(|(likeness, _)| *likeness >= 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
 }
 
 /// A line of the file, or the part of one that follows a key.
@@ -107,6 +97,7 @@ struct Line<'a> {
 }
 
 /// A [`SopError`] that does not know its file yet.
+#[derive(Clone)]
 struct Fault {
     line: usize,
     problem: String,
@@ -116,5 +107,9 @@ struct Fault {
 impl Fault {
     fn new(line: usize, problem: impl Into<String>, mend: impl Into<String>) -> Self {
         Self { line, problem: problem.into(), mend: mend.into() }
+    }
+
+    fn in_file(self, file: &str) -> SopError {
+        SopError { file: file.to_owned(), line: self.line, problem: self.problem, mend: self.mend }
     }
 }
