@@ -13,6 +13,8 @@ mod engine;
 mod finding;
 mod mcp;
 mod notes;
+#[cfg_attr(not(test), expect(dead_code, unused_imports, reason = "no detector calls it yet"))]
+mod phrases;
 mod refusal;
 mod response;
 mod secrets;
