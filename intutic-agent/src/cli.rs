@@ -23,6 +23,8 @@ pub(crate) enum Command {
     Run(RunArguments),
     /// Check a run's evidence: its signature, its log and its grade
     Verify(VerifyArguments),
+    /// Report the faults of the policy and the SOPs, and the rules in them that do nothing
+    Check(CheckArguments),
     /// Print the public key as PEM, making the pair on first use
     Key,
     /// The part of `run` that needs root
@@ -69,6 +71,19 @@ pub(crate) struct VerifyArguments {
     /// Accept a run that was made with --monitor
     #[arg(long)]
     pub(crate) accept_monitor: bool,
+    /// Print the result as a JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct CheckArguments {
+    /// Check this policy file too, as `run --policy` would apply it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+    /// Say what a run in this role would enforce
+    #[arg(long)]
+    pub(crate) role: Option<String>,
     /// Print the result as a JSON object
     #[arg(long)]
     pub(crate) json: bool,

@@ -1,6 +1,7 @@
 //! Runs an AI agent in a sandbox whose only way out is an inspecting proxy.
 
 mod capture;
+mod check;
 mod cli;
 mod config;
 mod dns;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         Err(status) => return status.into(),
         Ok(Command::Run(arguments)) => (run::run(&arguments), RUN_FAILED),
         Ok(Command::Verify(arguments)) => (verify::verify(&arguments), WRONG_CALL),
+        Ok(Command::Check(arguments)) => (check::check(&arguments), WRONG_CALL),
         Ok(Command::Key) => (print_public_key(), 1),
         Ok(Command::Supervise { socket }) => (supervisor::supervise(&socket), RUN_FAILED),
     };

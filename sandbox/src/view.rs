@@ -87,6 +87,15 @@ impl View {
         Ok(())
     }
 
+    /// The same for a file or a folder, but `workspace` and the folders above it stay movable:
+    /// as mount points they would break the hard links that package managers make into it.
+    pub fn protect_beside(&mut self, path: &Path, workspace: &Path) -> Result<()> {
+        let earlier = self.pinned.clone();
+        self.protect_file(path)?;
+        self.pinned.retain(|folder| earlier.contains(folder) || !workspace.starts_with(folder));
+        Ok(())
+    }
+
     /// Pins each folder above `path` that the agent could move, and returns where `path` shows.
     fn pin(&mut self, path: &Path) -> Result<Vec<OsString>> {
         let aliases = self.visible_aliases(path, &mountinfo::read()?)?;

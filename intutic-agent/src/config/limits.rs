@@ -1,24 +1,27 @@
 //! The most that a run's inputs may ask of us. Each is a key of the policy's `[limits]`.
 
-use std::collections::BTreeMap;
-use std::num::NonZeroU32;
 use std::time::Duration;
 
-use serde::Deserialize;
+use super::values::{Field, Reader};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Limit {
-    RequestBytes,
-    JsonDepth,
-    EventBytes,
-    HeldBytes,
-    Connections,
-    PolicyFileBytes,
-    IdleSeconds,
+/// In the order of [`Limits::values`].
+pub(super) const KEYS: &[&str; 7] = &[
+    "request_bytes",
+    "json_depth",
+    "event_bytes",
+    "held_bytes",
+    "connections",
+    "policy_file_bytes",
+    "idle_seconds",
+];
+
+/// What a file gives each of [`KEYS`].
+pub(super) type Settings = [Option<usize>; KEYS.len()];
+
+pub(super) fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Settings {
+    let fields = reader.table(table, KEYS);
+    KEYS.map(|key| reader.count(*fields.iter().find(|field| field.key == key)?))
 }
-
-pub(super) type Settings = BTreeMap<Limit, NonZeroU32>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -44,30 +47,28 @@ impl Limits {
         Duration::from_secs(self.idle_seconds as u64)
     }
 
-    /// Also names the settings that were ignored because they would raise a limit.
-    pub(super) fn with(
-        mut self,
-        settings: &Settings,
-        may_raise: bool,
-    ) -> (Self, Vec<&'static str>) {
+    /// Names the settings that were ignored because they would raise a limit.
+    pub(super) fn set(&mut self, settings: &Settings, may_raise: bool) -> Vec<&'static str> {
         let mut ignored = Vec::new();
-        for (limit, value) in settings {
-            let (name, current) = match limit {
-                Limit::RequestBytes => ("request_bytes", &mut self.model.request_bytes),
-                Limit::JsonDepth => ("json_depth", &mut self.model.json_depth),
-                Limit::EventBytes => ("event_bytes", &mut self.model.event_bytes),
-                Limit::HeldBytes => ("held_bytes", &mut self.model.held_bytes),
-                Limit::Connections => ("connections", &mut self.connections),
-                Limit::PolicyFileBytes => ("policy_file_bytes", &mut self.policy_file_bytes),
-                Limit::IdleSeconds => ("idle_seconds", &mut self.idle_seconds),
-            };
-            let value = value.get() as usize;
-            if may_raise || value <= *current {
-                *current = value;
-            } else {
-                ignored.push(name);
+        for ((key, current), setting) in KEYS.iter().zip(self.values()).zip(settings) {
+            match *setting {
+                Some(value) if may_raise || value <= *current => *current = value,
+                Some(_) => ignored.push(*key),
+                None => {}
             }
         }
-        (self, ignored)
+        ignored
+    }
+
+    fn values(&mut self) -> [&mut usize; KEYS.len()] {
+        [
+            &mut self.model.request_bytes,
+            &mut self.model.json_depth,
+            &mut self.model.event_bytes,
+            &mut self.model.held_bytes,
+            &mut self.connections,
+            &mut self.policy_file_bytes,
+            &mut self.idle_seconds,
+        ]
     }
 }

@@ -1,25 +1,36 @@
-//! A run's settings, resolved from its flags, its `--policy` file and the project's own files.
+//! The settings of a run, a check or a replay, from the `--policy` file and the project's own.
 
+mod diagnostic;
 mod dlp;
 mod limits;
 mod policy_file;
 mod project;
+mod quote;
+mod scan;
 mod source;
+mod values;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use intutic_evidence::event::{Input, InputKind};
+use anyhow::{Context, Result, bail};
+use intutic_evidence::event::Input;
 use intutic_policy::dlp::{Binding, Provider, Vault};
 use intutic_policy::egress::{Host, Rule};
+use intutic_policy::sop::{self, SopFile};
 use intutic_policy::{OnWithhold, Sop};
 
+pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::dlp::Dlp;
 pub(crate) use self::limits::Limits;
 use self::policy_file::{Credential, PolicyFile};
 use self::project::Project;
-use self::source::Source;
-use crate::cli::RunArguments;
+pub(crate) use self::quote::quotable;
+use self::scan::Scan;
+use self::source::{Kind, Source};
+use crate::terminal::counted;
+
+/// The most warnings that a run starts with.
+const SHOWN_WARNINGS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Config {
@@ -36,69 +47,149 @@ pub(crate) struct Config {
     pub(crate) inputs: Vec<Input>,
     /// What a policy asked for and did not get.
     pub(crate) notes: Vec<String>,
+    /// By file and line. They may quote a secret: see [`quotable`].
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    credentials: Vec<Credential>,
+    project: Project,
+    scan: Scan,
 }
 
 impl Config {
-    pub(crate) fn load(arguments: &RunArguments) -> Result<Self> {
-        let project =
-            Project::find(&std::env::current_dir().context("there is no working folder")?);
-        let mut config = Self {
-            workspace: project.workspace().to_owned(),
-            rules: arguments.allow.clone(),
-            bindings: Vault::provider_bindings(variable),
-            gateways: intutic_policy::dlp::gateways(variable),
-            ..Self::default()
-        };
-
-        let mut trusted_text = None;
-        if let Some(path) = &arguments.policy {
-            let source = config.read(path)?;
-            config.inputs.push(source.input(InputKind::Policy));
-            config.apply(PolicyFile::parse(&source)?);
-            trusted_text = Some(source.text);
-        }
-        if let Some(path) = project.policy_file() {
-            let source = config.read(&path)?;
-            if trusted_text.as_ref() != Some(&source.text) {
-                config.inputs.push(source.input(InputKind::Policy));
-                config.tighten(PolicyFile::parse(&source)?, &source);
+    /// Fails at the first error in a file. It needs no root, and changes nothing.
+    pub(crate) fn load(policy: Option<&Path>, role: Option<&str>) -> Result<Self> {
+        let config = Self::read(policy, role)?;
+        let mut errors = config.errors();
+        if let Some(first) = errors.next() {
+            let first = quotable(&first.to_string());
+            match errors.count() as u64 {
+                0 => bail!(first),
+                more => bail!("{first} (`intutic check` lists {})", counted(more, "more error")),
             }
         }
-        for (title, path) in project.sop_files()? {
-            let source = config.read(&path)?;
-            config.inputs.push(source.input(InputKind::Sop));
-            config.sops.push(Sop::parse(&source.name, &title, &source.text)?);
-        }
-        if config.rules.iter().any(Rule::names_loopback)
-            || config.gateways.iter().any(|(_, host)| host.is_loopback())
-        {
-            let note = "in the sandbox, localhost is the sandbox's own; to reach a service on this \
-                machine, use and --allow another name for it from /etc/hosts";
-            config.notes.push(note.to_owned());
-        }
+        drop(errors);
         Ok(config)
     }
 
-    fn read(&self, path: &Path) -> Result<Source> {
-        Source::read(path, &self.workspace, self.limits.policy_file_bytes)
+    /// Goes on past errors, which are then among the diagnostics.
+    pub(crate) fn read(policy: Option<&Path>, role: Option<&str>) -> Result<Self> {
+        let working_folder = std::env::current_dir().context("there is no working folder")?;
+        Ok(Self::of(Project::find(&working_folder, policy), role))
+    }
+
+    fn of(project: Project, role: Option<&str>) -> Self {
+        let mut limits = Limits::default();
+        let mut scan = project.scan_given(limits.policy_file_bytes);
+        for given in &scan.sources {
+            limits.set(&PolicyFile::parse(given).limits, true);
+        }
+        let Scan { sources, faults } = project.scan_folders(limits.policy_file_bytes);
+        scan.sources.extend(sources);
+        scan.faults.extend(faults);
+
+        let mut config = Self::resolve(&scan.sources, role);
+        config.diagnostics.splice(..0, scan.faults.iter().map(|fault| fault.diagnostic.clone()));
+        config.bind();
+        Self { workspace: project.workspace.clone(), project, scan, ..config }
+    }
+
+    /// Adds the rules of `--allow`.
+    pub(crate) fn allow(&mut self, rules: &[Rule]) {
+        self.rules.splice(..0, rules.iter().cloned());
+        if self.rules.iter().any(Rule::names_loopback)
+            || self.gateways.iter().any(|(_, host)| host.is_loopback())
+        {
+            let note = "in the sandbox, localhost is the sandbox's own; to reach a service on this \
+                machine, use and --allow another name for it from /etc/hosts";
+            self.notes.push(note.to_owned());
+        }
+    }
+
+    pub(crate) fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error())
+    }
+
+    /// The warnings and the notes, a line each.
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let shown = self.diagnostics.iter().take(SHOWN_WARNINGS).map(|d| quotable(&d.to_string()));
+        let more = self.diagnostics.len().saturating_sub(SHOWN_WARNINGS) as u64;
+        let more =
+            (more > 0).then(|| format!("`intutic check` lists {}", counted(more, "more warning")));
+        shown.chain(more).chain(self.notes.clone()).collect()
+    }
+
+    /// Those that were read, and those that could not be.
+    pub(crate) fn file_names(&self) -> Vec<String> {
+        let unread = self.scan.faults.iter().map(|fault| &fault.diagnostic.place.file);
+        self.inputs.iter().map(|input| &input.name).chain(unread).cloned().collect()
+    }
+
+    /// The lines of the file that diagnostics call `name`.
+    pub(crate) fn lines_of(&self, name: &str) -> Vec<&str> {
+        let source = self.scan.sources.iter().find(|source| source.name == name);
+        source.into_iter().flat_map(Source::lines).collect()
+    }
+
+    /// What the sandbox must make read-only, so that the agent cannot loosen its own rules.
+    pub(crate) fn guarded_paths(&self) -> Vec<PathBuf> {
+        self.project.guarded_paths()
+    }
+
+    fn resolve(sources: &[Source], role: Option<&str>) -> Self {
+        let mut config = Self::default();
+        let given = sources.iter().find(|source| source.kind == Kind::GivenPolicy);
+        if let Some(source) = given {
+            let policy = config.parse_policy(source);
+            config.apply(policy);
+        }
+        for source in sources.iter().filter(|source| source.kind == Kind::ProjectPolicy) {
+            if given.is_none_or(|given| given.text != source.text) {
+                let policy = config.parse_policy(source);
+                config.tighten(policy, source);
+            }
+        }
+        config.diagnostics.extend(config.dlp.take_faults());
+        config.add_sops(sources, role);
+        config.diagnostics.sort_by(|a, b| a.place.cmp(&b.place));
+        config
+    }
+
+    fn parse_policy(&mut self, source: &Source) -> PolicyFile {
+        self.inputs.push(source.input());
+        let mut policy = PolicyFile::parse(source);
+        self.diagnostics.append(&mut policy.faults);
+        policy
+    }
+
+    fn add_sops(&mut self, sources: &[Source], role: Option<&str>) {
+        let mut files = Vec::new();
+        for source @ Source { kind, name, text, .. } in sources {
+            let Kind::Sop { title } = kind else { continue };
+            self.inputs.push(source.input());
+            // The project's policy may have lowered the limit since the file was read.
+            if text.len() > self.limits.policy_file_bytes {
+                self.diagnostics.push(source::too_long(name, self.limits.policy_file_bytes));
+            } else {
+                files.push(SopFile { file: name, title, text });
+            }
+        }
+        let sop::Review { sops, errors, warnings } = sop::review(&files, role, &[]);
+        self.sops = sops;
+        for (severity, faults) in [(Severity::Error, errors), (Severity::Warning, warnings)] {
+            self.diagnostics.extend(faults.into_iter().map(|f| Diagnostic::of_sop(severity, f)));
+        }
     }
 
     fn apply(&mut self, policy: PolicyFile) {
-        self.rules.extend(policy.rules);
-        self.limits = self.limits.with(&policy.limits, true).0;
+        self.rules = policy.rules;
+        self.limits.set(&policy.limits, true);
         self.on_withhold = policy.on_withhold;
         self.dlp = policy.dlp;
-        for Credential { variable: name, hosts, header } in policy.credentials {
-            match variable(&name).filter(|value| !value.trim().is_empty()) {
-                Some(value) => self.bindings.push(Binding { variable: name, value, hosts, header }),
-                None => self.notes.push(format!("the policy binds {name}, which is not set")),
-            }
-        }
+        self.credentials = policy.credentials;
     }
 
     /// A repository does not write its own permissions, so only what it tightens applies.
     fn tighten(&mut self, policy: PolicyFile, source: &Source) {
-        let (limits, raised) = self.limits.with(&policy.limits, false);
+        let raised = self.limits.set(&policy.limits, false);
         let widened: Vec<_> = (policy.rules.iter().map(|rule| format!("allow {rule}")))
             .chain(raised.iter().map(|name| format!("raise {name}")))
             .chain(policy.dlp.weakened())
@@ -106,7 +197,6 @@ impl Config {
                 policy.credentials.iter().map(|credential| format!("bind {}", credential.variable)),
             )
             .collect();
-        self.limits = limits;
         // In either mode the call does not run.
         self.on_withhold = self.on_withhold.or(policy.on_withhold);
         self.dlp.tighten(policy.dlp);
@@ -117,6 +207,18 @@ impl Config {
                 widened.join(", "),
                 source.path.display(),
             ));
+        }
+    }
+
+    /// Takes the keys from the environment.
+    fn bind(&mut self) {
+        self.bindings = Vault::provider_bindings(variable);
+        self.gateways = intutic_policy::dlp::gateways(variable);
+        for credential @ Credential { variable: name, .. } in &self.credentials {
+            match variable(name).filter(|value| !value.trim().is_empty()) {
+                Some(value) => self.bindings.push(credential.binding(value)),
+                None => self.notes.push(format!("the policy binds {name}, which is not set")),
+            }
         }
     }
 }

@@ -1,144 +1,127 @@
-//! `policy.toml`. An unknown key is an error, so that a typo cannot switch a guard off.
+//! What one `policy.toml` says.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Result, anyhow, bail};
 use intutic_policy::OnWithhold;
-use intutic_policy::dlp::{CustomPattern, Mode};
+use intutic_policy::dlp::{Binding, Vault};
 use intutic_policy::egress::Rule;
-use serde::Deserialize;
-use toml::{Spanned, Value};
+use toml::de::DeTable;
 
-use super::dlp::{Dlp, Located};
-use super::limits::Settings;
+use super::diagnostic::Diagnostic;
+use super::dlp::{self, Dlp};
+use super::limits;
 use super::source::Source;
+use super::values::{self, Field, Reader};
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: usize = 1;
 
+const TOP: &[&str] = &["version", "egress", "gate", "dlp", "credentials", "limits"];
+const EGRESS: &[&str] = &["allow"];
+const GATE: &[&str] = &["on_withhold"];
+const CREDENTIAL: &[&str] = &["variable", "hosts", "header"];
+const TABLES: &[(&str, &[&str])] = &[
+    ("at the top level", TOP),
+    ("under [egress]", EGRESS),
+    ("under [gate]", GATE),
+    ("under [dlp]", dlp::KEYS),
+    ("under [limits]", limits::KEYS),
+];
+
+const ON_WITHHOLD: [(&str, OnWithhold); 2] =
+    [("end", OnWithhold::End), ("continue", OnWithhold::Continue)];
+
+#[derive(Default)]
 pub(super) struct PolicyFile {
     pub(super) rules: Vec<Rule>,
-    pub(super) limits: Settings,
+    pub(super) limits: limits::Settings,
     pub(super) on_withhold: Option<OnWithhold>,
     pub(super) dlp: Dlp,
     pub(super) credentials: Vec<Credential>,
+    pub(super) faults: Vec<Diagnostic>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct Credential {
     pub(super) variable: String,
-    pub(super) hosts: Vec<String>,
-    pub(super) header: Option<String>,
+    hosts: Vec<String>,
+    header: Option<String>,
 }
 
-/// Read first and alone, since a newer file may have keys that we do not know.
-#[derive(Deserialize)]
-struct Versioned {
-    version: Option<Spanned<u32>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Document {
-    #[serde(rename = "version")]
-    _version: u32,
-    egress: EgressTable,
-    gate: GateTable,
-    dlp: DlpTable,
-    credentials: Vec<Credential>,
-    limits: Settings,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct EgressTable {
-    allow: Vec<Spanned<String>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct GateTable {
-    on_withhold: Option<OnWithhold>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct DlpTable {
-    actions: BTreeMap<Spanned<String>, Value>,
-    issuers: BTreeMap<Spanned<String>, Vec<String>>,
-    patterns: Vec<PatternEntry>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PatternEntry {
-    name: Spanned<String>,
-    regex: String,
-    category: Option<String>,
-    action: Option<Mode>,
-}
-
-impl PolicyFile {
-    pub(super) fn parse(source: &Source) -> Result<Self> {
-        let located = |error: toml::de::Error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            anyhow!("{}: {}", source.locate(offset), error.message().trim())
-        };
-        if let Versioned { version: Some(version) } =
-            toml::from_str(&source.text).map_err(located)?
-            && *version.get_ref() != FORMAT_VERSION
-        {
-            let place = source.locate(version.span().start);
-            bail!(
-                "{place}: this intutic reads policies of version {FORMAT_VERSION}, not {version}"
-            );
-        }
-        let Document { egress, gate, dlp, credentials, limits, .. } =
-            toml::from_str(&source.text).map_err(located)?;
-        let rules = egress.allow.iter().map(|rule| {
-            let (place, text) = (source.locate(rule.span().start), rule.get_ref());
-            text.parse().map_err(|error| anyhow!("{place}: {text:?}: {error}"))
-        });
-        Ok(Self {
-            rules: rules.collect::<Result<_>>()?,
-            on_withhold: gate.on_withhold,
-            dlp: dlp.locate(source)?,
-            credentials,
-            limits,
-        })
+impl Credential {
+    pub(super) fn binding(&self, value: String) -> Binding {
+        let Self { variable, hosts, header } = self.clone();
+        Binding { variable, value, hosts, header }
     }
 }
 
-impl DlpTable {
-    fn locate(self, source: &Source) -> Result<Dlp> {
-        let place = |name: &Spanned<String>| source.locate(name.span().start);
-        let mut dlp = Dlp::default();
-        for (key, value) in self.actions {
-            // TOML reads `pii.card`, unquoted, as a table.
-            let entries = match value {
-                Value::Table(table) => {
-                    table.into_iter().map(|(name, mode)| (format!("{key}.{name}"), mode)).collect()
-                }
-                mode => vec![(key.to_string(), mode)],
-            };
-            for (name, mode) in entries {
-                let place = place(&key);
-                let mode = mode.try_into().map_err(|_| {
-                    anyhow!(r#"{place}: the action of {name} must be "block", "redact" or "off""#)
-                })?;
-                dlp.actions.push(Located { place, value: (name, mode) });
+impl PolicyFile {
+    pub(super) fn parse(source: &Source) -> Self {
+        let (mut policy, mut reader) = (Self::default(), Reader::new(source, TABLES));
+        match DeTable::parse(&source.text) {
+            Ok(document) => policy.read(&mut reader, values::fields(document.get_ref())),
+            Err(error) => {
+                let offset = error.span().map_or(0, |span| span.start);
+                reader.fault(offset, format!("this is not TOML; {}", error.message().trim()));
             }
         }
-        for (name, hosts) in self.issuers {
-            dlp.issuers.push(Located { place: place(&name), value: (name.into_inner(), hosts) });
+        Self { faults: reader.faults, ..policy }
+    }
+
+    fn read(&mut self, reader: &mut Reader<'_>, top: Vec<Field<'_>>) {
+        // First and alone, since a newer file may have keys that we do not know.
+        if let Some(field) = top.iter().find(|field| values::is_word(field.key, "version"))
+            && let Some(version) = reader.count(*field).filter(|n| *n != FORMAT_VERSION)
+        {
+            let problem =
+                format!("this intutic reads policies of version {FORMAT_VERSION}, not {version}");
+            return reader.fault(field.offset, problem);
         }
-        for PatternEntry { name, regex, category, action } in self.patterns {
-            let (place, name) = (place(&name), name.into_inner());
-            let category = category.unwrap_or_else(|| "secret".to_owned());
-            let value =
-                CustomPattern { name, category, regex, action: action.unwrap_or(Mode::Redact) };
-            dlp.patterns.push(Located { place, value });
+        for field in reader.known(top, TOP) {
+            match field.key {
+                "egress" => self.egress(reader, field),
+                "gate" => self.gate(reader, field),
+                "dlp" => self.dlp = Dlp::read(reader, field),
+                "credentials" => field.items().into_iter().for_each(|c| self.credential(reader, c)),
+                "limits" => self.limits = limits::read(reader, field),
+                _ => {}
+            }
         }
-        Ok(dlp)
+    }
+
+    fn egress(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
+        for allow in reader.table(table, EGRESS) {
+            for (offset, text) in reader.list(allow) {
+                match text.parse() {
+                    Ok(rule) => self.rules.push(rule),
+                    Err(error) => reader.fault(offset, format!("{text:?}: {error}")),
+                }
+            }
+        }
+    }
+
+    fn gate(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
+        for field in reader.table(table, GATE) {
+            self.on_withhold = reader.choice(field, &ON_WITHHOLD);
+        }
+    }
+
+    fn credential(&mut self, reader: &mut Reader<'_>, entry: Field<'_>) {
+        let earlier_faults = reader.faults.len();
+        let fields = reader.table(entry, CREDENTIAL);
+        reader.require(entry, &fields, &["variable", "hosts"]);
+        let mut credential = Credential::default();
+        for field in fields {
+            let mut text = || reader.text(field).map(|text| text.trim().to_owned());
+            match field.key {
+                "variable" => credential.variable = text().unwrap_or_default(),
+                "header" => credential.header = text(),
+                _ => credential.hosts = reader.texts(field),
+            }
+        }
+        if reader.faults.len() == earlier_faults {
+            // With any value, so that a fault shows where the variable is not set.
+            match Vault::new([credential.binding("value".to_owned())], &[]) {
+                Ok(_) => self.credentials.push(credential),
+                Err(error) => reader.fault(entry.offset, error.to_string()),
+            }
+        }
     }
 }

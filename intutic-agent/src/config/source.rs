@@ -1,45 +1,66 @@
 //! A policy or SOP file, read once so that what is attested is what was applied.
 
 use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::io::{self, Read};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
 use intutic_evidence::event::{Input, InputKind};
 use sha2::{Digest, Sha256};
 
+use super::diagnostic::{Diagnostic, Place};
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Kind {
+    /// The file that `--policy` names.
+    GivenPolicy,
+    ProjectPolicy,
+    Sop {
+        title: String,
+    },
+}
+
+#[derive(Clone, PartialEq)]
 pub(super) struct Source {
+    pub(super) kind: Kind,
     pub(super) path: PathBuf,
     /// Relative to the workspace, if it is in it.
     pub(super) name: String,
     pub(super) text: String,
+    /// The sandbox has it read-only by every way that leads to it.
+    pub(super) is_guarded: bool,
 }
 
 impl Source {
-    pub(super) fn read(path: &Path, workspace: &Path, limit: usize) -> Result<Self> {
-        let name = path.strip_prefix(workspace).unwrap_or(path).display().to_string();
-        let mut bytes = Vec::new();
-        File::open(path)
-            .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {name}"))?;
-        ensure!(bytes.len() <= limit, "{name} is over {limit} bytes (limits.policy_file_bytes)");
-        let text = String::from_utf8(bytes).map_err(|error| {
-            let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
-            anyhow!("{name}:{line}: this is not UTF-8; save the file as UTF-8")
-        })?;
-        Ok(Self { path: path.to_owned(), name, text })
-    }
-
-    pub(super) fn input(&self, kind: InputKind) -> Input {
+    pub(super) fn input(&self) -> Input {
+        let is_sop = matches!(self.kind, Kind::Sop { .. });
+        let kind = if is_sop { InputKind::Sop } else { InputKind::Policy };
         Input { kind, name: self.name.clone(), sha256: hex::encode(Sha256::digest(&self.text)) }
     }
 
-    /// `file:line` of a byte of the text.
-    pub(super) fn locate(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, line_at(self.text.as_bytes(), offset))
+    pub(super) fn lines(&self) -> impl Iterator<Item = &str> {
+        self.text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'))
     }
 }
 
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + text.iter().take(offset).filter(|byte| **byte == b'\n').count()
+pub(super) fn read(name: &str, file: File, limit: usize) -> Result<String, Diagnostic> {
+    let mut bytes = Vec::new();
+    file.take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| unreadable(name, &error))?;
+    if bytes.len() > limit {
+        return Err(too_long(name, limit));
+    }
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = Some(valid.split(|byte| *byte == b'\n').count());
+        Place { file: name.to_owned(), line }.error("this is not UTF-8; save the file as UTF-8")
+    })
+}
+
+pub(super) fn unreadable(name: &str, error: &io::Error) -> Diagnostic {
+    Place::whole(name).error(format!("cannot read {name}: {error}"))
+}
+
+pub(super) fn too_long(name: &str, limit: usize) -> Diagnostic {
+    Place::whole(name).error(format!("{name} is over {limit} bytes (limits.policy_file_bytes)"))
 }

@@ -10,6 +10,8 @@ use anyhow::{Result, ensure};
 use intutic_policy::dlp::Vault;
 use intutic_sandbox::{FILES_FOLDER, HostSockets, Plan, View};
 
+use crate::config::Config;
+
 /// Where the distributions keep the trusted roots.
 const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
@@ -64,12 +66,12 @@ pub(super) struct Layout {
 impl Layout {
     pub(super) fn new(
         command: &[OsString],
-        workspace: &Path,
+        config: &Config,
         hidden: &[PathBuf],
         ca: String,
         vault: &Vault,
     ) -> Result<Self> {
-        let mut view = View::new(workspace);
+        let mut view = View::new(&config.workspace);
         let working_folder = env::current_dir()?;
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
         for path in needed_paths(command) {
@@ -92,6 +94,9 @@ impl Layout {
         }
         // The next run starts this file as root.
         view.protect_file(&env::current_exe()?)?;
+        for path in config.guarded_paths() {
+            view.protect_beside(&path, &config.workspace)?;
+        }
         add_resolver_files(&mut view)?;
         view.add_file(BUNDLE, format!("{ca}{}", host_bundle()), &SYSTEM_BUNDLES);
         view.add_file(CA_ALONE, ca, &[]);

@@ -39,8 +39,9 @@ use crate::tls::{self, Authority};
 use crate::{RUN_FAILED, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
-    let config = Config::load(arguments)?;
-    config.notes.iter().for_each(terminal::say);
+    let mut config = Config::load(arguments.policy.as_deref(), arguments.role.as_deref())?;
+    config.allow(&arguments.allow);
+    config.remarks().iter().for_each(terminal::say);
 
     let foreground = Foreground::note();
     let outcome = run_session(arguments, config);
@@ -80,7 +81,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let authority = Authority::new(session)?;
     let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
     let Layout { plan, host_sockets } =
-        Layout::new(&arguments.command, &config.workspace, &hidden, authority.pem(), &vault)?;
+        Layout::new(&arguments.command, &config, &hidden, authority.pem(), &vault)?;
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
     folder.check_writable()?;

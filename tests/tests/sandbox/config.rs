@@ -1,6 +1,10 @@
 //! Flags, policy files and SOP files: what applies, and what stops the start.
 
+use std::io::Write;
+use std::process::Stdio;
+
 use intutic_tests::{Finished, Process, TestNet};
+use serde_json::json;
 
 const FETCH: [&str; 3] = ["probe", "http", "https://app.example.com/"];
 const POLICY: &str = "version = 1\n\n[egress]\nallow = [\"app.example.com\"] # the app\n";
@@ -62,6 +66,61 @@ fn a_policy_saved_on_windows_means_the_same() {
 }
 
 #[test]
+fn a_policy_typed_loosely_or_piped_means_the_same() {
+    TestNet::run(|net| {
+        let _host = net.host("app.example.com").start();
+        let loose = "Version = '1'\n[Egress]\nALLOW = 'b.example.com, App.Example.com,'\n\
+            [Gate]\nonWithhold = 'Continue'\n[DLP.Actions]\nJWT = 'Off'\n\
+            [limits]\nidle-seconds = 1200.0\n";
+        let mut intutic = net.intutic();
+        let flags = ["--policy", "/dev/stdin"];
+        let mut running = net.start_sandbox(intutic.stdin(Stdio::piped()), &flags, &FETCH);
+        running.process.stdin().write_all(loose.as_bytes()).unwrap();
+        let run = running.wait();
+        assert!(run.stdout.contains("hello from"), "{run}");
+        assert_eq!(run.predicate()["guards_off"], json!(["dlp.actions.jwt"]));
+    });
+}
+
+#[test]
+fn a_subfolders_policy_does_not_shed_the_roots() {
+    TestNet::run(|net| {
+        let _provider = net.provider([intutic_tests::Turn::text("hi")]);
+        net.write(".git/HEAD", "ref: refs/heads/main\n");
+        net.write(".intutic/policy.toml", "[limits]\nrequest_bytes = 10\n");
+        net.write("app/.intutic/policy.toml", "[limits]\nrequest_bytes = 1_000_000\n");
+        let mut intutic = net.intutic();
+        intutic.current_dir(net.workspace().join("app"));
+        let run = net.start_sandbox(&mut intutic, &[], &["probe", "agent", "hello"]).wait();
+        assert_eq!(run.events_of("llm")[0]["refusal"]["rule"], "limits.request_bytes");
+    });
+}
+
+#[test]
+fn the_agent_can_read_its_rules_and_cannot_change_them() {
+    TestNet::run(|net| {
+        let sop = net.write(".intutic/sops/a.md", "Take care.\n");
+        let policy = net.write("conf/p.toml", POLICY);
+        let lines = [
+            "echo >> .intutic/sops/a.md",
+            "rm .intutic/sops/a.md",
+            "touch .intutic/policy.toml",
+            "mv .intutic elsewhere",
+            "ln .intutic/sops/a.md linked",
+            "echo >> conf/p.toml",
+            "rm conf/p.toml",
+            "mv conf elsewhere",
+            "cat .intutic/sops/a.md conf/p.toml > conf/copy && ln conf/copy conf/link",
+        ];
+        let (_, results) = net.sandbox_lines(&["--policy", "conf/p.toml"], "inspected", &lines);
+        let worked = Vec::from_iter(results.iter().map(|line| line.status.success()));
+        assert_eq!(worked, [[false; 8].as_slice(), &[true]].concat(), "{results:#?}");
+        let texts = [sop, policy].map(|path| std::fs::read_to_string(path).unwrap());
+        assert_eq!(texts, ["Take care.\n", POLICY]);
+    });
+}
+
+#[test]
 fn a_faulty_file_stops_the_start_and_names_the_line() {
     TestNet::run(|net| {
         let (policy, sop) = (".intutic/policy.toml", ".intutic/sops/a.md");
@@ -73,7 +132,11 @@ fn a_faulty_file_stops_the_start_and_names_the_line() {
                 b"[egress]\nallow = [\n\"https://example.com\"]\n",
                 "policy.toml:3: \"https://example.com\": a rule names a host",
             ),
-            (policy, b"[limits]\nconections = 1\n", "policy.toml:2: unknown variant `conections`"),
+            (
+                policy,
+                b"[limits]\nconections = 1\n",
+                "policy.toml:2: unknown field `conections`; did you mean `connections`?",
+            ),
             (policy, b"[limits]\nconnections = 0\n", "policy.toml:2: invalid value"),
             (
                 policy,

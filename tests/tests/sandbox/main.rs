@@ -1,5 +1,6 @@
 //! The sandbox, the two ledgers and the evidence, on the real kernel.
 
+mod check;
 mod config;
 mod confinement;
 mod evidence;

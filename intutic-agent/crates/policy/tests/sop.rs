@@ -163,7 +163,6 @@ fn a_bad_value_is_an_error_with_its_mend() {
         ("forbid_with: secrets, a", "start each rule with `secrets(),`"),
         ("forbid_with: secrets(), a, b", "start each rule with `secrets(),`"),
         ("forbid_with: secrets(), pii(), a", "forbidden with nothing"),
-        ("scope_paths: src/**", "no wildcards"),
         ("scope_paths: src/../x", "no `..`"),
         ("scope_paths: src docs", "commas between paths"),
         ("scope_paths: src\\a", "write `/`"),

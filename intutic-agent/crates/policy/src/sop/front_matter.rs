@@ -71,8 +71,9 @@ fn entries<'a>(lines: &[Line<'a>], faults: &mut Vec<Fault>) -> Vec<Entry<'a>> {
                 faults.push(Fault::new(line.number, problem, "line it up with the key above"));
             }
             (Some(entry), _) => entry.value.push(line),
-            (None, Some((name, text))) => {
-                let key = keys::look_up(&name, line.number).unwrap_or_else(|fault| {
+            (None, Some((_, text))) => {
+                let typed = bare_key(&line.text[..line.text.len() - text.len() - 1]);
+                let key = keys::look_up(typed, line.number).unwrap_or_else(|fault| {
                     faults.push(fault);
                     None
                 });
@@ -97,10 +98,11 @@ fn starts_an_item(name: &str) -> bool {
 /// The key, in lower case and without quotes or a list's dash, and what follows its colon.
 fn key_and_value(text: &str) -> Option<(String, &str)> {
     let (key, value) = text.split_once(':')?;
-    Some((
-        key.trim_matches(|c: char| c.is_whitespace() || "\"'-".contains(c)).to_lowercase(),
-        value,
-    ))
+    Some((bare_key(key).to_lowercase(), value))
+}
+
+fn bare_key(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || "\"'-".contains(c))
 }
 
 /// A rule outside the fences would be read as prose and enforce nothing.

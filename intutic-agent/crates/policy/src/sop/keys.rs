@@ -74,8 +74,9 @@ impl Key {
     }
 }
 
-/// Looks up `name`, which is in lower case and was found on `line`. Bookkeeping is no key.
-pub(super) fn look_up(name: &str, line: usize) -> Result<Option<Key>, Fault> {
+/// Looks up what was typed as a key on `line`. Bookkeeping is no key.
+pub(super) fn look_up(typed: &str, line: usize) -> Result<Option<Key>, Fault> {
+    let name = &*typed.to_lowercase();
     let key = supported(name);
     if key.is_some() || BOOKKEEPING.contains(&name) {
         return Ok(key);
@@ -89,7 +90,7 @@ pub(super) fn look_up(name: &str, line: usize) -> Result<Option<Key>, Fault> {
         Some(known) => format!("did you mean `{known}`?"),
         None => format!("the keys are {}; a comment starts with `#`", rules.join(", ")),
     };
-    Err(Fault::new(line, format!("unknown key {name:?}"), mend))
+    Err(Fault::new(line, format!("unknown key {typed:?}"), mend))
 }
 
 /// Whether `name` declares a rule, supported or not.

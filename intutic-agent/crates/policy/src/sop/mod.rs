@@ -6,10 +6,13 @@ mod hook_rule;
 mod keys;
 mod list;
 mod reader;
+mod review;
 mod rules;
 mod terms;
 mod values;
+mod warnings;
 
+pub use review::{Review, SopFile, review};
 pub(crate) use rules::Rules;
 pub(crate) use terms::{Ceiling, HookRule, Material, Order, RiskTier, SqlGuard, Subject, Taint};
 
@@ -70,6 +73,17 @@ impl Sop {
     pub fn parse(file: &str, title: &str, text: &str) -> Result<Self, SopError> {
         let Reader { sop, faults, .. } = Reader::read(title, text);
         faults.into_iter().next().map_or(Ok(sop), |fault| Err(fault.in_file(file)))
+    }
+
+    /// Whether it is enforced on a run in `role`.
+    pub fn is_in_force(&self, role: Option<&str>) -> bool {
+        let role = role.map(|role| role.trim().to_lowercase());
+        let binds = self.roles.is_empty() || role.is_some_and(|role| self.roles.contains(&role));
+        binds && self.enforced && !self.shadow
+    }
+
+    pub fn title(&self) -> &str {
+        &self.title
     }
 
     /// Makes its ordering rules add to the built-in floors.

@@ -199,9 +199,7 @@ pub(super) fn scope(item: &Item) -> Result<String, Flaw> {
     let segments: Vec<_> = text.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
     let is_invisible =
         |c: char| c.is_control() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}');
-    let mend = if text.contains(['*', '?', '{', '}']) {
-        "there are no wildcards: name a folder, which covers all that is in it"
-    } else if segments.contains(&"..") || text.starts_with(['~', '$']) || text.contains(':') {
+    let mend = if segments.contains(&"..") || text.starts_with(['~', '$']) || text.contains(':') {
         "write it from the workspace's root, with no `..`, `~`, drive or variable"
     } else if text.contains('\\') {
         "write `/` between folders"
