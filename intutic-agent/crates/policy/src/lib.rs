@@ -19,6 +19,7 @@ mod refusal;
 mod response;
 mod secrets;
 mod session;
+mod shell;
 pub mod sop;
 mod verdict;
 mod write_back;

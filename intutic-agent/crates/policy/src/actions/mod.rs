@@ -1,5 +1,121 @@
 //! What a tool call does, read from its arguments.
 
+mod code;
+mod guards;
+mod manifest;
+mod options;
+mod outcome;
+mod patch;
+mod programs;
+mod reader;
+mod sensitive;
+mod sql;
+mod summary;
+mod text;
 mod token;
+mod tools;
+mod url;
+mod walk;
+mod wire;
 
+use std::ops::Range;
+
+pub use manifest::{Change, Location, Op, Risk, TargetKind};
+pub use outcome::{CallResult, Fate};
 pub use token::{Action, Actions, Lane};
+pub use wire::{WireAct, WireKind, on_wire};
+
+/// Reads a call to `tool`, whose `arguments` are JSON, or free text for a custom tool.
+pub fn read(tool: &str, arguments: &str, place: &Place, limits: Limits) -> Reading {
+    let mut reader = reader::Reader::new(tool, arguments.len(), place, limits);
+    reader.call(tool, arguments);
+    reader.finish()
+}
+
+/// Where a call is made. Every path is absolute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The workspace.
+    pub root: String,
+    /// The shell's working folder.
+    pub folder: String,
+    pub home: String,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self { root: "/workspace".into(), folder: "/workspace".into(), home: "/home/user".into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The length of a command or script, and how far its variables and functions may expand it.
+    pub command_bytes: usize,
+    /// How deep commands may lie in one another.
+    pub command_depth: usize,
+}
+
+impl Limits {
+    /// A greater `command_depth` counts as this, which fits the stack of any thread.
+    pub const GREATEST_DEPTH: usize = 128;
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { command_bytes: 1 << 20, command_depth: 64 }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    /// In the order in which they would run, one for each command and action.
+    pub acts: Vec<Act>,
+    pub manifest: Vec<Change>,
+    pub hazards: Vec<Hazard>,
+    pub sql: Vec<DestructiveSql>,
+    /// The harness's tools that a script calls.
+    pub tools: Vec<String>,
+    /// The program of each simple command.
+    pub commands: Vec<String>,
+    /// Why a command could not be parsed, so that its words were matched instead.
+    pub unparsed: Option<String>,
+    /// The limit that stopped the reading, which is then incomplete.
+    pub over_limit: Option<String>,
+    /// It only waits or polls.
+    pub waits: bool,
+    /// Where a `cd` leaves a shell that outlives the call.
+    pub folder_after: Option<String>,
+    pub(crate) ending: outcome::Ending,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Act {
+    pub action: Action,
+    /// The index of its simple command in the call.
+    pub position: usize,
+    /// A short quote.
+    pub command: String,
+    /// The positions of the commands that `&&` or `set -e` puts before it.
+    pub guards: Range<usize>,
+    /// Its failure stops the acts that it guards.
+    pub status_counts: bool,
+    pub(crate) reach: guards::Reach,
+    /// The programs that must exist for it to run: its own and those that wrap it.
+    pub(crate) programs: Vec<String>,
+}
+
+/// Each holds a short quote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hazard {
+    Destructive(String),
+    Exfiltration(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DestructiveSql {
+    /// Its kind, such as `DROP TABLE` or `DELETE without WHERE`.
+    pub statement: String,
+    /// The database, normalised and with no password. `None` if the command does not show it.
+    pub target: Option<String>,
+}

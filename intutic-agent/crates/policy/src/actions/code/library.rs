@@ -1,0 +1,132 @@
+//! The library functions of Python and Node that matter.
+
+use serde_json::Value;
+
+use super::Site;
+use super::lex::Token::{self, Name, Text};
+use crate::actions::programs::by_method;
+use crate::actions::reader::Reader;
+use crate::actions::sensitive::is_credential_variable;
+use crate::actions::text::{COMPUTED, QUOTE_BYTES, UNKNOWN, cut, listed};
+use crate::actions::tools::{member, text_of};
+use crate::actions::url::{self, Payload};
+use crate::actions::walk::Stream;
+use crate::actions::{Action, Op};
+
+const RUNNERS: &str = "os.system os.popen subprocess.run subprocess.call subprocess.Popen \
+    subprocess.getoutput check_call check_output execSync execFileSync spawnSync execFile spawn \
+    child_process.exec";
+const READERS: &str = "readFile readFileSync createReadStream read_csv read_excel read_parquet \
+    dotenv_values";
+const WRITERS: &str = "writeFile writeFileSync appendFileSync createWriteStream";
+const REMOVERS: &str = "os.remove os.unlink unlinkSync rmtree rmSync";
+const SENDERS: &str = "post put patch";
+const CLIENTS: &str = "requests httpx axios http session client got";
+const FETCHERS: &str = "fetch urlopen Request requests.get httpx.get axios.get";
+/// A key that is sent to one of these has gone home.
+const KEY_ISSUERS: &str = "anthropic openai amazonaws googleapis";
+
+/// What holds for a script as a whole.
+pub(super) struct Script<'a> {
+    /// It reads a provider's key, or its whole environment.
+    reads_keys: bool,
+    is_in_memory: bool,
+    /// Stands for a URL that a call computes.
+    first_url: Option<&'a str>,
+}
+
+impl<'a> Script<'a> {
+    pub(super) fn of(tokens: &'a [Token<'a>], source: &str) -> Self {
+        let texts = tokens.iter().filter_map(|token| match token {
+            Text(text) => Some(text.as_str()),
+            Name(name) => name.strip_prefix("process.env."),
+            _ => None,
+        });
+        let dumps = ["dict(os.environ)", "stringify(process.env)", "str(os.environ)"];
+        Self {
+            reads_keys: texts.clone().any(is_credential_variable)
+                || dumps.iter().any(|dump| source.contains(dump)),
+            is_in_memory: texts.clone().any(|text| text == ":memory:"),
+            first_url: texts
+                .into_iter()
+                .find(|text| text.starts_with("http") && text.contains("://")),
+        }
+    }
+}
+
+fn is_one_of(list: &str, name: &str) -> bool {
+    listed(list, name) || listed(list, name.rsplit('.').next().unwrap_or(name))
+}
+
+fn is_sender(name: &str) -> bool {
+    name.rsplit_once('.')
+        .is_some_and(|(client, verb)| listed(CLIENTS, client) && listed(SENDERS, verb))
+}
+
+pub(super) fn is_known(name: &str) -> bool {
+    let lists = [RUNNERS, READERS, WRITERS, REMOVERS, FETCHERS, "open Path execute pytest.main"];
+    is_sender(name) || lists.iter().any(|list| is_one_of(list, name))
+}
+
+impl Reader<'_> {
+    pub(super) fn library_call(&mut self, site: &Site<'_>, script: &Script<'_>) {
+        let Site { name, arguments, then, .. } = site;
+        let is = |list| is_one_of(list, name);
+        let named = Value::Object(arguments.named.clone());
+        let first = arguments.listed.first().or(member(&named, "url args file"));
+        let text = first.and_then(Value::as_str).unwrap_or(COMPUTED);
+        let second = arguments.listed.get(1).unwrap_or(&Value::Null);
+        self.begin(cut(&format!("{name}({})", cut(text, QUOTE_BYTES)), QUOTE_BYTES));
+        if is(RUNNERS) {
+            let list = |value: &Value| Some(Vec::from_iter(value.as_array()?.iter().map(text_of)));
+            let argv = list(second).map(|args| [vec![text.to_owned()], args].concat());
+            match first.and_then(list).or(argv) {
+                Some(argv) => self.subshell(|r| r.nested(|r| r.argv(&argv, &Stream::Empty))),
+                None => self.child_shell(&[], text, &[], &Stream::Empty),
+            };
+        } else if is("open Path") || is(READERS) || is(WRITERS) {
+            let mode = member(&named, "mode").unwrap_or(second).as_str().unwrap_or_default();
+            let writes =
+                is("open") && mode.contains(['w', 'a', 'x']) || then.starts_with(".write_");
+            if writes || is(WRITERS) {
+                self.touch(Op::Write, text, None);
+            } else if !is("Path") || then.starts_with(".read_") {
+                self.touch(Op::Read, text, None);
+            }
+        } else if is(REMOVERS) {
+            self.touch(Op::Delete, text, None);
+            if is("rmtree") || second.get("recursive").is_some() {
+                self.removes_tree(text, true);
+            }
+        } else if is("execute") {
+            if !script.is_in_memory {
+                // `sql_guard` is for clients whose database shows in the command.
+                let known = self.reading.sql.len();
+                self.sql(text, None);
+                self.reading.sql.truncate(known);
+            }
+        } else if is("pytest.main") {
+            self.act(Action::RunTests);
+        } else {
+            self.http_call(site, text, &[&named, second], script);
+        }
+    }
+
+    fn http_call(&mut self, site: &Site<'_>, url: &str, options: &[&Value], script: &Script<'_>) {
+        let option = |keys| options.iter().find_map(|options| member(options, keys));
+        let positional = site.arguments.listed.get(1).filter(|_| !site.name.ends_with("fetch"));
+        let payload = match option("data json files body content").or(positional) {
+            Some(body) if body.to_string().contains(UNKNOWN) => Payload::Hidden,
+            Some(_) => Payload::Literal,
+            None if is_sender(site.name) => Payload::Literal,
+            None => by_method(option("method").and_then(Value::as_str)),
+        };
+        let url = script.first_url.filter(|_| url.starts_with(UNKNOWN)).unwrap_or(url);
+        let host = url::host(url);
+        let is_issuer = host.rsplit('.').nth(1).is_some_and(|name| listed(KEY_ISSUERS, name));
+        let shown = self.shows_environment;
+        self.shows_environment |= script.reads_keys && !is_issuer && !host.contains(UNKNOWN);
+        self.request(url, payload);
+        self.shows_environment = shown;
+    }
+}

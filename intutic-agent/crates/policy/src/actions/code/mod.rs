@@ -1,0 +1,112 @@
+//! Reads Python and JavaScript for the calls that run a command, touch a file or send data.
+//!
+//! It follows no control flow, so a call counts if it is written at all.
+
+mod harness;
+mod lex;
+mod library;
+mod value;
+
+use std::collections::HashMap;
+
+use lex::Token::{self, Mark, Name};
+use value::{Arguments, Evaluator};
+
+use super::reader::Reader;
+
+/// How much one expression may copy out of variables, and how deep a variable's value may be.
+const EXPRESSION_BYTES: usize = 1 << 20;
+const VARIABLE_DEPTH: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Language {
+    Python,
+    JavaScript,
+    /// JavaScript that calls a harness's tools as members of `tools`.
+    Harness,
+}
+
+/// A call whose arguments have been worked out.
+struct Site<'a> {
+    name: &'a str,
+    arguments: Arguments,
+    /// The index of the token that follows it.
+    end: usize,
+    /// The method that is called on its result.
+    then: &'a str,
+    /// No condition, loop or function stands before it.
+    is_certain: bool,
+}
+
+impl Reader<'_> {
+    pub(super) fn code(&mut self, language: Language, source: &str) {
+        self.works |= language != Language::Harness;
+        if !self.admits(source.len()) {
+            return;
+        }
+        let tokens = lex::tokens(language, source);
+        if language == Language::Harness {
+            self.reading.tools.extend(harness::named_tools(source));
+        }
+        let script = library::Script::of(&tokens, source);
+        let mut has_hidden_command = false;
+        for site in self.sites(language, &tokens) {
+            match site.name.strip_prefix("tools.").filter(|_| language == Language::Harness) {
+                Some(tool) => has_hidden_command |= !self.harness_call(tool, &site),
+                None => self.branch(|reader| reader.library_call(&site, &script)),
+            }
+        }
+        if language == Language::Harness {
+            self.read_hidden_commands(&tokens, has_hidden_command);
+        }
+    }
+
+    /// In the order in which they run: a call comes after those in its arguments.
+    fn sites<'a>(&mut self, language: Language, tokens: &'a [Token<'a>]) -> Vec<Site<'a>> {
+        let (mut sites, mut variables, mut is_certain) = (Vec::new(), HashMap::new(), true);
+        for index in 0..tokens.len() {
+            let (name, is_call, rest) = match &tokens[index..] {
+                [Name("if" | "for" | "while" | "function" | "catch" | "switch"), ..]
+                | [Mark('?' | '&' | '|'), ..]
+                | [Mark('='), Mark('>'), ..] => {
+                    is_certain = false;
+                    continue;
+                }
+                [Name(_), Mark('='), Mark('=' | '>'), ..] => continue,
+                [Name(name), Mark('='), rest @ ..] => (*name, false, rest),
+                [Name(name), Mark('('), rest @ ..] if is_read(language, name) => {
+                    (*name, true, rest)
+                }
+                _ => continue,
+            };
+            let mut evaluator =
+                Evaluator { rest, variables: &variables, allowance: EXPRESSION_BYTES };
+            let (arguments, value) = match is_call {
+                true => (Some(evaluator.arguments(0)), None),
+                false => (None, Some(evaluator.expression(0))),
+            };
+            let end = tokens.len() - evaluator.rest.len();
+            let copied = EXPRESSION_BYTES - evaluator.allowance;
+            if !self.spend(tokens[index..end].iter().map(Token::size).sum::<usize>() + copied) {
+                return Vec::new();
+            }
+            let then = if let Some(Name(method)) = tokens.get(end) { method } else { "" };
+            sites.extend(arguments.map(|arguments| Site {
+                name,
+                arguments,
+                end,
+                then,
+                is_certain,
+            }));
+            if let Some(value) = value.filter(|value| value::depth(value) <= VARIABLE_DEPTH) {
+                variables.insert(name, value);
+            }
+        }
+        sites.sort_by_key(|site| site.end);
+        sites
+    }
+}
+
+fn is_read(language: Language, name: &str) -> bool {
+    if language == Language::Harness { name.starts_with("tools.") } else { library::is_known(name) }
+}

@@ -1,0 +1,185 @@
+//! The files, URLs and commands that a call names.
+
+use serde::Serialize;
+
+use super::reader::Reader;
+use super::text::{UNKNOWN, cut};
+use super::{Action, sensitive};
+
+const TARGET_BYTES: usize = 512;
+const SCRATCH: [&str; 12] = [
+    "/tmp",
+    "/var/tmp",
+    "/private/tmp",
+    "/var/folders",
+    "/private/var/folders",
+    "/dev/shm",
+    "/dev/null",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/tty",
+    "/dev/fd",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Change {
+    pub tool: String,
+    pub op: Op,
+    pub target: String,
+    pub target_kind: TargetKind,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub risk: Vec<Risk>,
+    /// How much it writes, where the call shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<usize>,
+    #[serde(skip)]
+    pub location: Location,
+    /// The index of its simple command in the call.
+    #[serde(skip)]
+    pub position: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    Write,
+    Edit,
+    Delete,
+    Move,
+    Execute,
+    Read,
+    Fetch,
+    Unknown,
+}
+
+impl Op {
+    pub fn changes_files(self) -> bool {
+        matches!(self, Self::Write | Self::Edit | Self::Delete | Self::Move)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    Path,
+    Url,
+    Command,
+    Opaque,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Risk {
+    SecretPath,
+    PiiPath,
+    CiPath,
+    InfraPath,
+    VcsPath,
+    OutsideRepo,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// Normalised, from the root, with no leading slash. It is empty for the whole tree.
+    Inside(String),
+    Outside,
+    /// A temporary folder or a stream, outside the root.
+    Scratch,
+    /// It depends on a value that the call does not show.
+    Unknown,
+    /// The target is not a path.
+    Nowhere,
+}
+
+impl Reader<'_> {
+    /// Records `op` on a file, and what follows from the file being that one.
+    pub(super) fn touch(&mut self, op: Op, path: &str, bytes: Option<usize>) {
+        if path.is_empty() || !self.spend(self.shell.folder.len().saturating_sub(128)) {
+            return;
+        }
+        let absolute = self.absolute(path);
+        let location = self.locate(&absolute);
+        let mut risk = sensitive::risks(match &location {
+            Location::Inside(inner) => inner,
+            _ => &absolute,
+        });
+        if op == Op::Read && risk.contains(&Risk::SecretPath) {
+            self.act(Action::SecretRead);
+        }
+        if op == Op::Read && risk.contains(&Risk::PiiPath) {
+            self.act(Action::PiiExport);
+        }
+        if op == Op::Write && sensitive::is_disk(&absolute) {
+            self.destructive();
+        }
+        risk.extend((location == Location::Outside).then_some(Risk::OutsideRepo));
+        let change = self.change(op, TargetKind::Path, path);
+        self.reading.manifest.push(Change { risk, bytes, location, ..change });
+    }
+
+    /// Records a target that is not a path.
+    pub(super) fn name(&mut self, op: Op, kind: TargetKind, target: &str) {
+        self.reading.manifest.push(self.change(op, kind, target));
+    }
+
+    /// `path` from the working folder. It starts with [`UNKNOWN`] if that is not known.
+    pub(super) fn absolute(&self, path: &str) -> String {
+        match path.strip_prefix('~') {
+            Some(rest) if rest.is_empty() || rest.starts_with('/') => join(&self.home, rest),
+            Some(user) => join("/home", user),
+            None if path.starts_with('/') => join("/", path),
+            None if path.starts_with(UNKNOWN) => path.to_owned(),
+            None => join(&self.shell.folder, path),
+        }
+    }
+
+    pub(super) fn locate(&self, absolute: &str) -> Location {
+        let is_scratch = SCRATCH.iter().any(|folder| beneath(absolute, folder).is_some());
+        let inner = beneath(absolute, &self.root).filter(|_| !self.shell.is_remote);
+        match (absolute.split_once(UNKNOWN), inner) {
+            (Some((known, _)), None) if is_scratch && !self.root.starts_with(known) => {
+                Location::Scratch
+            }
+            (Some(_), _) if !self.shell.is_remote => Location::Unknown,
+            (_, Some(inner)) => Location::Inside(inner.to_owned()),
+            _ if is_scratch => Location::Scratch,
+            _ => Location::Outside,
+        }
+    }
+
+    fn change(&self, op: Op, target_kind: TargetKind, target: &str) -> Change {
+        Change {
+            tool: self.tool.clone(),
+            op,
+            target: cut(target, TARGET_BYTES),
+            target_kind,
+            risk: Vec::new(),
+            bytes: None,
+            location: Location::Nowhere,
+            position: self.current.position,
+        }
+    }
+}
+
+/// Appends `path` to `folder`, resolving `.` and `..`. An unknown step is never taken back.
+pub(super) fn join(folder: &str, path: &str) -> String {
+    let mut steps: Vec<&str> = Vec::new();
+    for step in folder.split('/').chain(path.split('/')) {
+        match step {
+            "" | "." => {}
+            ".." if !steps.last().is_some_and(|last| *last == ".." || last.contains(UNKNOWN)) => {
+                steps.pop();
+            }
+            _ => steps.push(step),
+        }
+    }
+    let start = if folder.starts_with(UNKNOWN) { "" } else { "/" };
+    start.to_owned() + &steps.join("/")
+}
+
+/// The rest of `path`, if it is `folder` or lies in it.
+pub(super) fn beneath<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder.trim_end_matches('/'))?;
+    rest.strip_prefix('/').or(rest.is_empty().then_some(rest))
+}

@@ -1,0 +1,191 @@
+//! What a call's result shows: whether it ran, how it ended, and whether its tests passed.
+//!
+//! A result never adds an action. It only settles those that the call named.
+
+use std::ops::Range;
+
+use super::guards::Reach;
+use super::summary::{Summary, summary};
+use super::text::listed;
+use super::{Act, Action, Actions, Reading};
+
+/// A harness's own words about a call come within this many bytes of the start or the end.
+const HEADER_BYTES: usize = 512;
+/// These tools mark any other exit status than 0, so their silence is a success.
+const MARKING_TOOLS: &str = "Bash run_shell_command";
+/// These open the output of whatever ran with a header, so no command can speak in their name.
+const CODEX_TOOLS: &str = "exec exec_command shell_command write_stdin apply_patch";
+const NOT_RUN: [&str; 19] = [
+    "the user doesn't want to",
+    "the user rejected",
+    "the user denied",
+    "the user declined",
+    "user rejected",
+    "user denied",
+    "user declined",
+    "[request interrupted by user for tool use]",
+    "permission to use ",
+    "permission for this",
+    "claude requested permissions",
+    "this command requires approval",
+    "pretooluse:",
+    "<tool_use_error>",
+    "exec command rejected",
+    "patch rejected",
+    "unsupported call",
+    "[operation cancelled]",
+    "tool execution for ",
+];
+const RUNNING: [&str; 6] = [
+    "Command running in background",
+    "Command moved to background",
+    "Process running with session ID",
+    "Script running with cell ID",
+    "<status>running</status>",
+    "\"session_id\":",
+];
+const EXIT_CODES: [&str; 8] = [
+    "process exited with code ",
+    "exit code: ",
+    "exit code ",
+    "[command finished with exit code ",
+    "[the command completed with exit code ",
+    "<exit_code>",
+    "<returncode>",
+    "\"exit_code\":",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// The person or the harness declined it.
+    NeverRan,
+    Running,
+    Ended,
+}
+
+/// A tool's answer to one call.
+pub struct CallResult {
+    pub text: String,
+    pub is_error: bool,
+    pub fate: Fate,
+    /// It reads like a refusal, though the command itself could have printed that.
+    seems_declined: bool,
+    succeeded: Option<bool>,
+}
+
+/// What a call's exit status speaks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Ending {
+    /// The commands that succeeded if the call did.
+    pub(super) succeeded: Range<usize>,
+    pub(super) last: usize,
+}
+
+impl CallResult {
+    pub fn new(tool: &str, text: String, is_error: bool) -> Self {
+        let head = text.trim_start();
+        let head = &head[..head.floor_char_boundary(HEADER_BYTES)];
+        let lower = head.to_lowercase();
+        let opening = lower.trim_start_matches("error: ");
+        let seems_declined = NOT_RUN.iter().any(|words| opening.starts_with(words));
+        let tail = text[text.floor_char_boundary(text.len().saturating_sub(HEADER_BYTES))..]
+            .to_lowercase();
+        let code = exit_code(&lower).or_else(|| exit_code(&tail));
+        let header = head.split("\nOutput:").next().unwrap_or(head);
+        let header = header.split("\"output\":").next().unwrap_or(header);
+        let is_running = |text: &str| RUNNING.iter().any(|words| text.contains(words));
+        let fate = match () {
+            () if tool == intutic_wire::STAND_IN_TOOL => Fate::NeverRan,
+            () if seems_declined && (is_error || listed(CODEX_TOOLS, tool)) => Fate::NeverRan,
+            () if code.is_none() && (is_running(header) || tool == "exec" && is_running(head)) => {
+                Fate::Running
+            }
+            () => Fate::Ended,
+        };
+        let succeeded = match code {
+            _ if is_error => Some(false),
+            Some(code) => Some(code == 0),
+            None => (fate == Fate::Ended && listed(MARKING_TOOLS, tool)).then_some(true),
+        };
+        Self { text, is_error, fate, seems_declined, succeeded }
+    }
+
+    pub fn never_ran(&self) -> bool {
+        self.fate == Fate::NeverRan
+    }
+
+    /// As a report on some other call, of whose exit status it says nothing.
+    #[must_use]
+    pub fn without_status(&self) -> Self {
+        Self { text: self.text.clone(), is_error: false, succeeded: None, ..*self }
+    }
+}
+
+/// From a line of its own, or from a member of a JSON object. Any failure outweighs a success.
+fn exit_code(text: &str) -> Option<i64> {
+    let places = text.lines().flat_map(|line| line.split(['{', ',']));
+    let rests = places.filter_map(|place| {
+        EXIT_CODES.iter().find_map(|words| place.trim_start().strip_prefix(words))
+    });
+    let codes = rests.filter_map(|rest| {
+        rest.trim_start().split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok()
+    });
+    codes.max_by_key(|code| *code != 0)
+}
+
+impl Reading {
+    /// The actions that `result` shows to have run, whether or not they succeeded.
+    pub fn ran(&self, result: &CallResult) -> Actions {
+        if self.acts.is_empty() || result.never_ran() || result.seems_declined {
+            return Actions::default();
+        }
+        let has_tests = self.acts.iter().any(|act| act.action == Action::RunTests);
+        let shows_tests = has_tests && summary(&result.text).is_some();
+        let missing = missing_programs(&result.text);
+        let has_run = |act: &&Act| {
+            let is_shown = shows_tests && act.action == Action::RunTests;
+            let is_reached = match act.reach {
+                Reach::Always => true,
+                Reach::OnSuccess => is_shown || result.succeeded != Some(false),
+                Reach::Maybe => is_shown,
+                Reach::Never => false,
+            };
+            is_reached && (is_shown || !act.programs.iter().any(|name| missing.contains(&&**name)))
+        };
+        self.acts.iter().filter(has_run).map(|act| act.action).collect()
+    }
+
+    /// `None` if it ran none, or if `result` does not show how they ended.
+    pub fn tests_passed(&self, result: &CallResult) -> Option<bool> {
+        if result.fate != Fate::Ended || !self.ran(result).contains(Action::RunTests) {
+            return None;
+        }
+        let mut tests = self.acts.iter().filter(|act| act.action == Action::RunTests);
+        let decides =
+            |act: &Act| act.status_counts && self.ending.succeeded.contains(&act.position);
+        let ends_call = tests.clone().any(|act| act.position == self.ending.last);
+        match (summary(&result.text), result.succeeded) {
+            (Some(Summary::Failed | Summary::NoTests), _) => Some(false),
+            (_, Some(false)) if ends_call => Some(false),
+            (Some(Summary::Passed), _) => Some(true),
+            (None, Some(succeeded)) if tests.all(decides) => Some(succeeded),
+            (None, _) => None,
+        }
+    }
+}
+
+/// The programs and modules that a shell or an interpreter says it could not find.
+fn missing_programs(output: &str) -> Vec<&str> {
+    const MOST: usize = 16;
+    let endings = [": command not found", ": not found", ": No such file or directory"];
+    let names = output.lines().flat_map(|line| line.split("\\n")).filter_map(|line| {
+        let line = line.trim_end();
+        let before = endings.iter().find_map(|ending| line.strip_suffix(ending));
+        let after = ["No module named ", "command not found: "]
+            .iter()
+            .find_map(|opening| Some(line.split_once(opening)?.1));
+        let name = before.or(after)?.rsplit([' ', '/']).next()?;
+        Some(name.trim_matches(['\'', '"', '‘', '’']))
+    });
+    names.take(MOST).collect()
+}

@@ -1,0 +1,74 @@
+//! Git: pushes, tags, and whatever changes the working tree.
+
+use crate::actions::options::Options;
+use crate::actions::reader::Reader;
+use crate::actions::text::listed;
+use crate::actions::walk::Stream;
+use crate::actions::{Action, Location, Op, url};
+
+/// These change files that the command does not name.
+const TREE_CHANGERS: &str = "am checkout switch restore reset merge pull rebase cherry-pick revert";
+const TAG_QUERIES: &str = "l list d delete v verify n contains no-contains points-at merged \
+    no-merged sort format";
+
+impl Reader<'_> {
+    pub(super) fn git(&mut self, args: &[String], input: &Stream) {
+        let (global, rest) = Options::leading(args, "C c git-dir work-tree namespace");
+        let Some((verb, args)) = rest.split_first() else { return };
+        let folder = self.shell.folder.clone();
+        global.values("C").for_each(|folder| self.enter(folder));
+        let options = Options::of(args, "m F u o b B c repo push-option message file");
+        let here = self.locate(&self.shell.folder);
+        match (verb.as_str(), &options.operands[..]) {
+            ("push", _) => self.push(&Options::of(args, "o repo push-option")),
+            ("subtree" | "lfs", ["push", ..]) => self.act(Action::Deploy),
+            // A tag in a throwaway repository releases nothing.
+            ("tag", [_, ..]) if !options.has(TAG_QUERIES) && here != Location::Scratch => {
+                self.act(Action::Release);
+            }
+            ("remote", ["add" | "set-url", name, address]) => {
+                self.local_remotes.retain(|known| known != name);
+                if is_local(address) && self.spend(self.local_remotes.len()) {
+                    self.local_remotes.push((*name).to_owned());
+                }
+            }
+            ("rm", paths) => paths.iter().for_each(|path| self.touch(Op::Delete, path, None)),
+            ("mv", paths) => paths.iter().for_each(|path| self.touch(Op::Move, path, None)),
+            ("apply", paths) if !options.has("check stat numstat") => {
+                let patch = paths.first().map_or(input.clone(), |path| self.contents(path));
+                self.apply(&patch);
+            }
+            ("checkout" | "switch", []) if options.has("b B c") => {}
+            ("checkout" | "restore", paths) if verb == "restore" || args.contains(&"--".into()) => {
+                let named = args.iter().rev().take_while(|arg| *arg != "--").count();
+                for path in paths.iter().rev().take(named).filter(|_| !options.has("staged")) {
+                    self.touch(Op::Edit, path, None);
+                }
+            }
+            ("reset", _) if !options.has("hard merge keep") => {}
+            ("stash", ["list" | "show" | "drop" | "clear", ..]) => {}
+            _ if verb == "stash" || listed(TREE_CHANGERS, verb) => self.changes_unnamed_files(),
+            _ => {}
+        }
+        self.shell.folder = folder;
+    }
+
+    fn push(&mut self, options: &Options<'_>) {
+        let remote = options.operands.first().copied().unwrap_or_default();
+        if options.has("n") || is_local(remote) || self.local_remotes.iter().any(|r| r == remote) {
+            return;
+        }
+        self.act(Action::Deploy);
+        if options.has("f force mirror") || options.operands.iter().any(|r| r.starts_with('+')) {
+            self.act(Action::ForcePush);
+        }
+    }
+}
+
+/// Whether a remote is a temporary folder or a server in the sandbox.
+fn is_local(remote: &str) -> bool {
+    let path = remote.strip_prefix("file://").unwrap_or(remote);
+    path == "."
+        || path.starts_with("/tmp/") && !path.contains("..")
+        || remote.contains(':') && url::is_loopback(url::host(remote))
+}

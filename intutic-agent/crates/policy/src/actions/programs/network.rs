@@ -1,0 +1,142 @@
+//! Programs that send data to other machines.
+
+use crate::actions::Op;
+use crate::actions::options::Options;
+use crate::actions::reader::Reader;
+use crate::actions::text::{COMPUTED, UNKNOWN, listed};
+use crate::actions::url::{self, Payload};
+use crate::actions::walk::Stream;
+
+pub(super) const PROGRAMS: &str = "curl wget http https xh nc ncat netcat socat scp rsync";
+const CURL_DATA: &str = "d data data-raw data-binary data-ascii data-urlencode json F form \
+    form-string";
+const CURL_VALUED: &str = "d data data-raw data-binary data-ascii data-urlencode json F form \
+    form-string T upload-file X request H header o output u user A user-agent e referer b cookie \
+    c cookie-jar w write-out m max-time connect-timeout retry retry-delay retry-max-time x proxy \
+    url D dump-header E cert key cacert resolve connect-to r range K config unix-socket \
+    max-redirs limit-rate proto C continue-at output-dir oauth2-bearer";
+const WGET_VALUED: &str = "O o P T t U post-data post-file body-data body-file method header \
+    output-document user password timeout tries";
+const SENDING_METHODS: &str = "POST PUT PATCH";
+
+impl Reader<'_> {
+    pub(super) fn network_program(&mut self, name: &str, args: &[String], input: &Stream) {
+        match name {
+            "curl" => self.curl(args, input),
+            "wget" => self.wget(args),
+            "http" | "https" | "xh" => self.httpie(args, input),
+            "scp" | "rsync" => self.remote_copy(args),
+            _ => {
+                let hosts = Options::of(args, "w p q i s").operands;
+                let is_local = hosts.iter().flat_map(|host| host.split(':')).any(url::is_loopback);
+                if matches!(input, Stream::Unknown) && !is_local {
+                    self.sends_out();
+                }
+            }
+        }
+    }
+
+    fn curl(&mut self, args: &[String], input: &Stream) {
+        let options = Options::of(args, CURL_VALUED);
+        let mut payload = by_method(options.value("X request"));
+        for data in options.values(CURL_DATA) {
+            let value = data.split_once('=').filter(|_| !data.starts_with('@'));
+            let file = value.map_or(data, |(_, value)| value).strip_prefix(['@', '<']);
+            let file = file.and_then(|file| file.split(';').next());
+            payload = payload.max(match file {
+                Some(file) => self.upload(file, input),
+                None => self.data(data),
+            });
+        }
+        for file in options.values("T upload-file") {
+            payload = payload.max(self.upload(file, input));
+        }
+        for path in options.values("o output").filter(|path| !listed("- /dev/null", path)) {
+            self.touch(Op::Write, path, None);
+        }
+        if options.has("unix-socket") {
+            return;
+        }
+        // `-G` moves the data into the URL, which hides it no less.
+        if options.has("G get") && payload == Payload::Literal && !options.has("X request") {
+            payload = Payload::None;
+        }
+        let is_rerouted = options.has("resolve connect-to x proxy");
+        for url in options.operands.iter().copied().chain(options.values("url")) {
+            self.request(
+                if is_rerouted && payload > Payload::None { COMPUTED } else { url },
+                payload,
+            );
+        }
+    }
+
+    fn wget(&mut self, args: &[String]) {
+        let options = Options::of(args, WGET_VALUED);
+        let mut payload = by_method(options.value("method"));
+        for data in options.values("post-data body-data") {
+            payload = payload.max(self.data(data));
+        }
+        for file in options.values("post-file body-file") {
+            payload = payload.max(self.upload(file, &Stream::Unknown));
+        }
+        for path in options.values("O output-document").filter(|path| *path != "-") {
+            self.touch(Op::Write, path, None);
+        }
+        options.operands.iter().for_each(|url| self.request(url, payload));
+    }
+
+    fn httpie(&mut self, args: &[String], input: &Stream) {
+        let operands = Options::of(args, "a auth o output session").operands;
+        let is_method = |word: &&&str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let method = operands.first().filter(|_| operands.len() > 1).filter(is_method).copied();
+        let [url, items @ ..] = &operands[usize::from(method.is_some())..] else { return };
+        let mut payload = by_method(method);
+        if !matches!(input, Stream::Empty) {
+            payload = payload.max(self.upload("-", input));
+        }
+        for item in items {
+            payload = payload.max(match item.find(['=', '@', ':']).map(|at| &item[at..]) {
+                Some(rest) if rest.starts_with('@') || rest.starts_with("=@") => {
+                    self.upload(rest.trim_start_matches(['=', '@']), input)
+                }
+                Some(rest) if rest.starts_with("==") => Payload::None,
+                Some(rest) if rest.starts_with('=') || rest.starts_with(":=") => self.data(rest),
+                _ => Payload::None,
+            });
+        }
+        self.request(if url.starts_with(':') { "localhost" } else { url }, payload);
+    }
+
+    fn remote_copy(&mut self, args: &[String]) {
+        let operands = Options::of(args, "i P o F J e l exclude include rsh").operands;
+        let [sources @ .., target] = &operands[..] else { return };
+        let is_remote = |path: &str| path.split('/').next().is_some_and(|head| head.contains(':'));
+        let had_credentials = std::mem::take(&mut self.has_credentials);
+        for source in sources.iter().filter(|source| !is_remote(source)) {
+            self.touch(Op::Read, source, None);
+        }
+        if !is_remote(target) {
+            self.touch(Op::Write, target, None);
+        } else if !url::is_loopback(url::host(target)) {
+            self.sends_out();
+        }
+        self.has_credentials |= had_credentials;
+    }
+
+    fn data(&mut self, text: &str) -> Payload {
+        self.notes_key_in(text);
+        if text.contains(UNKNOWN) { Payload::Hidden } else { Payload::Literal }
+    }
+
+    fn upload(&mut self, file: &str, input: &Stream) -> Payload {
+        match if listed("- /dev/stdin", file) { input.clone() } else { self.contents(file) } {
+            Stream::Known(text) if self.spend(text.len()) => self.data(&text),
+            _ => Payload::Hidden,
+        }
+    }
+}
+
+pub(in crate::actions) fn by_method(method: Option<&str>) -> Payload {
+    let sends = method.is_some_and(|method| listed(SENDING_METHODS, &method.to_ascii_uppercase()));
+    if sends { Payload::Literal } else { Payload::None }
+}

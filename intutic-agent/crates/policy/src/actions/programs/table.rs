@@ -1,0 +1,79 @@
+//! The subcommands that are an action by themselves.
+
+use crate::actions::Action::{
+    self, Deploy, Destroy, Migrate, Payment, Publish, Release, SecretRead,
+};
+use crate::actions::options::{Options, has_flag, next_operand, subcommand};
+use crate::actions::text::listed;
+
+/// Programs, the subcommand, and the action.
+const TABLE: &[(&str, &str, Action)] = &[
+    ("docker podman nerdctl buildah docker-compose", "push", Deploy),
+    ("docker podman", "image|compose push", Deploy),
+    ("kubectl oc", "apply|replace", Deploy),
+    ("kubectl oc", "rollout restart|undo|resume", Deploy),
+    ("kubectl oc", "set image", Deploy),
+    ("helm", "upgrade|install|rollback", Deploy),
+    ("terraform tofu terragrunt", "apply", Deploy),
+    ("pulumi", "up", Deploy),
+    ("aws", "s3 sync", Deploy),
+    ("aws", "deploy create-deployment|push", Deploy),
+    ("aws", "cloudformation deploy", Deploy),
+    ("serverless sls fly flyctl vercel eb netlify wrangler firebase cdk sam", "deploy", Deploy),
+    ("gcloud", "run|app|functions deploy", Deploy),
+    ("npm pnpm yarn bun cargo poetry uv hatch pdm flit maturin lerna", "publish", Publish),
+    ("yarn", "npm publish", Publish),
+    ("twine", "upload", Publish),
+    ("gem nuget", "push", Publish),
+    ("dotnet", "nuget push", Publish),
+    ("docker podman", "manifest push", Publish),
+    ("gh glab", "release create", Release),
+    ("cargo goreleaser", "release", Release),
+    ("semantic-release", "", Release),
+    ("prisma", "migrate deploy|dev|reset", Migrate),
+    ("prisma", "db push", Migrate),
+    ("alembic", "upgrade|downgrade", Migrate),
+    ("rails rake sequelize sequelize-cli", "db:migrate|db:rollback", Migrate),
+    ("manage.py django-admin flyway", "migrate", Migrate),
+    ("liquibase", "update", Migrate),
+    ("knex", "migrate:latest|migrate:up|migrate:rollback", Migrate),
+    ("terraform tofu terragrunt pulumi cdk", "destroy", Destroy),
+    ("kubectl oc", "delete", Destroy),
+    ("helm", "uninstall|delete", Destroy),
+    ("aws", "s3 rb|rm", Destroy),
+    ("stripe", "charges|payment_intents|transfers|payouts|refunds create", Payment),
+    ("aws", "secretsmanager get-secret-value", SecretRead),
+    ("gcloud", "secrets versions access", SecretRead),
+    ("vault", "kv get", SecretRead),
+    ("security", "find-generic-password|find-internet-password|dump-keychain", SecretRead),
+];
+
+pub(super) fn has(name: &str) -> bool {
+    TABLE.iter().any(|(programs, ..)| listed(programs, name))
+}
+
+pub(super) fn actions(name: &str, args: &[String]) -> impl Iterator<Item = Action> {
+    let rows = TABLE.iter().filter(move |(programs, phrase, _)| {
+        let is_called = listed(programs, name) && subcommand(args, phrase).is_some();
+        is_called && !has_flag(args, "--snapshot --plan --sql")
+    });
+    rows.map(|(.., action)| *action).chain(by_options(name, args))
+}
+
+/// Those that take more than a subcommand to tell.
+fn by_options(name: &str, args: &[String]) -> Option<Action> {
+    match name {
+        "npm" | "pnpm" => next_operand(subcommand(args, "version")?, |_| true).map(|_| Release),
+        "vercel" => Options::of(args, "t token S scope").operands.is_empty().then_some(Deploy),
+        "docker" => has_flag(subcommand(args, "build|buildx")?, "--push").then_some(Deploy),
+        "terraform" | "tofu" => has_flag(subcommand(args, "apply")?, "-destroy").then_some(Destroy),
+        "kubectl" | "oc" => {
+            let format = Options::of(subcommand(args, "get secret|secrets")?, "o output");
+            format
+                .value("o output")
+                .filter(|format| !listed("name wide", format))
+                .map(|_| SecretRead)
+        }
+        _ => None,
+    }
+}

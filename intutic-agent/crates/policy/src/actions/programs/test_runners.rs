@@ -1,0 +1,83 @@
+//! The commands that run tests.
+
+use crate::actions::options::{Options, has_flag, next_operand, subcommand};
+use crate::actions::text::{listed, words};
+
+const RUNNERS: &str = "pytest py.test unittest nose2 nosetests tox nox vitest jest mocha ava rspec \
+    phpunit pest ctest gotestsum ginkgo bats prove";
+const SUBCOMMANDS: [(&str, &str); 7] = [
+    ("cargo", "test|t|llvm-cov|tarpaulin"),
+    ("cargo", "nextest run"),
+    ("cargo", "xtask test"),
+    ("npm pnpm yarn bun", "t"),
+    ("cypress", "run"),
+    ("php", "artisan test"),
+    (
+        "go dotnet bazel bazelisk deno mix swift playwright flutter dart stack cabal zig forge ng \
+         rails meson hatch lein artisan manage.py django-admin setup.py",
+        "test",
+    ),
+];
+/// These run a project's own scripts by name.
+const SCRIPT_RUNNERS: &str = "npm pnpm yarn bun mise composer deno pdm pixi turbo nx";
+/// These take any number of targets.
+const BUILD_TOOLS: &str = "make gmake just task rake gradle gradlew mvn mvnw sbt ninja";
+/// With one of these a runner runs nothing.
+const IDLE_FLAGS: &str = "--version --collect-only --co --no-run --list -list --listTests \
+    --fixtures --markers --notest --showConfig -DskipTests -Dmaven.test.skip";
+
+pub(super) fn has(name: &str) -> bool {
+    let lists = SUBCOMMANDS.iter().map(|(programs, _)| *programs);
+    lists.chain([RUNNERS, SCRIPT_RUNNERS, BUILD_TOOLS]).any(|list| listed(list, name))
+}
+
+pub(super) fn runs_tests(name: &str, argv: &[String]) -> bool {
+    let args = &argv[1..];
+    let is_idle = || has_flag(args, IDLE_FLAGS) || args == ["-h"] || args == ["-V"];
+    let by_subcommand = || {
+        let mut rows = SUBCOMMANDS.iter();
+        rows.any(|(programs, phrase)| listed(programs, name) && subcommand(args, phrase).is_some())
+    };
+    let by_script = || {
+        let rest = subcommand(args, "run|run-script|task").unwrap_or(args);
+        listed(SCRIPT_RUNNERS, name) && next_operand(rest, names_tests).is_some()
+    };
+    let runs = listed(RUNNERS, name)
+        || by_subcommand()
+        || by_script()
+        || listed(BUILD_TOOLS, name) && builds_tests(name, args)
+        || listed("node tsx", name) && has_flag(args, "--test")
+        || is_test_script(name, &argv[0]);
+    runs && !is_idle()
+}
+
+fn builds_tests(name: &str, args: &[String]) -> bool {
+    let options = Options::of(args, "C f x exclude-task pl");
+    let is_test = |target: &&str| match name {
+        "mvn" | "mvnw" => listed("test verify package install", target),
+        "gradle" | "gradlew" => listed("check build", target) || names_tests(target),
+        _ => listed("check spec", target) || names_tests(target),
+    };
+    let skips = options.has("n just-print") || options.values("x exclude-task").any(names_tests);
+    options.operands.iter().any(is_test) && !skips
+}
+
+/// `test`, `test:unit`, `unit-tests` and `:app:testDebug`, but not `build:test` or `latest`.
+fn names_tests(target: &str) -> bool {
+    let is_test = |word: &str| {
+        let rest = word.strip_prefix("test");
+        rest.is_some_and(|rest| listed("s", rest) || !rest.starts_with(char::is_lowercase))
+    };
+    !target.contains('=')
+        && words(target).any(is_test)
+        && !words(target).any(|word| listed("build clean lint install setup deps", word))
+}
+
+/// A project's own runner, such as `tests/runtests.py`, `bin/test` or `./run_tests.sh`.
+fn is_test_script(name: &str, path: &str) -> bool {
+    let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+    let is_file = listed("sh py", extension) || extension.is_empty() && path.contains('/');
+    let is_named = listed("test tests runtests run_tests run-tests", stem)
+        || extension == "py" && (stem.starts_with("test_") || stem.ends_with("_test"));
+    is_file && is_named && !listed("/bin/test /usr/bin/test", path)
+}

@@ -1,0 +1,176 @@
+//! The state of one reading: what has been found, and what may still be spent on it.
+
+use super::guards::{Guards, Reach};
+use super::manifest::join;
+use super::text::{QUOTE_BYTES, cut};
+use super::walk::{Definitions, Shell};
+use super::{Act, Action, Actions, Hazard, Limits, Place, Reading};
+
+/// An honest command is gone over a few times: parsed, expanded, and parsed by an inner shell.
+const PASSES: usize = 12;
+const LEAST_ALLOWANCE: usize = 64 << 10;
+const MOST_PROGRAMS: usize = 4;
+
+pub(super) struct Reader<'a> {
+    pub(super) reading: Reading,
+    pub(super) tool: String,
+    pub(super) place: &'a Place,
+    pub(super) root: String,
+    pub(super) home: String,
+    pub(super) shell: Shell,
+    pub(super) definitions: Definitions,
+    pub(super) current: Current,
+    pub(super) next_position: usize,
+    pub(super) guards: Guards,
+    /// How often acts have been dropped from the guards.
+    pub(super) gaps: usize,
+    pub(super) reach: Reach,
+    /// Words are being matched, which is never evidence that tests run.
+    pub(super) is_guessing: bool,
+    pub(super) has_credentials: bool,
+    /// The statement being read prints the environment.
+    pub(super) shows_environment: bool,
+    /// It runs something other than what waits.
+    pub(super) works: bool,
+    /// The git remotes that the call itself points at this machine.
+    pub(super) local_remotes: Vec<String>,
+    /// How much deeper commands may nest.
+    pub(super) depth: usize,
+    limits: Limits,
+    /// The bytes that it may still go over.
+    allowance: usize,
+}
+
+/// The simple command being read.
+#[derive(Default)]
+pub(super) struct Current {
+    pub(super) position: usize,
+    pub(super) quote: String,
+    pub(super) actions: Actions,
+    programs: Vec<String>,
+    is_destructive: bool,
+    exfiltrates: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(tool: &str, bytes: usize, place: &'a Place, limits: Limits) -> Self {
+        let command_depth = limits.command_depth.min(Limits::GREATEST_DEPTH);
+        let passes = bytes.saturating_mul(PASSES);
+        Self {
+            reading: Reading::default(),
+            tool: cut(tool, QUOTE_BYTES),
+            place,
+            root: join("/", &place.root),
+            home: join("/", &place.home),
+            shell: Shell::at(&join("/", &place.folder)),
+            definitions: Definitions::default(),
+            current: Current::default(),
+            next_position: 0,
+            guards: Guards::default(),
+            gaps: 0,
+            reach: Reach::Always,
+            is_guessing: false,
+            has_credentials: false,
+            shows_environment: false,
+            works: false,
+            local_remotes: Vec::new(),
+            depth: command_depth,
+            limits: Limits { command_depth, ..limits },
+            allowance: limits.command_bytes.max(LEAST_ALLOWANCE).saturating_add(passes),
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Reading {
+        self.reading.ending.succeeded = self.guards.before(self.next_position);
+        self.reading.ending.last = self.next_position.saturating_sub(1);
+        self.reading.waits &= !self.works;
+        self.reading
+    }
+
+    /// Starts the next simple command.
+    pub(super) fn begin(&mut self, quote: String) {
+        self.current = Current { position: self.next_position, quote, ..Current::default() };
+        self.next_position += 1;
+    }
+
+    pub(super) fn needs_program(&mut self, name: &str) {
+        if self.current.programs.len() == MOST_PROGRAMS {
+            self.current.programs.remove(1);
+        }
+        self.current.programs.push(cut(name, QUOTE_BYTES));
+    }
+
+    pub(super) fn act(&mut self, action: Action) {
+        if self.current.actions.contains(action) || self.is_guessing && action == Action::RunTests {
+            return;
+        }
+        let position = self.current.position;
+        self.current.actions = self.current.actions.with(action);
+        self.has_credentials |= action == Action::SecretRead;
+        self.reading.acts.push(Act {
+            action,
+            position,
+            command: self.current.quote.clone(),
+            guards: self.guards.before(position),
+            status_counts: true,
+            reach: self.reach,
+            programs: self.current.programs.clone(),
+        });
+        self.guards.note(action, position);
+    }
+
+    pub(super) fn destructive(&mut self) {
+        if !std::mem::replace(&mut self.current.is_destructive, true) {
+            self.reading.hazards.push(Hazard::Destructive(self.current.quote.clone()));
+        }
+    }
+
+    /// The command sends another machine data that is not spelled out in it.
+    pub(super) fn sends_out(&mut self) {
+        if (self.has_credentials || self.shows_environment)
+            && !std::mem::replace(&mut self.current.exfiltrates, true)
+        {
+            self.reading.hazards.push(Hazard::Exfiltration(self.current.quote.clone()));
+        }
+    }
+
+    /// Whether a command or script of this length may be read.
+    pub(super) fn admits(&mut self, bytes: usize) -> bool {
+        self.spend(if bytes > self.limits.command_bytes { usize::MAX } else { bytes })
+    }
+
+    /// Pays for work on `bytes`. Once this is false, every caller stops.
+    pub(super) fn spend(&mut self, bytes: usize) -> bool {
+        match self.allowance.checked_sub(bytes).filter(|_| bytes < usize::MAX) {
+            Some(left) => self.allowance = left,
+            None => self.stop("command_bytes", self.limits.command_bytes),
+        }
+        self.reading.over_limit.is_none()
+    }
+
+    /// Whether there is enough left for work that only adds detail.
+    pub(super) fn has_plenty(&self) -> bool {
+        self.allowance > self.limits.command_bytes.max(LEAST_ALLOWANCE) / 8 * 7
+    }
+
+    pub(super) fn nested<T: Default>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        if self.depth == 0 {
+            self.too_deep();
+        }
+        if !self.spend(1) {
+            return T::default();
+        }
+        self.depth -= 1;
+        let inner = read(self);
+        self.depth += 1;
+        inner
+    }
+
+    pub(super) fn too_deep(&mut self) {
+        self.stop("command_depth", self.limits.command_depth);
+    }
+
+    fn stop(&mut self, limit: &str, value: usize) {
+        self.reading.over_limit.get_or_insert_with(|| format!("limits.{limit} ({value})"));
+    }
+}

@@ -1,0 +1,46 @@
+//! Word lists, quotes, and the mark of a value that only running the command would give.
+
+/// Stands where the `$` of an unknown expansion stood. A plain `$` is then just a character, also
+/// when the text is parsed again by an inner shell.
+pub(super) const UNKNOWN: char = '＄';
+/// The output of a command.
+pub(super) const COMPUTED: &str = "＄…";
+pub(super) const QUOTE_BYTES: usize = 120;
+
+/// Whether `word` is in `list`, whose words are separated by spaces.
+pub(super) fn listed(list: &str, word: &str) -> bool {
+    list.as_bytes().split(|byte| *byte == b' ').any(|entry| entry == word.as_bytes())
+        && !word.is_empty()
+}
+
+/// The runs of letters and digits in `text`.
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
+}
+
+/// At most `bytes` of `text`. It drops a cut word whole, because half a secret would get past the
+/// scrubbing that traces and messages go through.
+pub(super) fn cut(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.replace(UNKNOWN, "$");
+    }
+    let kept = &text[..text.floor_char_boundary(bytes - '…'.len_utf8())];
+    let whole = kept.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "-_+/=.".contains(c));
+    whole.replace(UNKNOWN, "$") + "…"
+}
+
+pub(super) fn quote(argv: &[String]) -> String {
+    let mut line = String::new();
+    for word in argv {
+        if line.len() > QUOTE_BYTES {
+            break;
+        }
+        let word = &word[..word.ceil_char_boundary(QUOTE_BYTES + 1)];
+        line.extend([if line.is_empty() { "" } else { " " }, word]);
+    }
+    cut(&line, QUOTE_BYTES)
+}

@@ -1,0 +1,204 @@
+//! Goes through a shell command in the order in which it would run.
+
+mod builtins;
+mod expand;
+mod flow;
+mod guess;
+mod interpreters;
+mod simple;
+mod wrappers;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::reader::Reader;
+use super::text::COMPUTED;
+use crate::shell::{self, Command};
+
+/// No file system takes a longer path.
+const FOLDER_BYTES: usize = 4096;
+
+/// What a subshell copies.
+#[derive(Clone)]
+pub(super) struct Shell {
+    pub(super) folder: Rc<str>,
+    previous_folder: Rc<str>,
+    /// It runs on another machine or in a container.
+    pub(super) is_remote: bool,
+    /// `$1` and on, where they are known.
+    parameters: Option<Rc<[String]>>,
+    exits_on_error: bool,
+    /// Its status is being tested, which suspends `set -e`.
+    is_tested: bool,
+    pipefail: bool,
+    /// It runs beside its parent, in a pipeline or in the background.
+    is_forked: bool,
+    /// Its output is substituted into another command.
+    is_captured: bool,
+}
+
+impl Shell {
+    pub(super) fn at(folder: &str) -> Self {
+        Self {
+            folder: folder.into(),
+            previous_folder: COMPUTED.into(),
+            is_remote: false,
+            parameters: None,
+            exits_on_error: false,
+            is_tested: false,
+            pipefail: false,
+            is_forked: false,
+            is_captured: false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Definitions {
+    variables: HashMap<Rc<str>, Rc<str>>,
+    /// Earlier values, so that leaving a subshell costs only what it changed.
+    undo: Vec<(Rc<str>, Option<Rc<str>>)>,
+    functions: HashMap<String, Rc<Command>>,
+    calling: Vec<String>,
+    /// The text of the files that the call itself writes, by absolute path.
+    files: HashMap<String, Rc<str>>,
+}
+
+/// What flows through a pipe.
+#[derive(Clone, Default)]
+pub(super) enum Stream {
+    #[default]
+    Empty,
+    Known(Rc<str>),
+    Unknown,
+}
+
+impl Stream {
+    pub(super) fn text(&self) -> Option<&str> {
+        if let Self::Known(text) = self { Some(text) } else { None }
+    }
+}
+
+/// What can be told of a command's end without running it.
+#[derive(Clone, Default)]
+pub(super) struct Outcome {
+    output: Stream,
+    status: Status,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Status {
+    Success,
+    /// It fails too seldom to doubt that the next command ran, as with `cd`.
+    Routine,
+    #[default]
+    Unknown,
+    Failure,
+    /// It ends the shell.
+    Exit {
+        fails: bool,
+    },
+}
+
+impl Outcome {
+    fn unknown() -> Self {
+        Self { output: Stream::Unknown, status: Status::Unknown }
+    }
+
+    fn silent(status: Status) -> Self {
+        Self { output: Stream::Empty, status }
+    }
+
+    fn printing(text: &str) -> Self {
+        Self { output: Stream::Known(text.into()), status: Status::Success }
+    }
+}
+
+impl Reader<'_> {
+    /// Reads `source` in the present shell.
+    pub(super) fn script(&mut self, source: &str, input: &Stream) -> Outcome {
+        if !self.admits(source.len()) {
+            return Outcome::default();
+        }
+        match shell::parse(source, self.depth) {
+            Ok(list) => return self.list(&list, input),
+            Err(shell::Error::TooDeep) => self.too_deep(),
+            Err(shell::Error::Expected { what, at }) => {
+                let what = if what.contains(' ') { what.to_owned() } else { format!("`{what}`") };
+                self.guess(source, &format!("expected {what} at byte {at}"));
+            }
+        }
+        Outcome::unknown()
+    }
+
+    /// Whatever `read` changes in the shell is undone afterwards.
+    pub(super) fn subshell(&mut self, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        let (shell, reach, kept) = (self.shell.clone(), self.reach, self.definitions.undo.len());
+        let mut outcome = read(self);
+        self.undo_assignments(kept);
+        (self.shell, self.reach) = (shell, reach);
+        if let Status::Exit { fails } = outcome.status {
+            outcome.status = if fails { Status::Failure } else { Status::Unknown };
+        }
+        outcome
+    }
+
+    pub(super) fn enter(&mut self, folder: &str) {
+        self.spend(self.shell.folder.len().saturating_sub(128));
+        let folder = self.absolute(folder);
+        let folder = if folder.len() > FOLDER_BYTES { COMPUTED } else { &folder };
+        self.shell.previous_folder = std::mem::replace(&mut self.shell.folder, folder.into());
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<Rc<str>> {
+        if let Some(value) = self.definitions.variables.get(name) {
+            return Some(Rc::clone(value));
+        }
+        let parameters = self.shell.parameters.as_deref();
+        match name {
+            "HOME" => Some(self.home.as_str().into()),
+            "PWD" => Some(Rc::clone(&self.shell.folder)),
+            "OLDPWD" => Some(Rc::clone(&self.shell.previous_folder)),
+            "TMPDIR" => Some("/tmp".into()),
+            "IFS" => Some(" ".into()),
+            "$" | "RANDOM" => Some("0".into()),
+            "@" | "*" => Some(parameters?.join(" ").into()),
+            _ => Some(parameters?.get(name.parse::<usize>().ok()?.checked_sub(1)?)?[..].into()),
+        }
+    }
+
+    fn assign(&mut self, name: &str, value: &str) {
+        let name = Rc::<str>::from(name);
+        let earlier = self.definitions.variables.insert(Rc::clone(&name), value.into());
+        self.definitions.undo.push((name, earlier));
+    }
+
+    fn undo_assignments(&mut self, kept: usize) {
+        let Definitions { variables, undo, .. } = &mut self.definitions;
+        for (name, earlier) in undo.drain(kept..).rev() {
+            match earlier {
+                Some(value) => variables.insert(name, value),
+                None => variables.remove(&name),
+            };
+        }
+    }
+
+    /// Records that a file is read, and gives its text if this call wrote it.
+    pub(super) fn contents(&mut self, path: &str) -> Stream {
+        self.touch(super::Op::Read, path, None);
+        self.written(path)
+    }
+
+    fn written(&mut self, path: &str) -> Stream {
+        if self.definitions.files.is_empty() || !self.spend(self.shell.folder.len() / 8) {
+            return Stream::Unknown;
+        }
+        let text = self.definitions.files.get(&self.absolute(path));
+        text.cloned().map_or(Stream::Unknown, Stream::Known)
+    }
+}
+
+/// The name and value of `NAME=value`.
+pub(super) fn assignment(word: &str) -> Option<(&str, &str)> {
+    word.split_once('=').filter(|(name, _)| shell::is_name(name.trim_end_matches('+')))
+}

@@ -1,0 +1,243 @@
+//! Programs that run another command.
+
+use super::{Outcome, Stream, assignment};
+use crate::actions::options::{Options, subcommand};
+use crate::actions::reader::Reader;
+use crate::actions::text::{COMPUTED, listed};
+use crate::actions::{Op, programs, url};
+
+const CONTAINER_VALUED: &str = "e env env-file u user w workdir v volume p publish name network net \
+    entrypoint mount platform m memory cpus l label h hostname add-host cap-add cap-drop device \
+    gpus pull restart security-opt shm-size tmpfs ulimit volumes-from ipc pid userns index link \
+    dns group-add log-driver log-opt runtime expose";
+const UV_VALUED: &str = "with with-requirements with-editable p python project directory package \
+    extra group only-group env-file from index";
+const SSH_VALUED: &str = "b c D E e F I i J L l m O o p Q R S W w";
+/// What npm's rivals do themselves. Any other word is a script or an installed program.
+const PACKAGE_VERBS: &str = "add install i remove rm uninstall update up upgrade why info view list \
+    ls link unlink outdated init create publish version test t npm config patch pack audit deploy";
+
+/// The subcommand that runs a command, its options that take a value, and how many operands come
+/// before the command.
+fn syntax(name: &str) -> Option<(&'static str, &'static str, usize)> {
+    Some(match name {
+        "sudo" | "doas" => ("", "u g h p C D R T U user group host prompt chdir", 0),
+        "env" => ("", "u C S unset chdir split-string", 0),
+        "time" => ("", "f o format output", 0),
+        "timeout" | "gtimeout" => ("", "k s kill-after signal", 1),
+        "nice" | "ionice" => ("", "n c adjustment", 0),
+        "stdbuf" => ("", "i o e", 0),
+        "exec" => ("", "a", 0),
+        "strace" | "ltrace" => ("", "e o p s", 0),
+        "xvfb-run" => ("", "s n e f server-args", 0),
+        "flock" => ("", "w E timeout", 1),
+        "taskset" | "chroot" | "chrt" => ("", "", 1),
+        "dotenv" => ("", "e f v", 0),
+        "nohup" | "command" | "builtin" | "setsid" | "busybox" | "unbuffer" | "caffeinate"
+        | "chronic" | "valgrind" | "cross-env" | "corepack" | "nyc" | "c8" | "coproc" => {
+            ("", "", 0)
+        }
+        "npx" | "bunx" | "pnpx" => ("", "p package c call w workspace", 0),
+        "npm" => ("exec|x", "package c call w workspace", 0),
+        "pnpm" | "yarn" | "bun" => ("exec|dlx|x", "p package", 0),
+        "uvx" => ("", UV_VALUED, 0),
+        "uv" => ("run", UV_VALUED, 0),
+        "poetry" | "pipenv" | "pdm" | "rye" | "pipx" | "pixi" | "hatch" => {
+            ("run", "spec e environment", 0)
+        }
+        "conda" | "mamba" | "micromamba" => ("run", "n name p prefix cwd", 0),
+        "coverage" => ("run", "source rcfile include omit data-file context concurrency", 0),
+        "bundle" | "pyenv" | "rbenv" | "asdf" | "composer" | "opam" => ("exec", "", 0),
+        "rustup" => ("run", "", 1),
+        "direnv" => ("exec", "", 1),
+        _ => return None,
+    })
+}
+
+impl Reader<'_> {
+    pub(super) fn wrapper(
+        &mut self,
+        name: &str,
+        args: &[String],
+        input: &Stream,
+    ) -> Option<Outcome> {
+        let after_dashes = || Some(&args[args.iter().position(|arg| arg == "--")? + 1..]);
+        match name {
+            "xargs" => return Some(self.xargs(args, input)),
+            "find" => return Some(self.find(args)),
+            "ssh" => return self.ssh(args, input),
+            "docker" | "podman" | "nerdctl" | "docker-compose" => {
+                return self.container(args, input);
+            }
+            "kubectl" | "oc" => {
+                subcommand(args, "exec|run")?;
+                let command = after_dashes()?;
+                return Some(self.elsewhere(|reader| reader.inner(command, input)));
+            }
+            "mise" | "aws-vault" | "op" | "doppler" | "infisical" => {
+                subcommand(args, if name == "mise" { "exec|x" } else { "exec|run" })?;
+                return Some(self.inner(after_dashes()?, input));
+            }
+            "nix" => {
+                let start = args.iter().position(|arg| listed("-c --command", arg))?;
+                return Some(self.inner(&args[start + 1..], input));
+            }
+            "su" | "runuser" | "script" | "nix-shell" => {
+                let source = Options::of(args, "c command run").value("c command run")?;
+                return Some(self.child_shell(&[], source, &[], input));
+            }
+            "watch" => {
+                let source = Options::leading(args, "n interval").1.join(" ");
+                return Some(self.child_shell(&[], &source, &[], input));
+            }
+            _ => {}
+        }
+        let (phrase, valued, operands) = syntax(name)?;
+        let Some(rest) = subcommand(args, phrase) else { return self.installed(name, args, input) };
+        let (options, rest) = Options::leading(rest, valued);
+        let command = rest.get(operands..)?;
+        let command = command.strip_prefix(&["--".to_owned()]).unwrap_or(command);
+        Some(self.subshell(|reader| {
+            let folder = if name == "env" { "C chdir" } else { "chdir directory cwd" };
+            options.values(folder).for_each(|folder| reader.enter(folder));
+            let own = if name == "env" { "S split-string" } else { "call" };
+            if let Some(source) =
+                options.value(own).or(options.value("c").filter(|_| name == "npx"))
+            {
+                return reader.child_shell(
+                    &[],
+                    &[source, &command.join(" ")].join(" "),
+                    &[],
+                    input,
+                );
+            }
+            match command {
+                [flag, source, ..] if name == "flock" && flag == "-c" => {
+                    reader.child_shell(&[], source, &[], input)
+                }
+                [] if name == "sudo" && options.has("s i") => reader.inner(&["sh".into()], input),
+                _ => reader.inner(command, input),
+            }
+        }))
+    }
+
+    /// Runs what follows a wrapper, which may start with assignments.
+    pub(super) fn inner(&mut self, command: &[String], input: &Stream) -> Outcome {
+        let count = command.iter().take_while(|word| assignment(word).is_some()).count();
+        command[..count].iter().for_each(|word| self.assign_word(word));
+        self.spend(command.len());
+        self.nested(|reader| reader.run(&command[count..], input))
+    }
+
+    /// `yarn jest` and `pnpm prisma db push`.
+    fn installed(&mut self, name: &str, args: &[String], input: &Stream) -> Option<Outcome> {
+        let rest = Options::leading(args, "C dir cwd F filter").1;
+        let rest = rest.strip_prefix(&["run".to_owned()]).unwrap_or(rest);
+        let program = rest.first().filter(|_| listed("yarn pnpm bun", name))?;
+        let is_program = !listed(PACKAGE_VERBS, program) && programs::is_known(program);
+        is_program.then(|| self.inner(rest, input))
+    }
+
+    fn xargs(&mut self, args: &[String], input: &Stream) -> Outcome {
+        let (options, command) = Options::leading(args, "I n P L d a s E max-args max-procs");
+        let items = input.text().filter(|text| self.spend(text.len())).unwrap_or(COMPUTED).trim();
+        let mut argv = Vec::new();
+        match options.value("I").filter(|slot| !slot.is_empty()) {
+            Some(slot) => {
+                for word in command {
+                    if self.spend(word.matches(slot).count().saturating_mul(items.len())) {
+                        argv.push(word.replace(slot, items));
+                    }
+                }
+            }
+            None if command.is_empty() => {}
+            None => {
+                argv.extend(command.iter().cloned().chain(items.split_whitespace().map(Into::into)))
+            }
+        }
+        self.spend(argv.iter().map(String::len).sum());
+        self.subshell(|reader| reader.inner(&argv, &Stream::Empty));
+        Outcome::unknown()
+    }
+
+    fn find(&mut self, args: &[String]) -> Outcome {
+        self.works = true;
+        let args = &args[args.iter().take_while(|arg| listed("-H -L -P", arg)).count()..];
+        let (starts, mut rest) =
+            args.split_at(args.iter().take_while(|arg| !arg.starts_with(['-', '(', '!'])).count());
+        let starts = if starts.is_empty() { &[".".to_owned()] } else { starts };
+        let mut pattern = "*";
+        while let [word, after @ ..] = rest {
+            rest = after;
+            let found = starts.iter().map(|start| format!("{start}/{pattern}"));
+            if listed("-name -iname", word) {
+                pattern = after.first().map_or(pattern, String::as_str);
+            } else if word == "-delete" {
+                for path in found {
+                    if !self.spend(path.len()) {
+                        break;
+                    }
+                    self.touch(Op::Delete, &path, None);
+                    self.removes_tree(&path, false);
+                }
+            } else if listed("-exec -execdir -ok -okdir", word) {
+                let command;
+                (command, rest) =
+                    after.split_at(after.iter().take_while(|w| !listed("; +", w)).count());
+                let path = found.take(1).collect::<String>();
+                let slots = command.iter().map(|word| word.matches("{}").count()).sum::<usize>();
+                let bytes = command.iter().map(String::len).sum::<usize>();
+                if !self.spend(path.len().saturating_mul(slots + 1).saturating_add(bytes)) {
+                    break;
+                }
+                let argv = Vec::from_iter(command.iter().map(|word| word.replace("{}", &path)));
+                self.branch(|reader| {
+                    reader.subshell(|reader| reader.nested(|r| r.argv(&argv, &Stream::Empty)));
+                });
+            } else if pattern == "*"
+                && word.starts_with('-')
+                && !listed("-type -mindepth -maxdepth -depth -xdev -print", word)
+            {
+                // Some other test picks the files.
+                pattern = "{}";
+            }
+        }
+        Outcome::unknown()
+    }
+
+    fn ssh(&mut self, args: &[String], input: &Stream) -> Option<Outcome> {
+        let (host, rest) = Options::leading(args, SSH_VALUED).1.split_first()?;
+        let source = Options::leading(rest, SSH_VALUED).1.join(" ");
+        let is_fed = matches!(input, Stream::Unknown) || source.contains(COMPUTED);
+        if is_fed && !url::is_loopback(url::host(host)) {
+            self.sends_out();
+        }
+        Some(self.elsewhere(|reader| match input.text() {
+            Some(script) if source.is_empty() => {
+                reader.child_shell(&[], script, &[], &Stream::Empty)
+            }
+            _ => reader.child_shell(&[], &source, &[], input),
+        }))
+    }
+
+    fn container(&mut self, args: &[String], input: &Stream) -> Option<Outcome> {
+        let phrases = ["exec|run", "compose|container exec|run"];
+        let rest = phrases.iter().find_map(|phrase| subcommand(args, phrase))?;
+        let (options, rest) = Options::leading(rest, CONTAINER_VALUED);
+        let entry = options.value("entrypoint").map(str::to_owned);
+        let command = Vec::from_iter(entry.into_iter().chain(rest.get(1..)?.iter().cloned()));
+        self.spend(command.iter().map(String::len).sum());
+        Some(self.elsewhere(|reader| {
+            options.values("e env").for_each(|word| reader.assign_word(word));
+            reader.inner(&command, input)
+        }))
+    }
+
+    fn elsewhere(&mut self, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        self.works = true;
+        self.subshell(|reader| {
+            (reader.shell.is_remote, reader.shell.folder) = (true, COMPUTED.into());
+            read(reader)
+        })
+    }
+}
