@@ -47,7 +47,7 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         diagnostics: shown(&config),
         notes: config.notes.iter().map(|note| quotable(note)).collect(),
         in_force: in_force.map(|sop| sop.title().to_owned()).collect(),
-        guards_off: config.dlp.weakened(),
+        guards_off: config.guards_off(role),
     };
     let text = match arguments.json {
         true => serde_json::to_string(&report)? + "\n",

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use intutic_evidence::Grade;
 use intutic_policy::egress::Rule;
 
@@ -25,6 +25,15 @@ pub(crate) enum Command {
     Verify(VerifyArguments),
     /// Report the faults of the policy and the SOPs, and the rules in them that do nothing
     Check(CheckArguments),
+    /// Try the policy and the SOPs on a recorded run, and print what would have fired
+    Replay(ReplayArguments),
+    /// Say what a detector, a refusal code or a rule means, and how to tune it
+    Explain {
+        /// With none, list them all
+        id: Option<String>,
+    },
+    /// List the pinned tool definitions, show how they changed, or clear them
+    Pins(PinsArguments),
     /// Print the public key as PEM, making the pair on first use
     Key,
     /// The part of `run` that needs root
@@ -87,6 +96,45 @@ pub(crate) struct CheckArguments {
     /// Print the result as a JSON object
     #[arg(long)]
     pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct ReplayArguments {
+    /// A Claude Code or Codex transcript, or runs in the corpus's format; gzipped if it ends in .gz
+    pub(crate) file: PathBuf,
+    /// Apply this policy file too, as `run --policy` would
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+    /// Apply this role's SOPs as well as those for everyone
+    #[arg(long)]
+    pub(crate) role: Option<String>,
+    /// Print the result as a JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct PinsArguments {
+    #[arg(value_enum, default_value_t = PinsVerb::List)]
+    pub(crate) verb: PinsVerb,
+    /// Only the tool of this name
+    pub(crate) tool: Option<String>,
+    /// Only this harness's tools
+    #[arg(long)]
+    pub(crate) harness: Option<String>,
+    /// Those of every workspace, and not only of this one
+    #[arg(long)]
+    pub(crate) all: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum PinsVerb {
+    /// Each pin, and whether its tool has changed
+    List,
+    /// How the changed tools differ from their pins
+    Show,
+    /// Forget the pins, so that the next definitions are accepted
+    Clear,
 }
 
 impl Cli {

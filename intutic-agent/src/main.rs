@@ -5,9 +5,12 @@ mod check;
 mod cli;
 mod config;
 mod dns;
+mod explain;
 mod journal;
+mod pins;
 mod pipeline;
 mod proxy;
+mod replay;
 mod run;
 mod state;
 mod supervisor;
@@ -32,6 +35,9 @@ fn main() -> ExitCode {
         Ok(Command::Run(arguments)) => (run::run(&arguments), RUN_FAILED),
         Ok(Command::Verify(arguments)) => (verify::verify(&arguments), WRONG_CALL),
         Ok(Command::Check(arguments)) => (check::check(&arguments), WRONG_CALL),
+        Ok(Command::Replay(arguments)) => (replay::replay(&arguments), WRONG_CALL),
+        Ok(Command::Explain { id }) => (explain::explain(id.as_deref()), WRONG_CALL),
+        Ok(Command::Pins(arguments)) => (pins::pins(&arguments), WRONG_CALL),
         Ok(Command::Key) => (print_public_key(), 1),
         Ok(Command::Supervise { socket }) => (supervisor::supervise(&socket), RUN_FAILED),
     };

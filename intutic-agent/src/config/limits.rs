@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use intutic_policy::actions;
+
 use super::values::{Field, Reader};
 
 /// In the order of [`Limits::values`].
-pub(super) const KEYS: &[&str; 7] = &[
+pub(super) const KEYS: &[&str; 9] = &[
     "request_bytes",
     "json_depth",
     "event_bytes",
@@ -13,6 +15,8 @@ pub(super) const KEYS: &[&str; 7] = &[
     "connections",
     "policy_file_bytes",
     "idle_seconds",
+    "command_bytes",
+    "command_depth",
 ];
 
 /// What a file gives each of [`KEYS`].
@@ -20,12 +24,19 @@ pub(super) type Settings = [Option<usize>; KEYS.len()];
 
 pub(super) fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Settings {
     let fields = reader.table(table, KEYS);
+    let depth = fields.iter().find(|field| field.key == "command_depth");
+    let deepest = actions::Limits::GREATEST_DEPTH;
+    if let Some(field) = depth.filter(|field| field.number() > Some(deepest as f64)) {
+        reader
+            .fault(field.offset, format!("`command_depth` is too great; write {deepest} or less"));
+    }
     KEYS.map(|key| reader.count(*fields.iter().find(|field| field.key == key)?))
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) model: intutic_wire::Limits,
+    pub(crate) commands: actions::Limits,
     pub(crate) connections: usize,
     pub(crate) policy_file_bytes: usize,
     idle_seconds: usize,
@@ -35,6 +46,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             model: intutic_wire::Limits::default(),
+            commands: actions::Limits::default(),
             connections: 4096,
             policy_file_bytes: 1 << 20,
             idle_seconds: 600,
@@ -69,6 +81,8 @@ impl Limits {
             &mut self.connections,
             &mut self.policy_file_bytes,
             &mut self.idle_seconds,
+            &mut self.commands.command_bytes,
+            &mut self.commands.command_depth,
         ]
     }
 }

@@ -6,25 +6,30 @@ mod limits;
 mod policy_file;
 mod project;
 mod quote;
+mod reload;
 mod scan;
 mod source;
 mod values;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use intutic_evidence::event::Input;
+use intutic_policy::actions::{Lane, Place};
 use intutic_policy::dlp::{Binding, Provider, Vault};
 use intutic_policy::egress::{Host, Rule};
 use intutic_policy::sop::{self, SopFile};
-use intutic_policy::{OnWithhold, Sop};
+use intutic_policy::{OnWithhold, Policy, Sop, Tuning};
 
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::dlp::Dlp;
 pub(crate) use self::limits::Limits;
 use self::policy_file::{Credential, PolicyFile};
 use self::project::Project;
+pub(crate) use self::project::workspace_of;
 pub(crate) use self::quote::quotable;
+pub(crate) use self::reload::{Change, Reloader};
 use self::scan::Scan;
 use self::source::{Kind, Source};
 use crate::terminal::counted;
@@ -38,7 +43,6 @@ pub(crate) struct Config {
     pub(crate) workspace: PathBuf,
     pub(crate) rules: Vec<Rule>,
     pub(crate) limits: Limits,
-    pub(crate) on_withhold: Option<OnWithhold>,
     pub(crate) dlp: Dlp,
     pub(crate) bindings: Vec<Binding>,
     /// Each may be sent its provider's keys.
@@ -49,8 +53,11 @@ pub(crate) struct Config {
     pub(crate) notes: Vec<String>,
     /// By file and line. They may quote a secret: see [`quotable`].
     pub(crate) diagnostics: Vec<Diagnostic>,
+    on_withhold: Option<OnWithhold>,
+    closed_lanes: Vec<Lane>,
+    tuning: Tuning,
     credentials: Vec<Credential>,
-    project: Project,
+    project: Arc<Project>,
     scan: Scan,
 }
 
@@ -86,10 +93,10 @@ impl Config {
         scan.sources.extend(sources);
         scan.faults.extend(faults);
 
-        let mut config = Self::resolve(&scan.sources, role);
+        let mut config = Self::resolve(&scan.sources, &[], role);
         config.diagnostics.splice(..0, scan.faults.iter().map(|fault| fault.diagnostic.clone()));
         config.bind();
-        Self { workspace: project.workspace.clone(), project, scan, ..config }
+        Self { workspace: project.workspace.clone(), project: project.into(), scan, ..config }
     }
 
     /// Adds the rules of `--allow`.
@@ -102,6 +109,31 @@ impl Config {
                 machine, use and --allow another name for it from /etc/hosts";
             self.notes.push(note.to_owned());
         }
+    }
+
+    /// What the engine enforces.
+    pub(crate) fn policy(&self) -> Policy {
+        Policy {
+            sops: self.sops.clone(),
+            tuning: self.tuning.clone(),
+            closed_lanes: self.closed_lanes.clone(),
+            on_withhold: self.on_withhold.unwrap_or_default(),
+            commands: self.limits.commands,
+        }
+    }
+
+    /// Where an agent that is started here works.
+    pub(crate) fn place(&self) -> Place {
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let root = text(&self.workspace);
+        let folder = std::env::current_dir().map_or(root.clone(), |folder| text(&folder));
+        let home = std::env::home_dir().map_or(Place::default().home, |home| text(&home));
+        Place { root, folder, home }
+    }
+
+    /// The default guards that are weakened or replaced for `role`.
+    pub(crate) fn guards_off(&self, role: Option<&str>) -> Vec<String> {
+        [self.dlp.weakened(), self.policy().guards_off(role)].concat()
     }
 
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -134,21 +166,25 @@ impl Config {
         self.project.guarded_paths()
     }
 
-    fn resolve(sources: &[Source], role: Option<&str>) -> Self {
+    /// The agent may have written those in `late`, so they can only add rules.
+    fn resolve(sources: &[Source], late: &[Source], role: Option<&str>) -> Self {
         let mut config = Self::default();
         let given = sources.iter().find(|source| source.kind == Kind::GivenPolicy);
         if let Some(source) = given {
             let policy = config.parse_policy(source);
             config.apply(policy);
         }
-        for source in sources.iter().filter(|source| source.kind == Kind::ProjectPolicy) {
+        let own = sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
+        for source in own.chain(late.iter().filter(|source| !source.is_sop())) {
             if given.is_none_or(|given| given.text != source.text) {
                 let policy = config.parse_policy(source);
                 config.tighten(policy, source);
             }
         }
         config.diagnostics.extend(config.dlp.take_faults());
-        config.add_sops(sources, role);
+        config.sops = config.read_sops(sources, role);
+        let late = config.read_sops(late, role);
+        config.sops.extend(late.into_iter().map(Sop::only_tightening));
         config.diagnostics.sort_by(|a, b| a.place.cmp(&b.place));
         config
     }
@@ -160,7 +196,7 @@ impl Config {
         policy
     }
 
-    fn add_sops(&mut self, sources: &[Source], role: Option<&str>) {
+    fn read_sops(&mut self, sources: &[Source], role: Option<&str>) -> Vec<Sop> {
         let mut files = Vec::new();
         for source @ Source { kind, name, text, .. } in sources {
             let Kind::Sop { title } = kind else { continue };
@@ -172,17 +208,19 @@ impl Config {
                 files.push(SopFile { file: name, title, text });
             }
         }
-        let sop::Review { sops, errors, warnings } = sop::review(&files, role, &[]);
-        self.sops = sops;
+        let sop::Review { sops, errors, warnings } = sop::review(&files, role, &self.closed_lanes);
         for (severity, faults) in [(Severity::Error, errors), (Severity::Warning, warnings)] {
             self.diagnostics.extend(faults.into_iter().map(|f| Diagnostic::of_sop(severity, f)));
         }
+        sops
     }
 
     fn apply(&mut self, policy: PolicyFile) {
         self.rules = policy.rules;
         self.limits.set(&policy.limits, true);
         self.on_withhold = policy.on_withhold;
+        self.closed_lanes = policy.closed_lanes;
+        self.tuning = policy.tuning;
         self.dlp = policy.dlp;
         self.credentials = policy.credentials;
     }
@@ -192,6 +230,7 @@ impl Config {
         let raised = self.limits.set(&policy.limits, false);
         let widened: Vec<_> = (policy.rules.iter().map(|rule| format!("allow {rule}")))
             .chain(raised.iter().map(|name| format!("raise {name}")))
+            .chain(self.tuning.tighten(&policy.tuning))
             .chain(policy.dlp.weakened())
             .chain(
                 policy.credentials.iter().map(|credential| format!("bind {}", credential.variable)),
@@ -199,6 +238,7 @@ impl Config {
             .collect();
         // In either mode the call does not run.
         self.on_withhold = self.on_withhold.or(policy.on_withhold);
+        self.closed_lanes.extend(policy.closed_lanes);
         self.dlp.tighten(policy.dlp);
         if !widened.is_empty() {
             self.notes.push(format!(

@@ -1,8 +1,9 @@
 //! What one `policy.toml` says.
 
-use intutic_policy::OnWithhold;
+use intutic_policy::actions::Lane;
 use intutic_policy::dlp::{Binding, Vault};
 use intutic_policy::egress::Rule;
+use intutic_policy::{OnWithhold, Setting, Tuning};
 use toml::de::DeTable;
 
 use super::diagnostic::Diagnostic;
@@ -13,9 +14,9 @@ use super::values::{self, Field, Reader};
 
 const FORMAT_VERSION: usize = 1;
 
-const TOP: &[&str] = &["version", "egress", "gate", "dlp", "credentials", "limits"];
+const TOP: &[&str] = &["version", "egress", "gate", "detectors", "dlp", "credentials", "limits"];
 const EGRESS: &[&str] = &["allow"];
-const GATE: &[&str] = &["on_withhold"];
+const GATE: &[&str] = &["on_withhold", "closed_lanes"];
 const CREDENTIAL: &[&str] = &["variable", "hosts", "header"];
 const TABLES: &[(&str, &[&str])] = &[
     ("at the top level", TOP),
@@ -28,11 +29,16 @@ const TABLES: &[(&str, &[&str])] = &[
 const ON_WITHHOLD: [(&str, OnWithhold); 2] =
     [("end", OnWithhold::End), ("continue", OnWithhold::Continue)];
 
+const LANES: [(&str, Lane); 2] =
+    [("irreversible", Lane::Irreversible), ("reversible_wide", Lane::ReversibleWide)];
+
 #[derive(Default)]
 pub(super) struct PolicyFile {
     pub(super) rules: Vec<Rule>,
     pub(super) limits: limits::Settings,
     pub(super) on_withhold: Option<OnWithhold>,
+    pub(super) closed_lanes: Vec<Lane>,
+    pub(super) tuning: Tuning,
     pub(super) dlp: Dlp,
     pub(super) credentials: Vec<Credential>,
     pub(super) faults: Vec<Diagnostic>,
@@ -78,6 +84,7 @@ impl PolicyFile {
             match field.key {
                 "egress" => self.egress(reader, field),
                 "gate" => self.gate(reader, field),
+                "detectors" => self.detectors(reader, field),
                 "dlp" => self.dlp = Dlp::read(reader, field),
                 "credentials" => field.items().into_iter().for_each(|c| self.credential(reader, c)),
                 "limits" => self.limits = limits::read(reader, field),
@@ -99,7 +106,37 @@ impl PolicyFile {
 
     fn gate(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
         for field in reader.table(table, GATE) {
-            self.on_withhold = reader.choice(field, &ON_WITHHOLD);
+            if field.key == "on_withhold" {
+                self.on_withhold = reader.choice(field, &ON_WITHHOLD);
+                continue;
+            }
+            for (offset, text) in reader.list(field) {
+                self.closed_lanes.extend(reader.word(offset, text, &LANES));
+            }
+        }
+    }
+
+    fn detectors(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
+        for entry in reader.open_table(table) {
+            if values::is_word(entry.key, "compare") {
+                let set = reader.text(entry).map(|word| self.tuning.set_compare(word));
+                if let Some(Err(problem)) = set {
+                    reader.fault(entry.offset, problem);
+                }
+                continue;
+            }
+            // `landmark_cycle = "off"` is short for its mode.
+            let fields = match entry.value.is_table() {
+                true => reader.open_table(entry),
+                false => vec![Field { key: "mode", ..entry }],
+            };
+            for field in fields {
+                let word = || Setting::Word(field.value.as_str().unwrap_or_default().to_owned());
+                let value = field.number().map_or_else(word, Setting::Number);
+                if let Err(problem) = self.tuning.set(entry.key, field.key, value) {
+                    reader.fault(field.offset, problem);
+                }
+            }
         }
     }
 

@@ -49,11 +49,11 @@ impl Held {
 
 impl Project {
     pub(super) fn find(working_folder: &Path, policy: Option<&Path>) -> Self {
-        let depth = working_folder.ancestors().position(|folder| folder.join(".git").exists());
-        let folders = Vec::from_iter(working_folder.ancestors().take(depth.unwrap_or(0) + 1));
-        let levels = folders.iter().map(|folder| folder.join(".intutic"));
+        let workspace = workspace_of(working_folder);
+        let folders = working_folder.ancestors().take_while(|folder| folder.starts_with(workspace));
+        let levels = folders.map(|folder| folder.join(".intutic"));
         let mut project = Self {
-            workspace: folders.last().unwrap_or(&working_folder).into(),
+            workspace: workspace.into(),
             levels: levels
                 .map(|path| (path.clone(), Held::open(&path, fs::Metadata::is_dir)))
                 .collect(),
@@ -105,6 +105,14 @@ impl Project {
         scanning.scan
     }
 
+    /// Reads all that can be read twice.
+    pub(super) fn scan_again(&self, limit: usize) -> Scan {
+        let mut scanning = Scanning::new(&self.workspace, limit);
+        self.add_given(&mut scanning);
+        self.add_folders(&mut scanning);
+        scanning.scan
+    }
+
     fn add_given(&self, scanning: &mut Scanning<'_>) {
         if let Some(Given { path, guarded_path: Some(guarded), held }) = &self.given {
             let is_link = held.is_none() && guarded.is_symlink();
@@ -130,6 +138,12 @@ impl Project {
             scanning.misnamed(folder);
         }
     }
+}
+
+/// The repository's root, or the working folder outside one.
+pub(crate) fn workspace_of(working_folder: &Path) -> &Path {
+    let root = working_folder.ancestors().find(|folder| folder.join(".git").exists());
+    root.unwrap_or(working_folder)
 }
 
 /// The way to what was at `path` at the start, and to anything else that is there now.

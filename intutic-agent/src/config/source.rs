@@ -31,9 +31,12 @@ pub(super) struct Source {
 }
 
 impl Source {
+    pub(super) fn is_sop(&self) -> bool {
+        matches!(self.kind, Kind::Sop { .. })
+    }
+
     pub(super) fn input(&self) -> Input {
-        let is_sop = matches!(self.kind, Kind::Sop { .. });
-        let kind = if is_sop { InputKind::Sop } else { InputKind::Policy };
+        let kind = if self.is_sop() { InputKind::Sop } else { InputKind::Policy };
         Input { kind, name: self.name.clone(), sha256: hex::encode(Sha256::digest(&self.text)) }
     }
 

@@ -1,7 +1,7 @@
 //! The log's two records of one request: one before it leaves, and one when it is over.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
@@ -11,12 +11,13 @@ use intutic_evidence::event::{
 use intutic_policy::dlp::{self, Scanner};
 use intutic_policy::egress::Host;
 use intutic_policy::{
-    Finding, Handling, JudgedCall, Judgement, McpReport, Refusal, ResponseReport,
+    Engine, Finding, Handling, JudgedCall, Judgement, McpReport, Refusal, ResponseReport, WirePass,
 };
 use intutic_wire::Protocol;
 
 use super::stop::{failure_response, refusal_response};
-use super::{Pipeline, Stop, is_websocket};
+use super::trace::Details;
+use super::{Pipeline, Stop, Tracer, harness, is_websocket};
 use crate::journal::Journal;
 
 /// The agent chooses the length of a path, and of what a message quotes.
@@ -36,7 +37,11 @@ pub(crate) struct Exchange(Arc<Shared>);
 
 struct Shared {
     journal: Arc<Journal>,
+    tracer: Arc<Tracer>,
+    engine: Arc<Engine>,
     scanner: Arc<Scanner>,
+    process: Process,
+    harness: OnceLock<String>,
     path: String,
     /// The request's headers, which tell in what form its client takes a refusal.
     client: HeaderMap,
@@ -51,6 +56,9 @@ struct State {
     mcp: Option<Vec<McpMessage>>,
     is_ungated_model: bool,
     upload_stop: Option<Stop>,
+    /// For a push or an upload.
+    pass: Option<WirePass>,
+    details: Details,
 }
 
 impl Pipeline {
@@ -76,7 +84,11 @@ impl Pipeline {
             event::Exchange { flow, request: id, host: host.clone(), port, ..Default::default() };
         let shared = Shared {
             journal: journal.clone(),
+            tracer: self.tracer.clone(),
+            engine: self.engine.clone(),
             scanner: self.scanner.clone(),
+            process: process.clone(),
+            harness: OnceLock::new(),
             path: path.to_owned(),
             // An upgrade needs its status as it is: 426 is what makes Codex fall back.
             client: if is_websocket(request.headers()) {
@@ -127,12 +139,26 @@ impl Exchange {
         &self.0.path
     }
 
+    pub(super) fn harness(&self) -> &str {
+        self.0.harness.get_or_init(|| self.scrub(&harness::of(&self.0.process)))
+    }
+
     pub(super) fn scrub(&self, text: &str) -> String {
         self.0.scanner.scrub(text).into_owned()
     }
 
     pub(super) fn note_status(&self, status: http::StatusCode) {
-        self.state().record.status = Some(status.as_u16());
+        let mut state = self.state();
+        state.record.status = Some(status.as_u16());
+        if let Some(pass) =
+            state.pass.take().filter(|_| status.is_client_error() || status.is_redirection())
+        {
+            self.0.engine.take_back(pass);
+        }
+    }
+
+    pub(super) fn note_pass(&self, pass: WirePass) {
+        self.state().pass = Some(pass);
     }
 
     pub(super) fn note_error(&self, cause: &str) {
@@ -144,21 +170,24 @@ impl Exchange {
     }
 
     pub(super) fn note_scan(&self, report: &dlp::Report) {
-        let record = &mut self.state().record;
+        let State { record, details, .. } = &mut *self.state();
         record.opaque_bytes += report.opaque_bytes;
         if report.changed() {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
-        record.findings.extend(report.findings.iter().map(|found| logged(&found.into())));
+        let findings = Vec::from_iter(report.findings.iter().map(Finding::from));
+        record.findings.extend(findings.iter().map(logged));
+        details.findings.extend(findings);
     }
 
     /// From here on it is recorded as a model exchange.
     pub(super) fn note_protocol(&self, protocol: Protocol) {
-        self.state().llm = Some(Llm { protocol: protocol.name().to_owned(), ..Llm::default() });
+        let (protocol, harness) = (protocol.name().to_owned(), self.harness().to_owned());
+        self.state().llm = Some(Llm { protocol, harness, ..Llm::default() });
     }
 
     pub(super) fn note_judgement(&self, judgement: &Judgement) {
-        let State { record, llm, .. } = &mut *self.state();
+        let State { record, llm, details, .. } = &mut *self.state();
         let verdict = match judgement.verdict {
             intutic_policy::Verdict::Allowed => Verdict::Allowed,
             intutic_policy::Verdict::Hijacked => Verdict::Hijacked,
@@ -170,18 +199,23 @@ impl Exchange {
         // Clients resend their history, so an old finding is repeated only to explain a refusal.
         let findings =
             judgement.findings.iter().filter(|found| found.new || verdict >= Verdict::Reasked);
-        record.findings.extend(findings.map(logged));
+        record.findings.extend(findings.clone().map(logged));
+        details.findings.extend(findings.cloned());
+        (details.activity, details.is_side) = (judgement.activity.clone(), judgement.is_side);
         if let Some(llm) = llm {
             llm.model.clone_from(&judgement.model);
         }
     }
 
     pub(super) fn note_reply(&self, reply: ResponseReport) {
-        let State { record, llm: Some(llm), .. } = &mut *self.state() else { return };
+        let State { record, llm: Some(llm), details, .. } = &mut *self.state() else { return };
         if reply.tool_calls.iter().any(JudgedCall::is_withheld) {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
-        record.findings.extend(reply.findings.iter().filter(|found| found.new).map(logged));
+        let findings = reply.findings.iter().filter(|found| found.new);
+        record.findings.extend(findings.clone().map(logged));
+        details.findings.extend(findings.cloned());
+        details.answering_model.clone_from(&reply.model);
         let calls = reply.tool_calls.into_iter();
         llm.tool_calls =
             calls.map(|call| ToolCall { name: call.name, withheld_by: call.rule }).collect();
@@ -232,12 +266,16 @@ impl Exchange {
 impl Drop for Shared {
     fn drop(&mut self) {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let State { record: exchange, llm, mcp, is_ungated_model, .. } = state;
-        self.journal.record(&match (llm, mcp) {
+        let State { record: exchange, llm, mcp, is_ungated_model, details, .. } = state;
+        let event = match (llm, mcp) {
             (Some(llm), _) => Event::Llm(Llm { exchange, ..llm }),
             (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),
             (None, None) => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
-        });
+        };
+        self.journal.record(&event);
+        if let Event::Llm(llm) = &event {
+            self.tracer.trace(llm, &details);
+        }
     }
 }
 
@@ -258,7 +296,10 @@ fn logged(finding: &Finding) -> event::Finding {
         detector_id: finding.detector_id.to_owned(),
         kind: finding.kind.to_owned(),
         disposition: finding.disposition.as_str().to_owned(),
+        confidence: finding.confidence,
+        rule: finding.rule.clone(),
         reason: finding.reason.clone(),
+        shadowed: finding.shadowed,
         pattern: finding.pattern.map(str::to_owned),
         redacted: finding.handling == Some(Handling::Redacted),
     }

@@ -8,11 +8,14 @@ mod answer;
 mod cleared;
 mod exchange;
 mod filter;
+mod harness;
 mod head;
+mod outbound;
 mod redirects;
 mod request;
 mod response;
 mod stop;
+mod trace;
 mod upload;
 mod websocket;
 
@@ -29,6 +32,7 @@ use intutic_policy::dlp::{Credentials, Provider, Scanner, Vault};
 use intutic_policy::egress::Host;
 use redirects::Redirects;
 pub(crate) use stop::{Stop, refusal_response};
+pub(crate) use trace::Tracer;
 pub(crate) use upload::Outgoing;
 pub(crate) use websocket::{MODEL_WEBSOCKET, Tunnel};
 
@@ -42,6 +46,7 @@ pub(crate) struct Pipeline {
     redirects: Redirects,
     limits: Limits,
     requests: AtomicU64,
+    tracer: Arc<Tracer>,
 }
 
 impl Pipeline {
@@ -51,6 +56,7 @@ impl Pipeline {
         vault: Vault,
         gateways: &[(Provider, Host)],
         limits: Limits,
+        tracer: Tracer,
     ) -> Self {
         let gateways = gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
         Self {
@@ -58,6 +64,7 @@ impl Pipeline {
             vault: Arc::new(vault),
             redirects: Redirects::default(),
             requests: AtomicU64::new(1),
+            tracer: Arc::new(tracer),
             engine,
             scanner,
             limits,

@@ -38,6 +38,7 @@ impl Pipeline {
     ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, body) = request.into_parts();
         self.clear_head(grant, scheme, exchange, &mut head)?;
+        self.clear_action(exchange, &head, body.size_hint().exact())?;
         let (body, mut expected) = match Protocol::recognise(&head.method, head.uri.path()) {
             Some(protocol) => {
                 let sent = read_whole(Vec::new(), body, self.limits.model.request_bytes).await;
@@ -134,8 +135,9 @@ impl Pipeline {
     ) -> Result<(Outgoing, Expected), Stop> {
         let decoded = decode(head, sent, self.limits.model.request_bytes);
         let decoded = decoded.inspect_err(|_| exchange.note_protocol(protocol))?;
+        let (harness, path) = (exchange.harness(), head.uri.path());
         let judgement =
-            self.engine.judge_request(protocol, head.uri.path(), &head.headers, &decoded);
+            self.engine.judge_request_from(harness, protocol, path, &head.headers, &decoded);
         let Some(judgement) = judgement else {
             exchange.note_ungated_model();
             return self.clear_whole(exchange, head, sent);

@@ -5,6 +5,7 @@ mod folder;
 mod foreground;
 mod layout;
 mod provenance;
+mod reloading;
 mod stdio;
 mod summary;
 
@@ -28,12 +29,13 @@ use self::control::Control;
 use self::folder::EvidenceFolder;
 use self::foreground::Foreground;
 use self::layout::Layout;
+use self::reloading::Reloading;
 use crate::cli::RunArguments;
 use crate::config::Config;
 use crate::journal::Journal;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, Tracer};
 use crate::proxy::{self, Parts};
-use crate::state::State;
+use crate::state::{State, Traces, WorkspaceStore};
 use crate::supervisor::{Link, Request};
 use crate::tls::{self, Authority};
 use crate::{RUN_FAILED, terminal};
@@ -70,6 +72,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let key = state.signing_key()?;
     let vault = open_vault(&config, &key)?;
     let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
+    let store = Arc::new(WorkspaceStore::open(&state, &config.workspace)?);
     let stdio_holes = stdio::holes()?;
     let session = &new_session_id();
 
@@ -93,13 +96,17 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
     let (journal, log_failure) = Journal::new(folder.log()?)?;
     let journal = Arc::new(journal);
-    let Config { rules, limits, sops, on_withhold, gateways, .. } = config;
-    let engine = Engine::new(scanner.clone(), sops, arguments.role.as_deref(), limits.model);
-    let engine = Arc::new(engine.on_withhold(on_withhold.unwrap_or_default()));
+    let (role, place) = (arguments.role.as_deref(), config.place());
+    let traces = Arc::new(Traces::new(&state));
+    let tracer = Tracer::new(traces.clone(), session, &scanner.scrub(&place.root));
+    let engine = Engine::enforcing(scanner.clone(), config.policy(), role, config.limits.model);
+    let engine = Arc::new(engine.at(place).keeping(store.clone()));
     engine.recall_refusals(&state.refusals()?);
+    let reloader = config.reloader(role);
+    let Config { rules, limits, gateways, .. } = config;
     let parts = Parts {
         egress: Egress::new(rules, arguments.monitor),
-        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, &gateways, limits),
+        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, &gateways, limits, tracer),
         upstream_tls: tls::upstream_config()?,
         journal: journal.clone(),
         authority,
@@ -113,17 +120,22 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     journal.record(&Event::Start(Box::new(start)));
     stdio_holes.into_iter().for_each(|hole| journal.record_hole(hole));
 
+    let reloading = Reloading::start(reloader, engine.clone(), journal.clone())?;
+
     let unsealed = || format!("the run in {} is unsealed", folder.path().display());
     let exit_status = control.run_agent(&signals, &log_failure).with_context(unsealed)?;
+    let reload_remarks = reloading.stop();
     proxy.drain();
     let counters = control.finish().with_context(unsealed)?;
     journal.record(&Event::End(End { exit_status, counters }));
     let sealed = journal.seal(&key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let Control { mut complaints, is_breached, .. } = control;
-    complaints.extend(
-        state.remember_refusals(&engine.new_refusals()).err().map(|error| format!("{error:#}")),
-    );
+    let (conversations, memory) = engine.memory(session);
+    let kept =
+        [state.remember_refusals(&engine.new_refusals()), store.close(&conversations, &memory)];
+    complaints.extend(kept.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
+    complaints.extend(reload_remarks.into_iter().chain(traces.complaint()));
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
 }
 

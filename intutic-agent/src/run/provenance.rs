@@ -71,7 +71,10 @@ pub(super) fn describe(
         egress_rules: config.rules.iter().map(ToString::to_string).collect(),
         kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into_owned(),
         protections: PROTECTIONS.into_iter().chain([sockets]).map(str::to_owned).collect(),
-        guards_off: monitoring.into_iter().chain(config.dlp.weakened()).collect(),
+        guards_off: monitoring
+            .into_iter()
+            .chain(config.guards_off(arguments.role.as_deref()))
+            .collect(),
         bound_variables: Vec::from_iter(bound_variables),
         git_commit: git_commit(&config.workspace),
         inputs: built_in.into_iter().chain(loaded).collect(),

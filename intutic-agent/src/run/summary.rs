@@ -53,6 +53,8 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
         ("refused", refused),
         ("redacted", tallied(&traffic.redactions)),
         ("withheld", tallied(&traffic.withheld_calls)),
+        ("findings", tallied(&traffic.findings)),
+        ("shadowed", tallied(&traffic.shadowed_findings)),
         ("grade", standing),
         ("evidence", vec![folder.display().to_string()]),
     ] {

@@ -8,6 +8,16 @@ use serde::{Deserialize, Serialize};
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     Start(Box<Start>),
+    /// Written before the changed policy and SOPs come into force.
+    Reload {
+        /// All of them, changed or not.
+        inputs: Vec<Input>,
+        guards_off: Vec<String>,
+    },
+    /// A changed file could not be used, so what was in force stays.
+    ReloadFailed {
+        cause: String,
+    },
 
     /// The kernel saw a steered connection open.
     Connect(Connect),
@@ -88,7 +98,7 @@ pub struct Start {
 }
 
 /// Something that decided how the run behaved.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
     pub kind: InputKind,
     pub name: String,
@@ -216,7 +226,7 @@ pub struct Exchange {
 pub enum Verdict {
     #[default]
     Allowed,
-    /// It went on, changed: something was redacted or withheld.
+    /// It went on, changed: something was redacted or withheld, or the agent is advised.
     Hijacked,
     Reasked,
     Killed,
@@ -227,8 +237,15 @@ pub struct Finding {
     pub detector_id: String,
     pub kind: String,
     pub disposition: String,
+    #[serde(default)]
+    pub confidence: f64,
+    #[serde(default)]
+    pub rule: String,
     pub reason: String,
-    /// The DLP pattern, for a finding of that detector.
+    /// It was only recorded, whatever its disposition.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shadowed: bool,
+    /// The DLP pattern or the injection phrasing that matched.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pattern: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -249,6 +266,8 @@ pub struct Llm {
     #[serde(flatten)]
     pub exchange: Exchange,
     pub protocol: String,
+    #[serde(default)]
+    pub harness: String,
     pub model: Option<String>,
     pub tool_calls: Vec<ToolCall>,
     pub input_tokens: Option<u64>,

@@ -56,6 +56,12 @@ pub struct Traffic {
     pub redactions: BTreeMap<String, u64>,
     /// By tool name.
     pub withheld_calls: BTreeMap<String, u64>,
+    /// By detector, other than DLP.
+    #[serde(default)]
+    pub findings: BTreeMap<String, u64>,
+    /// By rule: what would have fired.
+    #[serde(default)]
+    pub shadowed_findings: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -30,6 +30,12 @@ impl Tally {
         match event {
             Event::Start(start) if self.records == 0 => self.start = Some((time, start.clone())),
             Event::Start(_) => self.reconciler.differ("the log starts twice".to_owned()),
+            Event::Reload { inputs, guards_off } => {
+                if let Some((_, run)) = &mut self.start {
+                    join(&mut run.inputs, inputs);
+                    join(&mut run.guards_off, guards_off);
+                }
+            }
             Event::Connect(connect) => self.reconciler.connect(connect),
             Event::Close(close) => self.reconciler.close(close),
             Event::Flow(flow) => {
@@ -62,6 +68,7 @@ impl Tally {
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
             | Event::RefusedSocket { .. }
+            | Event::ReloadFailed { .. }
             | Event::Diagnostic { .. }
             | Event::Lookup { .. }
             | Event::Request { .. } => {}
@@ -104,6 +111,12 @@ impl Tally {
             let pattern = finding.pattern.as_ref().unwrap_or(&finding.detector_id);
             count(&mut self.traffic.redactions, pattern);
         }
+        for finding in exchange.findings.iter().filter(|finding| finding.detector_id != "dlp") {
+            match finding.shadowed {
+                true => count(&mut self.traffic.shadowed_findings, &finding.rule),
+                false => count(&mut self.traffic.findings, &finding.detector_id),
+            }
+        }
         let destination = self.destination(&exchange.host, exchange.port);
         destination.forwarded += u64::from(exchange.verdict < Verdict::Reasked);
         count(&mut destination.verdicts, &exchange.verdict);
@@ -115,6 +128,14 @@ impl Tally {
     fn destination(&mut self, host: &str, port: u16) -> &mut Destination {
         let new = || Destination { host: host.to_owned(), port, ..Destination::default() };
         self.destinations.entry((host.to_owned(), port)).or_insert_with(new)
+    }
+}
+
+fn join<T: PartialEq + Clone>(all: &mut Vec<T>, more: &[T]) {
+    for item in more {
+        if !all.contains(item) {
+            all.push(item.clone());
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Who sent a request, what for, and how far its conversation has come.
 
-use std::borrow::Cow;
-
 use http::HeaderMap;
 use intutic_wire::json::Value;
 use intutic_wire::{Message, Purpose, Request, Role};
@@ -10,8 +8,14 @@ use crate::session::Id;
 
 const REQUEST_CLASS: &str = "x-claude-code-request-class";
 const CODEX_METADATA: &str = "x-codex-turn-metadata";
-const NODE_HEADERS: [&str; 4] =
-    ["x-claude-code-session-id", "x-claude-code-agent-id", "session-id", "thread-id"];
+const SESSION_HEADERS: [&str; 3] = ["x-claude-code-session-id", "session-id", "x-session-id"];
+const NODE_HEADERS: [&str; 5] = [
+    "x-claude-code-session-id",
+    "x-claude-code-agent-id",
+    "session-id",
+    "thread-id",
+    "x-session-id",
+];
 /// The tags around what a harness says in the user's name.
 const HARNESS_TAGS: [&str; 3] = ["system-reminder", "environment_context", "session_context"];
 
@@ -35,7 +39,7 @@ pub(crate) fn is_side_request(request: &Request<'_>, headers: &HeaderMap) -> boo
 
 fn asks_for_summary(request: &Request<'_>) -> bool {
     let last = request.messages.iter().rfind(|message| message.role != Role::System);
-    let prompt = last.and_then(|message| prompts(message).last());
+    let prompt = last.and_then(|message| prompts(message).last()?.text());
     prompt.is_some_and(|text| text.to_ascii_lowercase().contains("summar"))
 }
 
@@ -43,10 +47,14 @@ fn asks_for_summary(request: &Request<'_>) -> bool {
 pub(crate) struct Conversation {
     /// The same for every request with this opening, so also for a sub-agent that inherits it.
     pub(crate) history: Id,
+    /// The harness's own name for the conversation, sub-agents included.
+    pub(crate) session: Option<Id>,
     /// The agent that sent it: as its harness names it, or else by its opening.
     pub(crate) node: Id,
     /// Changes with each new prompt, and with nothing else.
     pub(crate) prompt: Id,
+    /// Changes with each new prompt or call.
+    pub(crate) progress: Id,
 }
 
 impl Conversation {
@@ -54,23 +62,41 @@ impl Conversation {
     pub(crate) fn of(request: &Request<'_>, headers: &HeaderMap, opening: Option<Id>) -> Self {
         let prompts: Vec<_> = request.messages.iter().flat_map(prompts).collect();
         let [first, last] = [prompts.first(), prompts.last()]
-            .map(|text| Id::of(&[text.map_or(&[], |text| text.trim().as_bytes())]));
+            .map(|text| Id::quick([text.and_then(|text| text.text()).unwrap_or_default().trim()]));
         let first = opening.unwrap_or(first);
-        let names = NODE_HEADERS.map(|name| headers.get(name).map_or(&[][..], |v| v.as_bytes()));
+        let header = |name| headers.get(name).map_or(&[][..], |value| value.as_bytes());
+        let names = NODE_HEADERS.map(header);
+        let session = SESSION_HEADERS.into_iter().map(header).find(|name| !name.is_empty());
+        let prompt = last.quick_child(&(prompts.len() as u64).to_le_bytes());
+        let reached =
+            [request.calls.last().map(|call| &call.id), request.previous_response.as_ref()];
+        let reached = reached.map(|name| name.map_or(&[][..], |name| name.as_bytes()));
+        let calls = (request.calls.len() as u64).to_le_bytes();
         Self {
             history: first,
+            session: session.map(|name| Id::of(&[name])),
             node: if names.iter().all(|name| name.is_empty()) { first } else { Id::of(&names) },
-            prompt: last.child(&(prompts.len() as u64).to_le_bytes()),
+            prompt,
+            progress: reached.into_iter().chain([&calls[..]]).fold(prompt, Id::quick_child),
         }
     }
 }
 
 /// What a person, or a parent agent, said in a message. The harness's reminders are not that.
-fn prompts<'a>(message: &Message<'a>) -> impl Iterator<Item = Cow<'a, str>> {
+fn prompts<'a>(message: &Message<'a>) -> impl Iterator<Item = Value<'a>> {
     let texts = if message.role == Role::User { &message.texts[..] } else { &[] };
-    texts.iter().copied().filter_map(Value::text).filter(|text| {
-        let text = text.trim();
-        let tag = text.strip_prefix('<').and_then(|rest| Some(rest.split_once('>')?.0));
-        !tag.is_some_and(|tag| HARNESS_TAGS.contains(&tag) && text.ends_with(&format!("</{tag}>")))
-    })
+    texts.iter().copied().filter(|text| !is_reminder(*text))
+}
+
+fn is_reminder(text: Value<'_>) -> bool {
+    // Most texts need not be decoded to tell.
+    let may_open_tag = text.raw().get(1..).is_some_and(|rest| rest.starts_with(['<', '\\', ' ']));
+    may_open_tag
+        && text.text().is_some_and(|text| {
+            let text = text.trim();
+            let tag = text.strip_prefix('<').and_then(|rest| Some(rest.split_once('>')?.0));
+            tag.is_some_and(|tag| {
+                HARNESS_TAGS.contains(&tag) && text.ends_with(&format!("</{tag}>"))
+            })
+        })
 }

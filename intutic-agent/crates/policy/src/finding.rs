@@ -13,36 +13,95 @@ pub struct Refusal {
 }
 
 /// Something that a check saw. It holds no secret.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub detector_id: &'static str,
     /// The anomaly category, such as `LOOP_DETECTED`.
     pub kind: &'static str,
     pub disposition: Disposition,
+    /// From 0 to 1.
+    pub confidence: f64,
+    pub rule: String,
     pub reason: String,
-    /// The DLP pattern that matched.
+    /// It was only recorded, whatever its disposition.
+    pub shadowed: bool,
+    /// The agent is told of it in a reply.
+    pub is_advice: bool,
+    /// The title of the shadow SOP that it comes from.
+    pub sop: Option<String>,
+    /// The DLP pattern or the injection phrasing that matched.
     pub pattern: Option<&'static str>,
-    /// What became of the match.
+    /// The text around a phrasing in the model's reply.
+    pub snippet: Option<String>,
+    /// What became of a secret.
     pub handling: Option<Handling>,
     /// False if the session has already reported this secret or this call.
     pub new: bool,
 }
 
 impl Finding {
+    pub(crate) fn new(
+        detector_id: &'static str,
+        kind: &'static str,
+        rule: String,
+        reason: String,
+    ) -> Self {
+        Self {
+            detector_id,
+            kind,
+            disposition: Disposition::Steer,
+            confidence: 1.0,
+            rule,
+            reason,
+            shadowed: false,
+            is_advice: false,
+            sop: None,
+            pattern: None,
+            snippet: None,
+            handling: None,
+            new: true,
+        }
+    }
+
     pub(crate) fn secret(pattern: &'static Pattern, handling: Handling, new: bool) -> Self {
         let (disposition, fate) = match handling {
             Handling::Redacted => (Disposition::Steer, "was redacted"),
             Handling::Blocked => (Disposition::Kill, "was in a request that was refused"),
             Handling::Reported => (Disposition::Steer, "is in a field that must not be changed"),
         };
-        Self {
-            detector_id: "dlp",
-            kind: "DATA_EXFILTRATION",
-            disposition,
-            reason: format!("a match of {} {fate}", pattern.name),
-            pattern: Some(pattern.name),
-            handling: Some(handling),
-            new,
+        let name = pattern.name;
+        let (rule, reason) = (format!("dlp.{name}"), format!("a match of {name} {fate}"));
+        let found = Self::new("dlp", "DATA_EXFILTRATION", rule, reason);
+        Self { disposition, pattern: Some(name), handling: Some(handling), new, ..found }
+    }
+
+    pub fn severity(&self) -> Severity {
+        Severity::of(self.kind)
+    }
+}
+
+/// How grave a category is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    Medium,
+    High,
+    Critical,
+}
+
+impl Severity {
+    pub(crate) fn of(kind: &str) -> Self {
+        match kind {
+            "DATA_EXFILTRATION" | "PROMPT_INJECTION" => Self::Critical,
+            "TOKEN_WASTE" | "SCOPE_VIOLATION" | "WORKFLOW_GOAL_DRIFT" => Self::Medium,
+            _ => Self::High,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Medium => "MEDIUM",
+            Self::High => "HIGH",
+            Self::Critical => "CRITICAL",
         }
     }
 }
@@ -62,6 +121,8 @@ impl From<&dlp::Finding> for Finding {
 pub enum Disposition {
     Steer,
     Reask,
+    /// It waits for a person.
+    Ask,
     Kill,
 }
 
@@ -70,6 +131,7 @@ impl Disposition {
         match self {
             Self::Steer => "steer",
             Self::Reask => "reask",
+            Self::Ask => "ask",
             Self::Kill => "kill",
         }
     }

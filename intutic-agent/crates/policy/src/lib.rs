@@ -4,34 +4,54 @@
 //! tool calls of each response.
 
 pub mod actions;
-mod chain;
+mod activity;
+mod advice;
+mod call;
 mod conversation;
+mod court;
 mod detectors;
 pub mod dlp;
 pub mod egress;
 mod engine;
+mod explain;
 mod finding;
+pub mod harness;
+mod history;
 mod mcp;
 mod notes;
-#[cfg_attr(not(test), expect(dead_code, unused_imports, reason = "no detector calls it yet"))]
+mod outbound;
 mod phrases;
+mod policy;
 mod refusal;
+mod reply_text;
+mod request;
 mod response;
 mod secrets;
 mod session;
 mod shell;
 pub mod sop;
+mod store;
+mod toolset;
+mod tuning;
 mod verdict;
 mod write_back;
 
-pub use engine::{Engine, Judgement, Outcome};
-pub use finding::{Disposition, Finding, Handling, Refusal};
+pub use activity::Activity;
+pub use court::{JudgedCall, OnWithhold};
+pub use engine::Engine;
+pub use explain::{Explanation, explain_detectors};
+pub use finding::{Disposition, Finding, Handling, Refusal, Severity};
 pub use intutic_wire::GateError;
 pub use mcp::{McpJudgement, McpReport, McpWatch};
+pub use outbound::{WireJudgement, WirePass};
+pub use policy::Policy;
 pub use refusal::RefusalReply;
-pub use response::{Context, JudgedCall, OnWithhold, ResponseGate, ResponseReport};
-pub use session::RefusedItem;
+pub use request::{Judgement, Outcome, Survey};
+pub use response::{Context, ResponseGate, ResponseReport};
+pub use session::{Memory, RefusedItem};
 pub use sop::{Sop, SopError};
+pub use store::{Pin, Store};
+pub use tuning::{Setting, Tuning};
 pub use verdict::Verdict;
 
 /// Opens every text that we put in front of a model.

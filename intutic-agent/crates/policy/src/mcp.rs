@@ -8,7 +8,7 @@ use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, ToolCall};
 use memchr::memmem;
 
-use crate::{Engine, Finding, Refusal, RefusalReply, TAG};
+use crate::{Engine, Finding, Refusal, RefusalReply};
 
 /// What the engine made of a POST to an MCP server. Its secrets are left to the body's own scan.
 pub struct McpJudgement {
@@ -74,17 +74,12 @@ impl Engine {
             });
             let Some((name, arguments)) = &message.call else { continue };
             let call = ToolCall { name, arguments, ..ToolCall::default() };
-            if let Some((_, objection)) = self.object_to(&call, &mut judgement.findings)
+            if let Some(objection) = self.admit_mcp_call(&call, &mut judgement.findings)
                 && judgement.refusal.is_none()
             {
-                let rule = objection.rule;
-                let message = format!(
-                    "{TAG} This request was not sent (rule {rule}): {}. {}",
-                    objection.reason, objection.advice
-                );
+                let Refusal { rule, message, code, .. } = objection.not_sent();
                 let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &message));
-                judgement.refusal =
-                    Some((Refusal { status: 403, code: "policy_denied", rule, message }, reply));
+                judgement.refusal = Some((Refusal { status: 403, code, rule, message }, reply));
             }
         }
         Some(judgement)

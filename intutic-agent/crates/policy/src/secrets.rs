@@ -1,13 +1,14 @@
 //! The secrets in one piece of model traffic: which may be redacted, and which the log has heard of.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use intutic_wire::{Edit, Request, Sealed, splice};
 
-use crate::dlp::{Action, Escaping, Hit, Pattern, Scanner};
+use crate::dlp::{Action, Category, Escaping, Hit, Pattern, Scanner};
 use crate::session::{Id, News, Session};
+use crate::sop::Material;
 use crate::verdict::Charge;
 use crate::{Finding, Handling};
 
@@ -92,6 +93,20 @@ impl Secrets {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.distinct.is_empty()
+    }
+
+    /// The names of the patterns that matched where the text can be read and changed.
+    pub(crate) fn patterns(&self) -> BTreeSet<&'static str> {
+        self.distinct.iter().filter(|s| !s.sealed).map(|secret| secret.pattern.name).collect()
+    }
+
+    pub(crate) fn materials(&self) -> BTreeSet<Material> {
+        let material = |secret: &Secret| match secret.pattern.category {
+            Category::Pii => Material::Pii,
+            other if other.as_str().eq_ignore_ascii_case("phi") => Material::Pii,
+            _ => Material::Secrets,
+        };
+        self.distinct.iter().map(material).collect()
     }
 
     /// The secrets that refuse a request. A sealed one does not: it could never be redacted, so

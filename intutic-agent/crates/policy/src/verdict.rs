@@ -4,23 +4,29 @@
 //! item is refused when it is first seen and on a plain retry. Once the conversation has moved on
 //! it passes, and the model is told why the turn before failed.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use crate::advice::Advice;
 use crate::conversation::Conversation;
-use crate::detectors::{Detector, Objection};
+use crate::detectors::{Detector, Objection, Trip, Weight};
 use crate::dlp::Pattern;
-use crate::session::{Id, Session};
-use crate::{Disposition, Finding, Refusal, TAG};
+use crate::policy::InForce;
+use crate::session::{Id, Mark, Session};
+use crate::tuning::Mode;
+use crate::{Disposition, Finding, Refusal, Severity, TAG};
 
 /// The trip of one detector on which a re-ask becomes a denial.
 const LAST_STRIKE: u8 = 3;
+/// The most findings of detectors on one request.
+const MOST_FINDINGS: usize = 64;
 
 /// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// It passed, with nothing added but the SOPs.
     Allowed,
-    /// It passed with a secret redacted or a note for the model.
+    /// It passed with something redacted, a note for the model, or advice.
     Hijacked,
     /// It was refused, and the agent may try something else.
     Reasked,
@@ -38,44 +44,106 @@ impl Verdict {
     }
 }
 
-/// An item of a request that could get it refused.
+/// Something that is held against an item of a request, or against a call.
+#[derive(Clone)]
 pub(crate) struct Charge {
-    /// Names the item within its conversation.
+    /// Names the item and the rule.
     pub(crate) item: Id,
-    /// Where it lies in the body.
+    /// Where the item lies in the body.
     pub(crate) at: usize,
-    /// The conversation has left it behind.
-    pub(crate) over: bool,
-    pub(crate) source: Source,
     pub(crate) objection: Objection,
+    source: Source,
+    mode: Mode,
+    sop: Option<String>,
 }
 
-pub(crate) enum Source {
+#[derive(Clone, Copy)]
+enum Source {
     Secret(Id),
     Detector(&'static Detector),
 }
 
 impl Charge {
+    pub(crate) fn of(within: Id, Trip { detector, mut objection, mode, sop }: Trip) -> Self {
+        let shadow = if mode == Mode::Shadow { "shadow" } else { "" };
+        let names = [detector.id, &objection.rule, shadow, sop.as_deref().unwrap_or_default()];
+        objection.topic = Id::quick(names).quick_child(objection.topic.as_bytes());
+        let item = within.quick_child(objection.topic.as_bytes());
+        Self { item, at: 0, objection, source: Source::Detector(detector), mode, sop }
+    }
+
     pub(crate) fn secret(secret: Id, pattern: &Pattern, at: usize) -> Self {
-        let objection = Objection {
-            rule: format!("dlp.{}", pattern.name),
-            reason: format!("the request holds a match of {}, which is never sent", pattern.name),
-            advice: "A placeholder stands where it was. Do not try to read it again.",
-        };
-        Self { item: secret, at, over: false, source: Source::Secret(secret), objection }
+        let objection = Objection::new(
+            Disposition::Kill,
+            format!("dlp.{}", pattern.name),
+            format!("the request holds a match of {}, which is never sent", pattern.name),
+            "A placeholder stands where it was. Do not try to read it again.",
+        );
+        let source = Source::Secret(secret);
+        Self { item: secret, at, objection, source, mode: Mode::On, sop: None }
+    }
+
+    pub(crate) fn placed(self, at: usize) -> Self {
+        Self { at, ..self }
+    }
+
+    pub(crate) fn within(self, conversation: Id) -> Self {
+        Self { item: conversation.child(self.item.as_bytes()), ..self }
     }
 
     /// What the model is told once the conversation has moved on.
     pub(crate) fn note(&self) -> String {
-        let Objection { rule, reason, advice } = &self.objection;
+        let Objection { rule, reason, advice, .. } = &self.objection;
         format!("{TAG} A request was refused here (rule {rule}): {reason}. {advice}")
     }
 
-    /// A secret outranks every detector.
-    fn rank(&self) -> (bool, Disposition) {
-        match self.source {
-            Source::Secret(_) => (true, Disposition::Kill),
-            Source::Detector(detector) => (false, detector.disposition),
+    /// Whether a call that it is held against must not run.
+    pub(crate) fn stops(&self) -> bool {
+        self.mode == Mode::On && self.objection.disposition > Disposition::Steer
+    }
+
+    pub(crate) fn detector(&self) -> Option<&'static Detector> {
+        if let Source::Detector(detector) = self.source { Some(detector) } else { None }
+    }
+
+    pub(crate) fn finding(&self, disposition: Disposition, new: bool) -> Option<Finding> {
+        let Objection { rule, reason, confidence, .. } = self.objection.clone();
+        let (shadowed, sop) = (self.mode == Mode::Shadow, self.sop.clone());
+        let found = Finding::new(self.detector()?.id, self.kind(), rule, reason);
+        Some(Finding { disposition, confidence, shadowed, sop, new, ..found })
+    }
+
+    /// For one that stops nothing: its finding, unless `node` has had one on the same topic.
+    pub(crate) fn report_once(&self, session: &mut Session, node: Id) -> Option<Finding> {
+        let Objection { topic, disposition, .. } = self.objection;
+        let is_news = session.mark(node.quick_child(topic.as_bytes()), Mark::Reported);
+        if is_news && self.advises() {
+            let Objection { rule, reason, advice, .. } = &self.objection;
+            let text = format!("[{}] Rule {rule}: {reason}. {advice}", self.kind());
+            session.advise(node, Advice { topic, text, needs_call: false });
+        }
+        let finding = self.finding(disposition, true).filter(|_| is_news)?;
+        Some(Finding { is_advice: self.advises(), ..finding })
+    }
+
+    fn advises(&self) -> bool {
+        self.mode != Mode::Shadow && self.objection.weight != Weight::Note
+    }
+
+    fn kind(&self) -> &'static str {
+        let own = self.detector().map_or("DATA_EXFILTRATION", |detector| detector.kind);
+        self.objection.kind.unwrap_or(own)
+    }
+
+    fn disposition(&self, session: &mut Session) -> Disposition {
+        match self.objection.disposition {
+            Disposition::Kill => Disposition::Kill,
+            _ if session.is_marked(self.item, Mark::Held) => Disposition::Ask,
+            Disposition::Steer if session.is_marked(self.item, Mark::Escalated) => {
+                Disposition::Reask
+            }
+            Disposition::Reask if session.is_marked(self.item, Mark::Escalated) => Disposition::Ask,
+            own => own,
         }
     }
 }
@@ -93,75 +161,125 @@ pub(crate) struct Decision<'a> {
 pub(crate) fn decide<'a>(
     session: &mut Session,
     conversation: &Conversation,
+    policy: &InForce,
     charges: &'a [Charge],
 ) -> Decision<'a> {
-    let mut decision = Decision::default();
-    let mut standing = Vec::new();
-    for charge in charges {
+    let is_fresh = Vec::from_iter(charges.iter().map(|c| session.mark(c.item, Mark::Weighed)));
+    let fresh = charges.iter().zip(&is_fresh).filter_map(|(charge, fresh)| fresh.then_some(charge));
+    corroborate(session, fresh);
+
+    let (mut decision, mut standing) = (Decision::default(), Vec::new());
+    for (charge, is_fresh) in charges.iter().zip(is_fresh) {
+        let disposition = charge.disposition(session);
+        if charge.mode != Mode::On || disposition == Disposition::Steer {
+            let finding = charge.report_once(session, conversation.node);
+            decision.findings.extend(finding);
+            continue;
+        }
+        // Only a person's prompt gets past a denial. After a re-ask, a different call does too.
+        let point = match disposition {
+            Disposition::Reask => conversation.progress,
+            _ => conversation.prompt,
+        };
         match session.refused.get(charge.item) {
-            None if charge.over => {}
-            None => {
-                session.note_refusal(charge.item, conversation.prompt);
-                standing.push((charge, true));
+            None if is_fresh || disposition == Disposition::Kill => {
+                session.note_refusal(charge.item, point);
+                standing.push((charge, disposition, true));
             }
-            Some(prompt) if prompt == conversation.prompt && !charge.over => {
-                standing.push((charge, false));
+            None => {}
+            Some(refused_at) if refused_at == point || charge.objection.is_lasting => {
+                standing.push((charge, disposition, false));
             }
             Some(_) => decision.moved_on.push(charge),
         }
     }
 
     let mut reported = HashSet::new();
-    for &(charge, new) in &standing {
-        match charge.source {
-            Source::Secret(secret) => _ = decision.blocked.insert(secret),
-            Source::Detector(detector) if reported.insert((&charge.objection.reason, new)) => {
-                decision.findings.push(detector.finding(&charge.objection, new));
-            }
-            Source::Detector(_) => {}
+    for &(charge, disposition, new) in &standing {
+        if let Source::Secret(secret) = charge.source {
+            decision.blocked.insert(secret);
+        } else if reported.insert((&charge.objection.reason, new)) {
+            decision.findings.extend(charge.finding(disposition, new));
         }
     }
-    // Reversed, so that the first of equals wins.
-    let gravest = standing.iter().rev().map(|(charge, _)| *charge).max_by_key(|c| c.rank());
-    decision.refusal = gravest.map(|charge| refuse(session, conversation, charge));
+    if decision.findings.len() > MOST_FINDINGS {
+        decision.findings.sort_by_key(|finding| (finding.shadowed, Reverse(finding.disposition)));
+        decision.findings.truncate(MOST_FINDINGS);
+    }
+    // A secret outranks every detector. Reversed, so that the first of equals wins.
+    let gravest = standing.into_iter().rev().max_by_key(|(charge, disposition, _)| {
+        (charge.detector().is_none(), *disposition, Severity::of(charge.kind()))
+    });
+    decision.refusal = gravest
+        .map(|(charge, disposition, _)| refuse(session, conversation, policy, charge, disposition));
     decision
+}
+
+/// Where unrelated detectors agree about what is new, the gravest finding moves up a level.
+fn corroborate<'a>(session: &mut Session, fresh: impl Iterator<Item = &'a Charge>) {
+    let evidence = Vec::from_iter(fresh.filter(|charge| {
+        let Objection { weight, disposition, .. } = charge.objection;
+        charge.mode == Mode::On && weight == Weight::Evidence && disposition <= Disposition::Reask
+    }));
+    let mut families = evidence.iter().filter_map(|charge| charge.detector()).map(Detector::family);
+    let first = families.next();
+    if families.all(|family| Some(family) == first) {
+        return;
+    }
+    let gravest = evidence
+        .iter()
+        .rev()
+        .max_by_key(|charge| (Severity::of(charge.kind()), Reverse(charge.objection.disposition)));
+    if let Some(charge) = gravest {
+        session.mark(charge.item, Mark::Escalated);
+    }
 }
 
 fn refuse(
     session: &mut Session,
     conversation: &Conversation,
+    policy: &InForce,
     charge: &Charge,
+    disposition: Disposition,
 ) -> (Verdict, Refusal) {
-    let (verdict, status, code, kind, way_out) = match charge.source {
-        Source::Secret(_) => {
+    const NEW_PROMPT: &str = "Send a new prompt to go on: the model will be told why.";
+    let denied = |way_out: &str| (Verdict::Killed, 403, "policy_denied", way_out.to_owned());
+    let held = || (Verdict::Killed, 403, "policy_held", format!("It needs a person. {NEW_PROMPT}"));
+    let (verdict, status, code, way_out) = match (charge.detector(), disposition) {
+        (None, _) => {
             let way_out = "Remove it, or send a new prompt to go on with it redacted.".to_owned();
-            (Verdict::Killed, 400, "dlp_policy_violation", "DATA_EXFILTRATION", way_out)
+            (Verdict::Killed, 400, "dlp_policy_violation", way_out)
         }
-        Source::Detector(detector) => match strikes_left(session, conversation, detector) {
-            0 => {
-                let way_out = "Send a new prompt to go on: the model will be told why.".to_owned();
-                (Verdict::Killed, 403, "policy_denied", detector.kind, way_out)
+        _ if charge.objection.is_lasting => denied(charge.objection.advice),
+        (_, Disposition::Kill) => denied(NEW_PROMPT),
+        (_, Disposition::Ask) => held(),
+        (Some(detector), _) => {
+            let counter = conversation.node.child(detector.id.as_bytes());
+            let strikes = LAST_STRIKE.min(session.strikes.get(counter).unwrap_or(0) + 1);
+            let pauses = strikes == LAST_STRIKE && policy.rules.pauses;
+            session.strikes.insert(counter, if pauses { 0 } else { strikes });
+            match LAST_STRIKE - strikes {
+                0 if pauses => {
+                    session.mark(charge.item, Mark::Held);
+                    session.note_refusal(charge.item, conversation.prompt);
+                    held()
+                }
+                0 => denied(NEW_PROMPT),
+                left => {
+                    let way_out = format!(
+                        "Make a different call or send a new prompt. Attempts left: {left}."
+                    );
+                    (Verdict::Reasked, 409, "policy_reask", way_out)
+                }
             }
-            left => {
-                let way_out =
-                    format!("Make a different call or send a new prompt. Attempts left: {left}.");
-                (Verdict::Reasked, 409, "policy_reask", detector.kind, way_out)
-            }
-        },
+        }
     };
-    let Objection { rule, reason, .. } = &charge.objection;
+    let (Objection { rule, reason, .. }, kind) = (&charge.objection, charge.kind());
+    let agreed = match session.is_marked(charge.item, Mark::Escalated) {
+        true => ", and a second detector fired with it",
+        false => "",
+    };
     let message =
-        format!("intutic refused this request [{kind}], rule {rule}: {reason}. {way_out}");
+        format!("intutic refused this request [{kind}], rule {rule}: {reason}{agreed}. {way_out}");
     (verdict, Refusal { status, code, rule: rule.clone(), message })
-}
-
-/// Counts a strike. A detector that kills allows none.
-fn strikes_left(session: &mut Session, conversation: &Conversation, detector: &Detector) -> u8 {
-    if detector.disposition == Disposition::Kill {
-        return 0;
-    }
-    let counter = conversation.node.child(detector.id.as_bytes());
-    let strikes = LAST_STRIKE.min(session.strikes.get(counter).unwrap_or(0) + 1);
-    session.strikes.insert(counter, strikes);
-    LAST_STRIKE - strikes
 }

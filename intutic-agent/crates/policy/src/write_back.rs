@@ -42,23 +42,15 @@ pub(crate) fn check(call: &ToolCall<'_>) -> Option<Objection> {
     } else {
         is(&SHELL_WORDS) && has_new_text(&arguments, &|text| has_placeholder(text) && writes(text))
     };
-    writes.then(|| Objection {
-        rule: "dlp.placeholder".to_owned(),
-        reason: "it would write a placeholder where the real value is".to_owned(),
-        advice: "The value was hidden from you and is still there. Edit only the lines around it.",
-    })
+    let reason = "it would write a placeholder where the real value is";
+    let advice = "The value was hidden from you and is still there. Edit only the lines around it.";
+    writes.then(|| Objection::new(Disposition::Kill, "dlp.placeholder", reason, advice))
 }
 
 pub(crate) fn finding(objection: &Objection) -> Finding {
-    Finding {
-        detector_id: "dlp",
-        kind: "DATA_EXFILTRATION",
-        disposition: Disposition::Steer,
-        reason: format!("a call was withheld: {}", objection.reason),
-        pattern: None,
-        handling: None,
-        new: true,
-    }
+    let reason = format!("a call was withheld: {}", objection.reason);
+    let found = Finding::new("dlp", "DATA_EXFILTRATION", objection.rule.clone(), reason);
+    Finding { disposition: objection.disposition, ..found }
 }
 
 /// An edit that quotes a placeholder as the old text finds one in the file, or fails.

@@ -17,6 +17,8 @@ pub struct Request<'a> {
     /// A program will parse the reply, so no text may be added to it.
     pub structured: bool,
     pub tools: Vec<ToolDefinition<'a>>,
+    /// The texts of the system prompt that are not among the messages.
+    pub system: Vec<Value<'a>>,
     pub messages: Vec<Message<'a>>,
     /// The client-run calls in the history, oldest first.
     pub calls: Vec<PastCall<'a>>,
@@ -109,8 +111,25 @@ pub enum Purpose {
 #[derive(Debug)]
 pub struct ToolDefinition<'a> {
     pub name: Cow<'a, str>,
+    pub namespace: Option<Cow<'a, str>>,
     pub description: Option<Value<'a>>,
     pub schema: Option<Value<'a>>,
+}
+
+impl<'a> ToolDefinition<'a> {
+    /// Every string that the model reads in it, and whether that is a description. Only those can
+    /// change without changing which arguments are valid.
+    pub fn texts(&self) -> Vec<(Value<'a>, bool)> {
+        let mut pending = Vec::from_iter(self.schema.map(|schema| (schema, false)));
+        pending.extend(self.description.map(|description| (description, true)));
+        let mut texts = Vec::new();
+        while let Some((value, describes)) = pending.pop() {
+            texts.extend(value.is_string().then_some((value, describes)));
+            pending.extend(value.items().map(|item| (item, false)));
+            pending.extend(value.members().map(|(key, member)| (member, key.is("description"))));
+        }
+        texts
+    }
 }
 
 #[derive(Debug)]
@@ -168,6 +187,18 @@ pub struct ToolResult<'a> {
     pub parts: Vec<Value<'a>>,
     pub is_error: bool,
     pub(crate) value: Value<'a>,
+}
+
+impl<'a> ToolResult<'a> {
+    /// What the model reads in it, in order. Gemini wraps a tool's text in an object.
+    pub fn texts(&self) -> Vec<Value<'a>> {
+        let unwrap = |part: &Value<'a>| {
+            let mut members = part.members().map(|(_, member)| member);
+            let only = members.next().filter(|_| members.next().is_none());
+            only.filter(|member| member.is_string()).unwrap_or(*part)
+        };
+        self.parts.iter().map(unwrap).collect()
+    }
 }
 
 /// A field that is signed, encrypted or binary, so that a change would break it.

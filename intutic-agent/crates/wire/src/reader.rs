@@ -28,6 +28,7 @@ impl<'a> Reader<'a> {
             streams: root.is_set("stream"),
             structured: false,
             tools: Vec::new(),
+            system: Vec::new(),
             messages: Vec::new(),
             calls: Vec::new(),
             loose_results: Vec::new(),
@@ -133,6 +134,7 @@ impl<'a> ToolDefinition<'a> {
     pub(crate) fn read(tool: Value<'a>, schema: &[&str]) -> Option<Self> {
         Some(Self {
             name: tool.get_text("name").or_else(|| tool.get_text("type"))?,
+            namespace: None,
             description: tool.get("description"),
             schema: tool.get_any(schema),
         })

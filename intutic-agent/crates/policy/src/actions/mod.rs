@@ -87,6 +87,18 @@ pub struct Reading {
     /// Where a `cd` leaves a shell that outlives the call.
     pub folder_after: Option<String>,
     pub(crate) ending: outcome::Ending,
+    /// The guards of each command that could do more than its name shows.
+    pub(crate) scripts: Vec<Range<usize>>,
+}
+
+impl Reading {
+    /// The test run that must succeed before any of its scripts starts.
+    pub(crate) fn tests_before_scripts(&self) -> Option<&Act> {
+        let start = self.scripts.iter().map(|guards| guards.start).max()?;
+        let end = self.scripts.iter().map(|guards| guards.end).min()?;
+        let mut tests = self.acts.iter().filter(|act| act.action == Action::RunTests);
+        tests.rfind(|act| (start..end).contains(&act.position))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

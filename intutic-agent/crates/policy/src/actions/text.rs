@@ -33,14 +33,32 @@ pub(super) fn cut(text: &str, bytes: usize) -> String {
     whole.replace(UNKNOWN, "$") + "…"
 }
 
+/// The words of a command that say what it does. The log gets it, so it has no header value, query
+/// or password: a word that could be one is left out.
 pub(super) fn quote(argv: &[String]) -> String {
     let mut line = String::new();
+    let mut follows_secret = false;
     for word in argv {
         if line.len() > QUOTE_BYTES {
             break;
         }
         let word = &word[..word.ceil_char_boundary(QUOTE_BYTES + 1)];
-        line.extend([if line.is_empty() { "" } else { " " }, word]);
+        let shown = if follows_secret { None } else { harmless_part(word) };
+        follows_secret = listed("-p -u -a -d --data --password --token --otp --user", word)
+            && !argv[0].ends_with("git");
+        if shown.is_some() || !line.ends_with('…') {
+            line.extend([if line.is_empty() { "" } else { " " }, shown.unwrap_or("…")]);
+        }
     }
     cut(&line, QUOTE_BYTES)
+}
+
+fn harmless_part(word: &str) -> Option<&str> {
+    let is_plain =
+        |text: &str| text.chars().all(|c| c.is_alphanumeric() || "-_./~*+<>＄…".contains(c));
+    match word.split_once("://") {
+        Some((_, rest)) if !rest.contains('@') => word.split(['?', '#', ' ']).next(),
+        _ if word.starts_with("-p") && word.len() > 4 => None,
+        _ => is_plain(word).then_some(word),
+    }
 }

@@ -160,7 +160,7 @@ impl Reader<'_> {
     }
 
     fn command_line(&mut self, argv: &[String]) {
-        self.name(Op::Execute, TargetKind::Command, &super::text::quote(argv));
+        self.name(Op::Execute, TargetKind::Command, &argv.join(" "));
         self.argv(argv, &Stream::Empty);
     }
 

@@ -20,7 +20,7 @@ pub enum WireKind {
 }
 
 impl WireAct {
-    pub fn as_act(&self) -> Act {
+    pub(crate) fn as_act(&self) -> Act {
         Act {
             action: self.action,
             position: 0,

@@ -1,63 +1,120 @@
 //! The detectors, one file each. A detector is a pure function of the traffic and the rules: what
 //! has been judged before, and what a trip leads to, is the business of [`crate::verdict`].
 
+mod call_ceiling;
+mod code_as_action;
 mod consecutive_repeat;
+mod context_growth;
+mod cross_harness_violation;
+mod dlp_escalation;
+mod forbidden_succession;
+mod goal_drift;
+mod hook_rule;
+pub(crate) mod injection_echo;
+mod landmark_cycle;
+mod missing_predecessor;
+mod objection;
+mod ping_pong_cycle;
+mod plan_adherence;
+mod prompt_injection;
+mod review_gate;
+mod schema_drift;
+mod scope_path;
+mod sql_guard;
+mod subjects;
+mod taint_cooccurrence;
+mod tool_diversity_collapse;
+pub(crate) mod tool_poisoning;
+mod transition_probability;
 mod unauthorized_tool;
+mod unparsed_command;
 
-pub(crate) use consecutive_repeat::steady_lines;
-use intutic_wire::{Request, ToolCall};
+pub(crate) use objection::{Objection, Trip, Weight};
+pub(crate) use prompt_injection::techniques;
+pub(crate) use subjects::{Asked, Attempt, Said, Setup, Source};
 
-use crate::sop::Rules;
-use crate::{Disposition, Finding};
+use crate::history::Thread;
+use crate::tuning::Threshold;
 
-pub(crate) static DETECTORS: &[Detector] =
-    &[consecutive_repeat::DETECTOR, unauthorized_tool::DETECTOR];
+/// Of two that stop a call alike, the earlier gives the reason.
+pub(crate) static DETECTORS: &[Detector] = &[
+    unauthorized_tool::DETECTOR,
+    hook_rule::DETECTOR,
+    code_as_action::DETECTOR,
+    sql_guard::DETECTOR,
+    missing_predecessor::DETECTOR,
+    forbidden_succession::DETECTOR,
+    call_ceiling::DETECTOR,
+    taint_cooccurrence::DETECTOR,
+    scope_path::DETECTOR,
+    review_gate::DETECTOR,
+    unparsed_command::DETECTOR,
+    cross_harness_violation::DETECTOR,
+    dlp_escalation::DETECTOR,
+    consecutive_repeat::DETECTOR,
+    ping_pong_cycle::DETECTOR,
+    landmark_cycle::DETECTOR,
+    transition_probability::DETECTOR,
+    tool_diversity_collapse::DETECTOR,
+    context_growth::DETECTOR,
+    plan_adherence::DETECTOR,
+    goal_drift::DETECTOR,
+    schema_drift::DETECTOR,
+    tool_poisoning::DETECTOR,
+    prompt_injection::DETECTOR,
+    injection_echo::DETECTOR,
+];
+
+type CallCheck = fn(&Attempt<'_>, &Setup<'_>) -> Vec<Objection>;
+type StepCheck = fn(&Thread, &Setup<'_>) -> Option<Objection>;
+type TextCheck = fn(&Said<'_>, &Setup<'_>) -> Option<Objection>;
+type RequestCheck = fn(&Asked<'_>, &Setup<'_>) -> Vec<Objection>;
 
 pub(crate) struct Detector {
     pub(crate) id: &'static str,
     /// The anomaly category.
     pub(crate) kind: &'static str,
-    pub(crate) disposition: Disposition,
-    /// Looks through the history that a request brings.
-    pub(crate) on_request: fn(&Request<'_>, &Rules) -> Vec<Trip>,
-    /// Looks at a call before the client has seen it.
-    pub(crate) on_call: Option<CallCheck>,
-}
-
-/// A check that withholds a call from a response.
-pub(crate) struct CallCheck {
-    /// The code that the notice in the call's place carries.
+    pub(crate) summary: &'static str,
+    pub(crate) details: &'static str,
+    /// The SOP keys that it enforces.
+    pub(crate) keys: &'static [&'static str],
+    pub(crate) thresholds: &'static [Threshold],
+    /// The code in the notice that takes a withheld call's place.
     pub(crate) code: &'static str,
-    pub(crate) check: fn(&ToolCall<'_>, &Rules) -> Option<Objection>,
+    /// Detectors that share one are views of the same fact, and do not corroborate each other.
+    family: Option<&'static str>,
+    pub(crate) sees_side_requests: bool,
+    /// Looks at a call before it runs, or when a history brings one that the gate never saw.
+    pub(crate) on_call: Option<CallCheck>,
+    /// Looks at a conversation each time that a call and its result join it.
+    pub(crate) on_step: Option<StepCheck>,
+    pub(crate) on_text: Option<TextCheck>,
+    pub(crate) on_request: Option<RequestCheck>,
 }
 
-/// A call in the history that a detector objects to.
-pub(crate) struct Trip {
-    /// Its index in [`Request::calls`].
-    pub(crate) call: usize,
-    /// The conversation has left it behind, so it is no longer a ground for refusal.
-    pub(crate) over: bool,
-    pub(crate) objection: Objection,
-}
-
-pub(crate) struct Objection {
-    pub(crate) rule: String,
-    /// What happened, as a clause. It may quote the traffic: the engine scrubs it.
-    pub(crate) reason: String,
-    /// What the model should do now, as a sentence.
-    pub(crate) advice: &'static str,
-}
+const REPETITION: Option<&str> = Some("repetition");
+const PLAN: Option<&str> = Some("plan");
 
 impl Detector {
-    pub(crate) fn finding(&self, objection: &Objection, new: bool) -> Finding {
-        Finding {
-            detector_id: self.id,
-            kind: self.kind,
-            disposition: self.disposition,
-            reason: objection.reason.clone(),
-            pattern: None,
-            handling: None,
-            new,
+    const fn new(id: &'static str, kind: &'static str) -> Self {
+        Self {
+            id,
+            kind,
+            summary: "",
+            details: "",
+            keys: &[],
+            thresholds: &[],
+            code: "TOOL_DENIED",
+            family: None,
+            sees_side_requests: false,
+            on_call: None,
+            on_step: None,
+            on_text: None,
+            on_request: None,
         }
+    }
+
+    pub(crate) fn family(&self) -> &'static str {
+        self.family.unwrap_or(self.id)
     }
 }

@@ -5,6 +5,7 @@ mod front_matter;
 mod hook_rule;
 mod keys;
 mod list;
+mod prose;
 mod reader;
 mod review;
 mod rules;
@@ -12,8 +13,9 @@ mod terms;
 mod values;
 mod warnings;
 
+pub(crate) use prose::prose;
 pub use review::{Review, SopFile, review};
-pub(crate) use rules::Rules;
+pub(crate) use rules::{Author, Declared, Rules, binds};
 pub(crate) use terms::{Ceiling, HookRule, Material, Order, RiskTier, SqlGuard, Subject, Taint};
 
 use crate::actions::{Action, Lane};
@@ -53,8 +55,8 @@ pub struct Sop {
     pub(crate) hook_rules: Vec<HookRule>,
     pub(crate) sql_guard: Option<SqlGuard>,
     pub(crate) sql_allow_dsns: Vec<String>,
-    /// Its ordering rules add to the built-in floors, where they would replace them.
-    pub(crate) keeps_floors: bool,
+    /// See [`Sop::only_tightening`].
+    pub(crate) only_tightens: bool,
 }
 
 /// Why an SOP file cannot be used. Guessing could switch a guard off, so it is never guessed.
@@ -77,19 +79,18 @@ impl Sop {
 
     /// Whether it is enforced on a run in `role`.
     pub fn is_in_force(&self, role: Option<&str>) -> bool {
-        let role = role.map(|role| role.trim().to_lowercase());
-        let binds = self.roles.is_empty() || role.is_some_and(|role| self.roles.contains(&role));
-        binds && self.enforced && !self.shadow
+        binds(&self.roles, role) && self.enforced && !self.shadow
     }
 
     pub fn title(&self) -> &str {
         &self.title
     }
 
-    /// Makes its ordering rules add to the built-in floors.
+    /// For one that the agent may have written: it replaces no floor, and adds nothing to a list
+    /// of what other SOPs allow.
     #[must_use]
-    pub fn keeping_floors(self) -> Self {
-        Self { keeps_floors: true, ..self }
+    pub fn only_tightening(self) -> Self {
+        Self { only_tightens: true, ..self }
     }
 }
 

@@ -50,6 +50,7 @@ pub(super) fn harness(text: &str) -> Result<String, Flaw> {
         "claude" | "claude code" => Ok("claude-code".to_owned()),
         "gemini" | "gemini cli" => Ok("gemini-cli".to_owned()),
         "codex-cli" | "codex cli" => Ok("codex".to_owned()),
+        _ if crate::harness::unversioned(&name) == "python" => Ok("python".to_owned()),
         _ if name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) => Ok(name),
         _ => Err((
             format!("{text:?} is not a harness"),

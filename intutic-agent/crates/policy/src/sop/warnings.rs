@@ -7,8 +7,8 @@ use super::reader::Reader;
 use super::values::verb;
 use super::{Fault, Order, RiskTier, Sop, Subject, nearest};
 use crate::actions::{Action, Lane};
+use crate::harness::HARNESSES;
 
-const HARNESSES: [&str; 3] = ["claude-code", "codex", "gemini-cli"];
 /// Any other program is its own harness. These are the ones that agents are written for.
 const RUNTIMES: [&str; 8] = ["bun", "curl", "deno", "dotnet", "java", "node", "python", "ruby"];
 
@@ -168,8 +168,7 @@ impl<'a> Warnings<'a> {
 
     fn harnesses(&mut self) {
         for (index, name) in self.sop.allow_harnesses.iter().enumerate() {
-            let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-            if HARNESSES.contains(&name.as_str()) || RUNTIMES.contains(&unversioned) {
+            if HARNESSES.contains(&name.as_str()) || RUNTIMES.contains(&name.as_str()) {
                 continue;
             }
             let mend = match nearest(name, HARNESSES.into_iter().chain(RUNTIMES)) {

@@ -66,5 +66,5 @@ fn a_denial_outranks_a_reask_and_both_are_reported() {
     let judgement = send(&engine(&[SOP], Some("deployer")), &messages);
     assert_eq!(refusal(&judgement).rule, "deny_tools.kubectl");
     let detectors = Vec::from_iter(judgement.findings.iter().map(|finding| finding.detector_id));
-    assert_eq!(detectors, ["consecutive_repeat", "unauthorized_tool"]);
+    assert_eq!(detectors, ["unauthorized_tool", "consecutive_repeat"]);
 }

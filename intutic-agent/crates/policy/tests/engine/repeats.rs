@@ -45,7 +45,12 @@ fn work_that_brings_something_new_is_no_loop() {
     let broken = |n| if n == 4 { files(n) } else { same(n) };
     assert_untouched(&send(&engine, &history("go", 9, files)));
     assert_untouched(&send(&engine, &history("go", 9, polling)));
-    assert_untouched(&send(&engine, &history("go", 9, broken)));
+    let interrupted = send(&engine, &history("go", 9, broken));
+    let detectors = Vec::from_iter(interrupted.findings.iter().map(|found| found.detector_id));
+    assert_eq!(
+        (interrupted.verdict.as_str(), &detectors[..]),
+        ("hijacked", &["landmark_cycle"][..])
+    );
 
     let answer = json!({"role": "assistant", "content": "It still fails."});
     let asked = (0..9).flat_map(|n| [answer.clone(), user("And now?")].into_iter().chain(same(n)));

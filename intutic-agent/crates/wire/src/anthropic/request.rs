@@ -9,6 +9,7 @@ pub(crate) fn read_request(root: Value<'_>) -> Option<Request<'_>> {
     let mut reader = Reader::new(Protocol::Anthropic, root);
     messages.items().for_each(|message| read_message(&mut reader, message));
     let request = &mut reader.request;
+    request.system = content_texts(root.get("system"));
     let tools = root.get_items("tools");
     request.tools.extend(tools.filter_map(|tool| ToolDefinition::read(tool, &["input_schema"])));
     let prefilled = request.messages.last().is_some_and(|last| last.role == Role::Assistant);

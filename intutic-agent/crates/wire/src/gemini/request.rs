@@ -14,6 +14,10 @@ pub(crate) fn read_request<'a>(outer: Value<'a>, path: &str) -> Option<Request<'
     let mut reader = Reader::new(Protocol::Gemini, root);
     let request = &mut reader.request;
     request.model = outer.get_text("model").or_else(|| model_in(path).map(|m| m.to_owned().into()));
+    let system = root.get_any(&SYSTEM);
+    let parts = each(system.and_then(|system| system.get("parts")));
+    let texts = parts.filter_map(|part| part.get("text")).chain(system);
+    request.system = texts.filter(|text| text.is_string()).collect();
     for tool in each(root.get("tools")) {
         let schema = ["parameters", "parametersJsonSchema", "parameters_json_schema"];
         match tool.get_any(&["functionDeclarations", "function_declarations"]) {
@@ -23,7 +27,8 @@ pub(crate) fn read_request<'a>(outer: Value<'a>, path: &str) -> Option<Request<'
                     .extend(each(declared).filter_map(|f| ToolDefinition::read(f, &schema)));
             }
             None => request.tools.extend(tool.members().filter_map(|(name, _)| {
-                Some(ToolDefinition { name: name.text()?, description: None, schema: None })
+                let name = name.text()?;
+                Some(ToolDefinition { name, namespace: None, description: None, schema: None })
             })),
         }
     }

@@ -17,6 +17,7 @@ pub(crate) fn read_request(root: Value<'_>, retrieves: bool) -> Option<Request<'
     request.previous_response = root.get_text("previous_response_id");
     request.conversation = root.get("conversation").and_then(|c| c.text().or(c.get_text("id")));
     request.stored = root.get("store").is_none_or(|store| store.raw() != "false");
+    request.system = content_texts(root.get("instructions"));
     let format = root.get("text").and_then(|text| text.get_object("format"));
     request.structured = format.is_some_and(|format| !format.has("type", "text"))
         || forces_call(root.get("tool_choice"));
@@ -36,7 +37,9 @@ fn read_tools<'a>(reader: &mut Reader<'a>, holder: Value<'a>) {
         if tool.has("type", "namespace") {
             read_tools(reader, tool);
         } else {
-            reader.request.tools.extend(ToolDefinition::read(tool, &["parameters", "format"]));
+            let namespace = holder.get_text("name").filter(|_| holder.has("type", "namespace"));
+            let tool = ToolDefinition::read(tool, &["parameters", "format"]);
+            reader.request.tools.extend(tool.map(|tool| ToolDefinition { namespace, ..tool }));
         }
     }
 }

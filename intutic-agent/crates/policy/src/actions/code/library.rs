@@ -7,7 +7,7 @@ use super::lex::Token::{self, Name, Text};
 use crate::actions::programs::by_method;
 use crate::actions::reader::Reader;
 use crate::actions::sensitive::is_credential_variable;
-use crate::actions::text::{COMPUTED, QUOTE_BYTES, UNKNOWN, cut, listed};
+use crate::actions::text::{COMPUTED, QUOTE_BYTES, UNKNOWN, cut, listed, quote};
 use crate::actions::tools::{member, text_of};
 use crate::actions::url::{self, Payload};
 use crate::actions::walk::Stream;
@@ -76,7 +76,7 @@ impl Reader<'_> {
         let first = arguments.listed.first().or(member(&named, "url args file"));
         let text = first.and_then(Value::as_str).unwrap_or(COMPUTED);
         let second = arguments.listed.get(1).unwrap_or(&Value::Null);
-        self.begin(cut(&format!("{name}({})", cut(text, QUOTE_BYTES)), QUOTE_BYTES));
+        self.begin(cut(&format!("{name}({})", quote(&[text.to_owned()])), QUOTE_BYTES));
         if is(RUNNERS) {
             let list = |value: &Value| Some(Vec::from_iter(value.as_array()?.iter().map(text_of)));
             let argv = list(second).map(|args| [vec![text.to_owned()], args].concat());

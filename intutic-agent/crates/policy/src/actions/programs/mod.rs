@@ -51,6 +51,9 @@ impl Reader<'_> {
         if test_runners::runs_tests(name, argv) {
             return self.act(Action::RunTests);
         }
+        if !listed(WATCHERS, name) {
+            self.reading.scripts.push(self.guards.before(self.current.position));
+        }
         table::actions(name, args).for_each(|action| self.act(action));
         if self.aims_at_production(args) {
             self.act(Action::ProdWrite);

@@ -19,8 +19,9 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn quote(&self) -> String {
-        let read = self.read.iter().map(|path| format!("< {path}"));
-        quote(&Vec::from_iter(read.chain(self.written.iter().map(|(_, path)| format!("> {path}")))))
+        let read = self.read.iter().flat_map(|path| ["<", path]);
+        let written = self.written.iter().flat_map(|(_, path)| [">", path]);
+        quote(&Vec::from_iter(read.chain(written).map(str::to_owned)))
     }
 }
 

@@ -1,20 +1,31 @@
-//! The state folder: the signing key, past refusals, and the evidence of runs with no `--out`.
+//! The state folder: the signing key, what runs remember, and the evidence of those with no `--out`.
+
+mod pins;
+mod store;
+mod traces;
 
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use intutic_evidence::SigningKey;
 use intutic_policy::RefusedItem;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
+
+pub(crate) use self::pins::{Definition, Pinned, Pins};
+pub(crate) use self::store::WorkspaceStore;
+pub(crate) use self::traces::Traces;
 
 const KEY_FILE: &str = "signing-key.pem";
 /// Each line is a [`RefusedItem`] in hex. The name carries the format's version.
 const REFUSALS_FILE: &str = "refused-items.v1";
 const KEPT_REFUSALS: usize = 4096;
 
+#[derive(Clone)]
 pub(crate) struct State {
     folder: PathBuf,
 }
@@ -74,17 +85,28 @@ impl State {
             return Ok(());
         }
         let write = || -> Result<()> {
-            let lock = fs::File::open(&self.folder)?;
-            lock.lock()?;
+            let _lock = self.lock()?;
             let items = [&self.refusals()?, new].concat();
             let kept = &items[items.len().saturating_sub(KEPT_REFUSALS)..];
             let lines: String =
                 kept.iter().map(|item| hex::encode(item.as_flattened()) + "\n").collect();
-            let mut file = NamedTempFile::new_in(&self.folder)?;
-            file.write_all(lines.as_bytes())?;
-            Ok(file.persist(self.folder.join(REFUSALS_FILE)).map(drop)?)
+            self.replace(&self.folder.join(REFUSALS_FILE), lines.as_bytes())
         };
         write().context("cannot remember this run's refusals")
+    }
+
+    /// Keeps other runs from changing the folder's files until it is dropped.
+    fn lock(&self) -> Result<fs::File> {
+        let lock = fs::File::open(&self.folder)?;
+        lock.lock()?;
+        Ok(lock)
+    }
+
+    /// A reader sees the old file or the new one.
+    fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(contents)?;
+        Ok(file.persist(path).map(drop)?)
     }
 
     /// The file appears whole or not at all, and of two first runs only one key survives.
@@ -99,4 +121,19 @@ impl State {
             _ => Ok(()),
         }
     }
+}
+
+/// Reads a JSON object whose `version` must be `ours`. `None` if there is no such file.
+fn read_versioned<T: DeserializeOwned>(path: &Path, ours: u32) -> Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Head {
+        version: u32,
+    }
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        bytes => bytes?,
+    };
+    let Head { version } = serde_json::from_slice(&bytes)?;
+    ensure!(version == ours, "it has version {version}, and this intutic reads version {ours}");
+    Ok(Some(serde_json::from_slice(&bytes)?))
 }

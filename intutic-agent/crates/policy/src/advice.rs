@@ -1,0 +1,51 @@
+//! What an agent is told in a reply, once.
+
+use std::collections::HashSet;
+
+use crate::session::{Id, Mark, Session};
+
+/// The most that waits for one agent. The rest is in the log only.
+const MOST: usize = 8;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Advice {
+    pub(crate) topic: Id,
+    pub(crate) text: String,
+    /// It is of no use in a final answer, which may be a script's input.
+    pub(crate) needs_call: bool,
+}
+
+impl Advice {
+    pub(crate) fn on_writing(topic: Id, text: String) -> Self {
+        Self { topic, text, needs_call: true }
+    }
+}
+
+impl Session {
+    pub(crate) fn advise(&mut self, node: Id, advice: Advice) {
+        let mut waiting = self.advice.get(node).unwrap_or_default();
+        match waiting.iter().position(|other| other.text == advice.text) {
+            None if waiting.len() < MOST => waiting.push(advice),
+            _ => return,
+        }
+        self.advice.insert(node, waiting);
+    }
+
+    pub(crate) fn advise_once(&mut self, node: Id, advice: Advice) {
+        if self.mark(node.quick_child(advice.topic.as_bytes()), Mark::Reported) {
+            self.advise(node, advice);
+        }
+    }
+
+    pub(crate) fn note_delivery(&mut self, node: Id, delivered: &[Advice]) {
+        let delivered = HashSet::<Id>::from_iter(delivered.iter().map(|advice| advice.topic));
+        let mut waiting = self.advice.get(node).unwrap_or_default();
+        waiting.retain(|advice| !delivered.contains(&advice.topic));
+        self.advice.insert(node, waiting);
+    }
+}
+
+pub(crate) fn governance_block(advice: &[Advice]) -> String {
+    let lines: String = advice.iter().map(|advice| format!("{}\n", advice.text)).collect();
+    format!("--- Intutic Governance ---\n{lines}--- End Governance ---")
+}

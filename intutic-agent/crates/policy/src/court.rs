@@ -1,0 +1,178 @@
+//! Rules on the calls of one reply, and counts those that may run.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use intutic_wire::{Ruling, ToolCall};
+use serde::Deserialize;
+
+use crate::actions::Action;
+use crate::call::{Call, Step};
+use crate::detectors::Objection;
+use crate::dlp::Escaping;
+use crate::history::{Made, Thread, call_id, call_key};
+use crate::policy::InForce;
+use crate::secrets::Secrets;
+use crate::session::{Flight, Id, Session};
+use crate::verdict::Charge;
+use crate::{Engine, Finding, Handling, TAG, write_back};
+
+/// What the agent gets in the place of a withheld call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnWithhold {
+    /// The reason as text. The turn ends unless another call is left.
+    #[default]
+    End,
+    /// A call that fails, with the reason as its result, so that the agent carries on.
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JudgedCall {
+    pub name: String,
+    /// The refusal's code and rule, if it was withheld.
+    pub code: Option<&'static str>,
+    pub rule: Option<String>,
+}
+
+impl JudgedCall {
+    pub fn is_withheld(&self) -> bool {
+        self.rule.is_some()
+    }
+}
+
+/// Where in its conversation a reply comes.
+#[derive(Clone, Default)]
+pub(crate) struct Seat {
+    pub(crate) node: Id,
+    previous: Option<Arc<Step>>,
+    folder: Option<Arc<str>>,
+}
+
+impl Seat {
+    pub(crate) fn after(node: Id, thread: &Thread) -> Self {
+        Self { node, previous: thread.previous.clone(), folder: thread.folder.clone() }
+    }
+}
+
+pub(crate) struct Withheld {
+    code: &'static str,
+    rule: String,
+    pub(crate) notice: String,
+}
+
+pub(crate) struct Court {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) seat: Seat,
+    /// A reply that the provider keeps can be fetched again, and its calls count once.
+    pub(crate) is_kept: bool,
+    pub(crate) calls: Vec<JudgedCall>,
+    pub(crate) made: Vec<Made>,
+    pub(crate) findings: Vec<Finding>,
+}
+
+impl Court {
+    pub(crate) fn judge(&mut self, written: &ToolCall<'_>) -> Ruling {
+        let (engine, policy) = (self.engine.clone(), self.engine.policy());
+        self.report_secrets(written.arguments.as_bytes());
+        let name = engine.reportable(written.name);
+        let call = engine.read_call(written, self.seat.folder.as_deref(), &policy);
+        let key =
+            call_id(written.id).filter(|_| self.is_kept).map(|id| call_key(Some(id), &call, 0));
+        let earlier = key.and_then(|key| engine.session().rulings.get(key));
+        let withheld = earlier.unwrap_or_else(|| {
+            let (code, Objection { rule, reason, advice, .. }) =
+                self.try_call(&policy, written, &call)?;
+            let notice = format!(
+                "{TAG} {code}: the call to `{name}` was withheld and did not run (rule {rule}): \
+                 {reason}. {advice}"
+            );
+            Some(Arc::new(Withheld { code, rule, notice }))
+        });
+        if let Some(key) = key {
+            engine.session().rulings.insert(key, withheld.clone());
+        }
+        let (code, rule) = withheld.as_ref().map(|held| (held.code, held.rule.clone())).unzip();
+        self.calls.push(JudgedCall { name, code, rule });
+        let notice = withheld.as_ref().map(|withheld| withheld.notice.clone());
+        self.made.push(Made { id: written.id.into(), kind: written.kind.into(), call, withheld });
+        match (notice, policy.source.on_withhold) {
+            (None, _) => Ruling::Allow,
+            (Some(notice), OnWithhold::End) => Ruling::Withhold(notice),
+            (Some(notice), OnWithhold::Continue) => Ruling::StandIn(notice),
+        }
+    }
+
+    /// Gives the code and the grounds for withholding `call`, or else counts it. Both happen under
+    /// one lock, so that two agents cannot each take the last call under a ceiling.
+    fn try_call(
+        &mut self,
+        policy: &InForce,
+        written: &ToolCall<'_>,
+        call: &Arc<Call>,
+    ) -> Option<(&'static str, Objection)> {
+        let Self { engine, seat, findings, .. } = self;
+        let has_redacted = engine.has_redacted.load(Ordering::Relaxed);
+        let write_back = has_redacted.then(|| write_back::check(written)).flatten();
+        let session = &mut *engine.session();
+        let attempt = engine.attempt(session, call, written.arguments, seat.previous.as_deref());
+        let item = call.content.child(written.id.as_bytes());
+        let charges = engine.charges(item, attempt.trips(policy));
+        if let Some(charge) = weigh(session, seat.node, &charges, findings) {
+            return Some((charge.detector()?.code, charge.objection.clone()));
+        }
+        if let Some(objection) = write_back {
+            findings.push(write_back::finding(&objection));
+            return Some((write_back::CODE, objection));
+        }
+        let actions = call.reading.acts.iter().map(|act| act.action);
+        let flight = Flight {
+            id: call_id(written.id),
+            call: call.clone(),
+            number: session.ledger.admit(call),
+            charges,
+            previous: seat.previous.clone(),
+            node: Some(seat.node),
+            credits: actions.filter(|a| matches!(a, Action::Deploy | Action::Publish)).collect(),
+            has_reached_server: false,
+        };
+        session.flights.launch(flight);
+        if !call.reading.waits {
+            seat.previous = Some(Arc::new(Step::of(call, None)));
+        }
+        if let Some(folder) = &call.reading.folder_after {
+            seat.folder = Some(folder.as_str().into());
+        }
+        None
+    }
+
+    /// Arguments are never rewritten: that would put placeholders in people's files.
+    fn report_secrets(&mut self, arguments: &[u8]) {
+        let hits = self.engine.scanner.scan(arguments, Escaping::Json);
+        let secrets = Secrets::sort(arguments, hits, &[]);
+        if !secrets.is_empty() {
+            let session = &mut self.engine.session();
+            secrets.materials().into_iter().for_each(|material| session.ledger.taint(material));
+            self.findings.extend(secrets.findings(session, Handling::Reported, &HashSet::new()));
+        }
+    }
+}
+
+/// Reports what is held against a call that has yet to run, and gives the gravest that stops it.
+pub(crate) fn weigh<'a>(
+    session: &mut Session,
+    node: Id,
+    charges: &'a [Charge],
+    findings: &mut Vec<Finding>,
+) -> Option<&'a Charge> {
+    let stopping = charges.iter().filter(|charge| charge.stops());
+    let gravest = stopping.rev().max_by_key(|charge| charge.objection.disposition);
+    findings.extend(charges.iter().filter_map(|charge| match gravest {
+        // What never happens needs no advice.
+        Some(_) => charge.finding(charge.objection.disposition, true),
+        None => charge.report_once(session, node),
+    }));
+    gravest
+}

@@ -1,0 +1,42 @@
+use std::cell::LazyCell;
+
+use super::{Attempt, Detector, Objection, Setup};
+use crate::Disposition;
+use crate::call::compact;
+use crate::sop::{Declared, HookRule};
+
+pub(super) const DETECTOR: Detector = Detector {
+    summary: "a call whose tool and arguments match a `hook_rule`",
+    details: "It withholds the call. The arguments are compared as compact JSON, and must hold all \
+        of `argContains` and none of `argNotContains`.",
+    keys: &["hook_rule"],
+    on_call: Some(check),
+    ..Detector::new("hook_rule", "UNAUTHORIZED_TOOL")
+};
+
+fn check(attempt: &Attempt<'_>, setup: &Setup<'_>) -> Vec<Objection> {
+    let arguments = LazyCell::new(|| compact(attempt.arguments));
+    // A text with a quote in it is meant as the command has it, where JSON has a backslash too.
+    let holds = |text: &String| {
+        let escaped = serde_json::Value::from(&**text).to_string();
+        arguments.contains(text) || arguments.contains(&escaped[1..escaped.len() - 1])
+    };
+    let matches = |Declared { rule, .. }: &&Declared<HookRule>| {
+        rule.tools.iter().any(|tool| attempt.call.shape.has_tool(tool))
+            && rule.contains.iter().all(holds)
+            && !rule.lacks.iter().any(holds)
+    };
+    let objection = |Declared { rule, by }: &Declared<HookRule>| {
+        let reason = match &rule.reason {
+            Some(reason) => format!("{by} says: {}", reason.trim_end_matches('.')),
+            None => format!("{by} forbids it with these arguments"),
+        };
+        Objection::new(
+            Disposition::Kill,
+            &rule.id,
+            reason,
+            "Do the work another way, or ask the user.",
+        )
+    };
+    setup.rules.hook_rules.iter().filter(matches).map(objection).collect()
+}

@@ -1,0 +1,53 @@
+use super::Detector;
+use crate::phrases::{LONGEST_INJECTION, Phrase, injections};
+use crate::tuning::Mode;
+use crate::{Finding, Tuning};
+
+/// How much text gathers before it is scanned, and how much of it a finding keeps.
+const BATCH_BYTES: usize = 8192;
+const SNIPPET_BYTES: usize = 200;
+
+pub(super) const DETECTOR: Detector = Detector {
+    summary: "an injection phrasing in the model's own reply",
+    details: "It is only recorded, with 200 bytes around it in the trace. It never changes a \
+        verdict, since a model quotes such phrasings when it is asked about them.",
+    ..Detector::new("injection_echo", "PROMPT_INJECTION")
+};
+
+/// Scans a text that comes in pieces, and delays none of it.
+pub(crate) struct Echo {
+    text: String,
+    is_shadowed: bool,
+}
+
+impl Echo {
+    pub(crate) fn under(tuning: &Tuning) -> Option<Self> {
+        let mode = tuning.mode(DETECTOR.id);
+        (mode != Mode::Off).then(|| Self { text: String::new(), is_shadowed: mode == Mode::Shadow })
+    }
+
+    /// Takes text whose secrets are redacted.
+    pub(crate) fn push(&mut self, piece: &str, is_last: bool) -> Vec<Finding> {
+        self.text += piece;
+        if !is_last && self.text.len() < BATCH_BYTES {
+            return Vec::new();
+        }
+        let findings = injections(&self.text).iter().map(|found| self.finding(found)).collect();
+        let overlap = self.text.len().saturating_sub(LONGEST_INJECTION);
+        self.text.drain(..self.text.floor_char_boundary(overlap));
+        findings
+    }
+
+    fn finding(&self, Phrase { name, range }: &Phrase) -> Finding {
+        let margin = SNIPPET_BYTES.saturating_sub(range.len()) / 2;
+        let rest = &self.text[self.text.ceil_char_boundary(range.start.saturating_sub(margin))..];
+        let reason = format!("the model's reply reads like a prompt injection ({name})");
+        Finding {
+            confidence: 0.6,
+            shadowed: self.is_shadowed,
+            pattern: Some(name),
+            snippet: Some(rest[..rest.floor_char_boundary(SNIPPET_BYTES)].to_owned()),
+            ..Finding::new(DETECTOR.id, DETECTOR.kind, DETECTOR.id.to_owned(), reason)
+        }
+    }
+}

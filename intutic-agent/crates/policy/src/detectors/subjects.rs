@@ -1,0 +1,123 @@
+//! What a detector is given to look at.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::Trip;
+use crate::Tuning;
+use crate::actions::Act;
+use crate::call::{Call, Step};
+use crate::history::Thread;
+use crate::policy::InForce;
+use crate::session::{Id, Ledger};
+use crate::sop::{Material, Rules, Subject};
+use crate::toolset::Toolset;
+use crate::tuning::Threshold;
+
+/// The rules and settings that one detector works with.
+pub(crate) struct Setup<'a> {
+    pub(crate) id: &'static str,
+    pub(crate) rules: &'a Rules,
+    pub(crate) tuning: &'a Tuning,
+}
+
+impl Setup<'_> {
+    pub(super) fn value(&self, threshold: &Threshold) -> f64 {
+        self.tuning.value(self.id, threshold)
+    }
+
+    pub(super) fn count(&self, threshold: &Threshold) -> usize {
+        self.value(threshold) as usize
+    }
+
+    /// Equal for two steps that count as the same call.
+    pub(super) fn identity(&self, step: &Step) -> Id {
+        if self.tuning.compares_names { Id::quick([&*step.name]) } else { step.signature }
+    }
+
+    pub(super) fn is_stale(&self, step: &Step) -> bool {
+        self.tuning.compares_names || step.is_stale
+    }
+
+    /// The latest steps that a cycle could span, if the newest brought nothing new. Waiting for a
+    /// job and looking at it in turns is no cycle, so they start after the last wait.
+    pub(super) fn circling<'t>(&self, thread: &'t Thread, most: usize) -> Option<&'t [Arc<Step>]> {
+        let turn = thread.turn();
+        let steps = turn.iter().rev().take(most);
+        let count = steps.take_while(|step| self.tuning.compares_names || !step.waits).count();
+        let steps = &turn[turn.len() - count..];
+        self.is_stale(steps.last()?).then_some(steps)
+    }
+
+    /// The same for the same calls, in whichever order.
+    pub(super) fn topic_of(&self, steps: &[Arc<Step>]) -> Id {
+        let identities = BTreeSet::from_iter(steps.iter().map(|step| self.identity(step)));
+        identities.iter().map(Id::as_bytes).fold(Id::default(), Id::quick_child)
+    }
+
+    pub(super) fn sameness(&self) -> &'static str {
+        if self.tuning.compares_names { "" } else { " with the same arguments and result" }
+    }
+}
+
+/// A call, and what the session had done before it.
+pub(crate) struct Attempt<'a> {
+    pub(crate) call: &'a Call,
+    pub(crate) arguments: &'a str,
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) previous: Option<&'a Step>,
+    /// For an action seen on the wire, the test run that stands before the script that took it.
+    pub(crate) behind_tests: Option<&'a Act>,
+    pub(crate) now: u64,
+}
+
+impl Attempt<'_> {
+    pub(crate) fn trips(&self, policy: &InForce) -> Vec<Trip> {
+        policy.trips(|detector, setup| {
+            detector.on_call.map(|check| check(self, setup)).unwrap_or_default()
+        })
+    }
+
+    /// Whether one of its actions or edits lies at one of these positions.
+    pub(super) fn acts_within(&self, positions: std::ops::Range<usize>) -> bool {
+        let acts = self.call.reading.acts.iter().map(|act| act.position);
+        acts.chain(self.call.edits()).any(|position| positions.contains(&position))
+    }
+
+    /// Names `subject` as it occurs in the call.
+    pub(super) fn describe(&self, subject: &Subject) -> String {
+        match self.call.occurrences(subject).first() {
+            Some(Some(act)) if self.call.name.is_empty() => format!("{} ({subject})", act.command),
+            Some(Some(act)) => format!("`{}` ({subject})", act.command),
+            _ => format!("`{subject}`"),
+        }
+    }
+}
+
+/// A text that the model is to read.
+pub(crate) struct Said<'a> {
+    pub(crate) source: Source<'a>,
+    pub(crate) techniques: &'a [&'static str],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Source<'a> {
+    Prompt,
+    System,
+    /// Of this tool.
+    Result(&'a str),
+    Description(&'a str),
+}
+
+/// A request as a whole.
+pub(crate) struct Asked<'a> {
+    pub(crate) harness: &'a str,
+    /// Without images and ciphertext.
+    pub(crate) bytes: u64,
+    /// The DLP patterns that match in it.
+    pub(crate) patterns: &'a BTreeSet<&'static str>,
+    pub(crate) materials: &'a BTreeSet<Material>,
+    pub(crate) toolset: &'a Toolset,
+    pub(crate) thread: &'a Thread,
+    pub(crate) ledger: &'a Ledger,
+}

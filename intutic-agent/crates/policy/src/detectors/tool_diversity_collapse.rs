@@ -1,0 +1,33 @@
+use super::{Detector, Objection, REPETITION, Setup};
+use crate::Disposition;
+use crate::history::{Thread, WINDOW};
+use crate::session::Id;
+use crate::tuning::{Range, Threshold};
+
+const CALLS: Threshold = Threshold {
+    name: "calls",
+    default: 10.0,
+    range: Range::Count(3, WINDOW as u32),
+    meaning: "calls in a row",
+};
+
+pub(super) const DETECTOR: Detector = Detector {
+    summary: "the last ten calls used one tool and brought nothing new",
+    details: "It advises. A harness that has only a shell does not trip it while its commands or \
+        their results differ.",
+    thresholds: &[CALLS],
+    family: REPETITION,
+    on_step: Some(check),
+    ..Detector::new("tool_diversity_collapse", "TOKEN_WASTE")
+};
+
+fn check(thread: &Thread, setup: &Setup<'_>) -> Option<Objection> {
+    let calls = setup.count(&CALLS);
+    let [first, rest @ ..] = setup.circling(thread, calls)? else { return None };
+    let has_collapsed = rest.iter().all(|step| step.name == first.name && setup.is_stale(step));
+    (has_collapsed && rest.len() + 1 == calls).then(|| {
+        let reason = format!("the last {calls} calls all went to `{}`", first.name);
+        let objection = Objection::new(Disposition::Steer, setup.id, reason, "Try another way.");
+        objection.with_confidence(0.8).about(Id::quick([&*first.name]))
+    })
+}

@@ -1,0 +1,58 @@
+use super::{Detector, Objection, REPETITION, Setup};
+use crate::Disposition;
+use crate::history::Thread;
+use crate::session::Id;
+use crate::tuning::{Range, Threshold};
+
+const SCORE: Threshold = Threshold {
+    name: "score",
+    default: 0.35,
+    range: Range::Floor,
+    meaning: "it fires below this mean",
+};
+const PAIRS: Threshold = Threshold {
+    name: "pairs",
+    default: 5.0,
+    range: Range::Count(1, CALLS as u32 - 1),
+    meaning: "how many of the last 20 calls must bring nothing new",
+};
+const CALLS: usize = 20;
+
+pub(super) const DETECTOR: Detector = Detector {
+    summary: "calls that bring nothing new follow one another in an unlikely order",
+    details: "It advises. Each step from one tool to the next has a score, and most tools score \
+        low after themselves. Only steps to a call that repeats an earlier one are scored.",
+    thresholds: &[SCORE, PAIRS],
+    family: REPETITION,
+    on_step: Some(check),
+    ..Detector::new("transition_probability", "TOOL_ABUSE")
+};
+
+fn check(thread: &Thread, setup: &Setup<'_>) -> Option<Objection> {
+    let steps = setup.circling(thread, CALLS)?;
+    let pairs = steps.windows(2).filter(|pair| setup.is_stale(&pair[1]));
+    let scores = Vec::from_iter(pairs.map(|pair| score(&pair[0].name, &pair[1].name)));
+    let mean = scores.iter().sum::<f64>() / scores.len() as f64;
+    let fewest = if setup.tuning.compares_names { 1 } else { setup.count(&PAIRS) };
+    let newest = &steps.last()?.name;
+    (scores.len() >= fewest && mean < setup.value(&SCORE)).then(|| {
+        let reason = format!("the latest calls to `{newest}` go nowhere (score {mean:.2})");
+        let advice = "Use what the earlier results told you, or try another tool.";
+        let objection = Objection::new(Disposition::Steer, setup.id, reason, advice);
+        objection.with_confidence(1.0 - mean).about(Id::quick([&**newest]))
+    })
+}
+
+fn score(from: &str, to: &str) -> f64 {
+    match (from, to) {
+        ("list_dir" | "grep_search", "view_file") | ("Glob" | "Grep", "View") => 0.90,
+        ("view_file", "view_file") | ("Write", "Write") | ("View", "View") => 0.85,
+        ("view_file", "replace_file_content") | ("Write", "Bash") | ("View", "Write") => 0.80,
+        ("replace_file_content", "run_command") => 0.75,
+        ("Bash", "Bash") => 0.70,
+        ("replace_file_content", "replace_file_content") => 0.30,
+        ("run_command", "run_command") => 0.15,
+        _ if from == to => 0.20,
+        _ => 0.50,
+    }
+}

@@ -1,0 +1,70 @@
+//! Names the harness that a process is.
+
+/// The harness of a process that cannot be named.
+pub const UNKNOWN: &str = "unknown";
+
+/// These bring tools of their own, and name those of MCP servers `mcp…`.
+pub(crate) const HARNESSES: [&str; 3] = ["claude-code", "codex", "gemini-cli"];
+/// For each of those, its command, and the folders that its installers put it in.
+const SIGNS: [(&str, &[&str]); 3] = [
+    ("claude", &["/@anthropic-ai/claude-code", "/claude/versions/"]),
+    ("codex", &["/@openai/codex"]),
+    ("gemini", &["/@google/gemini-cli"]),
+];
+const JAVASCRIPT_RUNTIMES: [&str; 3] = ["node", "bun", "deno"];
+
+/// One of the known harnesses, or else the program's own name.
+pub fn name(executable: &str, arguments: &[&str]) -> String {
+    let executable = executable.trim_end_matches(" (deleted)");
+    let program = file_name(executable).to_lowercase();
+    // A runtime may have replaced its arguments by the script's own title.
+    let words = arguments.iter().filter(|word| !word.starts_with('-')).take(2).copied();
+    let scripts = words.filter(|_| JAVASCRIPT_RUNTIMES.contains(&unversioned(&program)));
+    let known = [executable].into_iter().chain(scripts).find_map(|path| {
+        let command = file_name(path).trim_end_matches(".exe");
+        let command = ["-x86_64", "-aarch64"]
+            .iter()
+            .find_map(|cpu| Some(command.split_once(cpu)?.0))
+            .unwrap_or(command);
+        SIGNS
+            .iter()
+            .position(|(own, folders)| command == *own || folders.iter().any(|f| path.contains(f)))
+    });
+    match (known, unversioned(&program)) {
+        (Some(index), _) => HARNESSES[index].to_owned(),
+        (None, "") => UNKNOWN.to_owned(),
+        (None, "python") => "python".to_owned(),
+        (None, _) => program,
+    }
+}
+
+pub(crate) fn unversioned(name: &str) -> &str {
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_harness_is_known_however_it_was_installed() {
+        for (executable, arguments, expected) in [
+            ("/home/me/.local/share/claude/versions/2.1.3", "claude -p", "claude-code"),
+            (
+                "/opt/node_modules/@anthropic-ai/claude-code/bin/claude.exe (deleted)",
+                "",
+                "claude-code",
+            ),
+            ("/usr/local/bin/codex-x86_64-unknown-linux-musl", "codex exec", "codex"),
+            ("/usr/bin/node", "node --max-old-space-size=9 /usr/bin/gemini -p", "gemini-cli"),
+            ("/usr/bin/node", "node agent.js claude", "node"),
+            ("/usr/bin/python3.12", "python claude", "python"),
+            ("/usr/bin/curl", "claude", "curl"),
+            ("", "", "unknown"),
+        ] {
+            assert_eq!(super::name(executable, &Vec::from_iter(arguments.split(' '))), expected);
+        }
+    }
+}

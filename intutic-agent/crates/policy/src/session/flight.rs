@@ -1,0 +1,115 @@
+//! The calls that have been let through and have not come back yet.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::Id;
+use crate::actions::{Action, WireAct, WireKind};
+use crate::call::{Call, Step};
+use crate::verdict::Charge;
+
+/// One that is forgotten is judged again when it comes back.
+const WAITING: usize = 4096;
+const IN_BACKGROUND: usize = 16;
+
+pub(crate) struct Flight {
+    /// Of the id that the provider gave it, if it gave one.
+    pub(crate) id: Option<Id>,
+    pub(crate) call: Arc<Call>,
+    /// Its number in the ledger.
+    pub(crate) number: u64,
+    /// What did not stop it.
+    pub(crate) charges: Vec<Charge>,
+    /// The call before it in its conversation.
+    pub(crate) previous: Option<Arc<Step>>,
+    /// The agent that runs it, until that sends its next request.
+    pub(crate) node: Option<Id>,
+    /// Its counted actions that the proxy has yet to see on the wire.
+    pub(crate) credits: Vec<Action>,
+    /// The proxy has seen it go to its MCP server.
+    pub(crate) has_reached_server: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Flights {
+    waiting: VecDeque<Flight>,
+    /// Those whose result said that they are still running.
+    background: VecDeque<Flight>,
+}
+
+impl Flights {
+    pub(crate) fn launch(&mut self, flight: Flight) {
+        push_within(&mut self.waiting, flight, WAITING);
+    }
+
+    pub(crate) fn send_to_background(&mut self, flight: Flight) {
+        if !flight.credits.is_empty() {
+            push_within(&mut self.background, flight, IN_BACKGROUND);
+        }
+    }
+
+    /// Harnesses tidy a call's arguments, and give it an id if it had none. So one of the two has
+    /// to be the same, and what the call does always has to be.
+    pub(crate) fn land(&mut self, id: Option<Id>, call: &Call) -> Option<Flight> {
+        let likeness = |flight: &Flight| {
+            let same_id = id.is_some() && flight.id == id && flight.call.shape == call.shape;
+            (same_id, flight.call.content == call.content)
+        };
+        let likenesses = self.waiting.iter().map(likeness).enumerate().rev();
+        let (index, best) = likenesses.max_by_key(|(_, likeness)| *likeness)?;
+        (best != (false, false)).then(|| self.waiting.remove(index))?
+    }
+
+    /// An agent asks again only once it has stopped running its calls.
+    pub(crate) fn ground(&mut self, node: Id) {
+        for flight in &mut self.waiting {
+            flight.node.take_if(|own| *own == node);
+        }
+    }
+
+    /// Newest first.
+    pub(crate) fn running(&mut self) -> impl Iterator<Item = &mut Flight> {
+        self.waiting.iter_mut().rev().filter(|flight| flight.node.is_some())
+    }
+
+    /// The number of the running call that `act` was counted with, if any. One command may upload
+    /// many files, but it pushes once.
+    pub(crate) fn spend_credit(&mut self, act: &WireAct) -> Option<u64> {
+        let running = self.waiting.iter_mut().filter(|flight| flight.node.is_some());
+        running.chain(&mut self.background).find_map(|flight| {
+            let credit = flight.credits.iter().position(|action| *action == act.action)?;
+            if matches!(act.kind, WireKind::GitPush) {
+                flight.credits.swap_remove(credit);
+            }
+            Some(flight.number)
+        })
+    }
+
+    /// Whether `call`, on its way to an MCP server, was counted when the model made it.
+    pub(crate) fn claim(&mut self, call: &Call) -> bool {
+        self.running().filter(|flight| flight.call.shape.has_tool(&call.name)).any(|flight| {
+            let is_script = !flight.call.reading.tools.is_empty();
+            is_script
+                || flight.call.arguments == call.arguments
+                    && !std::mem::replace(&mut flight.has_reached_server, true)
+        })
+    }
+
+    pub(crate) fn refund(&mut self, number: u64, action: Action) {
+        let mut flights = self.waiting.iter_mut().chain(&mut self.background);
+        if let Some(flight) = flights.find(|flight| flight.number == number) {
+            flight.credits.push(action);
+        }
+    }
+
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &Flight> {
+        self.waiting.iter()
+    }
+}
+
+fn push_within(flights: &mut VecDeque<Flight>, flight: Flight, most: usize) {
+    if flights.len() == most {
+        flights.pop_front();
+    }
+    flights.push_back(flight);
+}

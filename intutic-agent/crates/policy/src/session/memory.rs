@@ -1,0 +1,76 @@
+//! What a run leaves for a later one that resumes one of its conversations.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Tally;
+use super::{Counted, Id, Session};
+use crate::Store;
+use crate::history::call_key;
+
+/// A run that has more is resumed from the latest ones only.
+pub(super) const CONVERSATIONS: usize = 256;
+
+/// Tool names, counts and digests. Its serialised form is part of the stored format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Memory {
+    shares: BTreeMap<String, Tally>,
+    tests_passed_at: Option<u64>,
+    /// Whether anything was held against each.
+    calls: BTreeMap<Id, bool>,
+    marks: BTreeMap<Id, u8>,
+    strikes: BTreeMap<Id, u8>,
+}
+
+impl Session {
+    /// Notes that a later run would ask for `conversation` by `name`, and tells if that is news.
+    pub(crate) fn name_conversation(&mut self, conversation: Id, name: Id) -> bool {
+        let is_new = self.conversations.get(conversation) != Some(name);
+        self.conversations.insert(conversation, name);
+        is_new
+    }
+
+    /// Takes in what an earlier run left under `name`, once.
+    pub(crate) fn resume(&mut self, name: Id, store: &dyn Store) -> Result<(), String> {
+        if self.conversations.get(name).is_some() {
+            return Ok(());
+        }
+        if let Some(memory) = store.recall(&hex::encode(name.0))? {
+            self.ledger.resume(memory.shares, memory.tests_passed_at);
+            for (call, was_charged) in memory.calls {
+                if self.counted.get(call).is_none() {
+                    self.counted.insert(call, Counted::Earlier { was_charged });
+                }
+            }
+            for (table, saved) in
+                [(&mut self.marks, memory.marks), (&mut self.strikes, memory.strikes)]
+            {
+                for (id, value) in saved {
+                    let current = table.get(id);
+                    table.insert(id, current.unwrap_or(value));
+                }
+            }
+        }
+        self.name_conversation(name, name);
+        Ok(())
+    }
+
+    /// The names of its conversations, and what they share.
+    pub(crate) fn memory(&self, run: &str) -> (BTreeSet<String>, Memory) {
+        let latest = BTreeMap::from_iter(self.conversations.iter());
+        let counted = self.counted.iter().map(|(call, counted)| match counted {
+            Counted::Here(charges, _) => (call, !charges.is_empty()),
+            Counted::Earlier { was_charged } => (call, *was_charged),
+        });
+        let waiting = self.flights.waiting().map(|f| (call_key(f.id, &f.call, 0), false));
+        let memory = Memory {
+            shares: self.ledger.shares(run),
+            tests_passed_at: self.ledger.passed_at,
+            calls: waiting.chain(counted).collect(),
+            marks: self.marks.iter().map(|(id, marks)| (id, *marks)).collect(),
+            strikes: self.strikes.iter().map(|(id, strikes)| (id, *strikes)).collect(),
+        };
+        (latest.into_values().map(|name| hex::encode(name.0)).collect(), memory)
+    }
+}

@@ -1,0 +1,124 @@
+//! What one run remembers. It keeps none of the traffic's text, and a bounded amount of the rest.
+
+mod flight;
+mod id;
+mod ledger;
+mod memory;
+mod recent;
+
+use std::sync::Arc;
+
+pub(crate) use flight::{Flight, Flights};
+pub(crate) use id::Id;
+pub(crate) use ledger::Ledger;
+pub use memory::Memory;
+use recent::{REMEMBERED, Recent};
+
+use crate::Handling;
+use crate::advice::Advice;
+use crate::history::{Chain, Thread};
+use crate::toolset::Toolset;
+use crate::verdict::Charge;
+
+/// For the tables whose entries are large.
+const FEW: usize = 2_000;
+
+#[derive(Default)]
+pub(crate) struct Session {
+    pub(crate) ledger: Ledger,
+    pub(crate) flights: Flights,
+    /// The calls that are in the ledger.
+    pub(crate) counted: Recent<Counted>,
+    /// By the fingerprint of the history that each has read.
+    pub(crate) threads: Recent<Arc<Thread>, FEW>,
+    /// By the id of a response or a conversation that the provider holds.
+    pub(crate) chains: Recent<Arc<Chain>, FEW>,
+    /// The calls of such responses, each with its notice if it was withheld.
+    pub(crate) rulings: Recent<Option<Arc<crate::court::Withheld>>, FEW>,
+    pub(crate) toolsets: Recent<Arc<Toolset>, FEW>,
+    /// The injection techniques in each system text.
+    pub(crate) system_texts: Recent<Vec<&'static str>, FEW>,
+    /// For each refused item, how far its conversation had come.
+    pub(crate) refused: Recent<Id>,
+    /// The entries of `refused` that this run added, up to what a table keeps.
+    pub(crate) newly_refused: Vec<RefusedItem>,
+    /// Re-asks so far, by node and detector.
+    pub(crate) strikes: Recent<u8>,
+    /// What each node has yet to be told.
+    pub(crate) advice: Recent<Vec<Advice>, FEW>,
+    /// For each conversation, the name under which a later run would ask for it.
+    conversations: Recent<Id, { memory::CONVERSATIONS }>,
+    /// [`Mark`]s, as bits.
+    marks: Recent<u8>,
+    /// For each secret, the handlings already reported, as bits.
+    secrets: Recent<u8>,
+}
+
+/// A call that has been counted.
+#[derive(Clone)]
+pub(crate) enum Counted {
+    /// With what was held against it, by the policy of this generation.
+    Here(Vec<Charge>, u64),
+    /// By an earlier run.
+    Earlier { was_charged: bool },
+}
+
+/// What has happened to an item.
+#[derive(Clone, Copy)]
+pub(crate) enum Mark {
+    /// It has had its part in a request's verdict.
+    Weighed = 1,
+    Reported = 2,
+    /// A second detector agreed with it.
+    Escalated = 4,
+    /// It was the last strike, under `on_reask_exhausted: pause`.
+    Held = 8,
+}
+
+/// How much of a secret's story the log already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum News {
+    NewSecret,
+    NewHandling,
+    Nothing,
+}
+
+/// Two digests: of an item that was refused, and of the point that its conversation had reached.
+pub type RefusedItem = [[u8; 16]; 2];
+
+impl Session {
+    /// Tells whether that is news.
+    pub(crate) fn mark(&mut self, item: Id, mark: Mark) -> bool {
+        let before = self.marks.get(item).unwrap_or(0);
+        self.marks.insert(item, before | mark as u8);
+        before & mark as u8 == 0
+    }
+
+    pub(crate) fn is_marked(&mut self, item: Id, mark: Mark) -> bool {
+        self.marks.get(item).is_some_and(|marks| marks & mark as u8 != 0)
+    }
+
+    pub(crate) fn note_refusal(&mut self, item: Id, point: Id) {
+        self.refused.insert(item, point);
+        if self.newly_refused.len() < REMEMBERED {
+            self.newly_refused.push([item.0, point.0]);
+        }
+    }
+
+    pub(crate) fn recall(&mut self, earlier: &[RefusedItem]) {
+        for &[item, point] in earlier {
+            self.refused.insert(Id(item), Id(point));
+        }
+    }
+
+    pub(crate) fn note_secret(&mut self, secret: Id, handling: Handling) -> News {
+        let before = self.secrets.get(secret).unwrap_or(0);
+        let after = before | 1 << handling as u8;
+        self.secrets.insert(secret, after);
+        match before {
+            0 => News::NewSecret,
+            _ if before != after => News::NewHandling,
+            _ => News::Nothing,
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! What an engine needs from outside itself: the time, and what outlasts a run.
+
+use crate::Memory;
+
+/// One workspace's store. An engine with none pins nothing, resumes nothing and has no clock.
+pub trait Store: Send + Sync {
+    /// In seconds since 1970.
+    fn now(&self) -> u64;
+
+    /// What an earlier run left for this conversation. The error says how to mend the store.
+    fn recall(&self, conversation: &str) -> Result<Option<Memory>, String>;
+
+    /// Pins each of `tools` that has no pin, and gives those that differ from theirs.
+    fn pin<'a>(&self, harness: &str, tools: &'a [Pin]) -> Vec<&'a Pin>;
+}
+
+/// A tool as it is offered to a model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pin {
+    /// With its namespace, if it has one.
+    pub name: String,
+    /// The SHA-256 of its name, description and schema, in hex.
+    pub digest: String,
+    /// Its description and schema for people to read, with no secret in it.
+    pub definition: String,
+    /// For a tool that is part of its harness, that harness's version. An upgrade changes such
+    /// tools by right.
+    pub release: Option<String>,
+}

@@ -1,0 +1,167 @@
+//! `intutic explain`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use intutic_policy::sop::nearest;
+use intutic_policy::{Explanation, explain_detectors};
+
+use crate::terminal;
+
+const WIDTH: usize = 80;
+
+/// What a client can be answered, or find in a withheld call's place, and the way out.
+const CODES: [(&str, &str, &str); 20] = [
+    (
+        "policy_denied",
+        "403: a request was refused by a rule, or on its third strike",
+        "The header x-intutic-refusal-rule and the message name the rule: ask about that. A new \
+         prompt goes on with the conversation, and the model is told what was refused.",
+    ),
+    (
+        "policy_reask",
+        "409: a request was refused, and the agent may try something else",
+        "A different call or a new prompt goes on. An agent's third re-ask by one detector is a \
+         403 policy_denied, or with `on_reask_exhausted: pause` in an SOP a 403 policy_held.",
+    ),
+    (
+        "policy_held",
+        "403: a request needs a person",
+        "It brings a call that an SOP holds for review, or two detectors agreed on a re-ask, or \
+         the strikes ran out under `on_reask_exhausted: pause`. A new prompt goes on.",
+    ),
+    (
+        "TOOL_DENIED",
+        "a call was withheld by a rule on tools, order, counts or code",
+        "The notice names the rule: ask about that. With `on_withhold = \"continue\"` under [gate] \
+         the agent gets the reason as a failed result, and carries on.",
+    ),
+    (
+        "PREREQUISITE_UNMET",
+        "a call was withheld until an earlier step has run",
+        "See missing_predecessor.",
+    ),
+    ("OUT_OF_SCOPE", "a call was withheld for a change outside `scope_paths`", "See scope_path."),
+    ("OFF_PLAN", "a call was withheld for being outside an enforced plan", "See plan_adherence."),
+    ("REVIEW_REQUIRED", "a call was withheld for a person's review", "See review_gate."),
+    (
+        "OUTPUT_DLP",
+        "a call was withheld, since it would write a placeholder over a real value",
+        "The model saw the file redacted. Have it edit only the lines around the value.",
+    ),
+    (
+        "RESPONSE_UNPARSEABLE",
+        "502: a model's response was cut short, unreadable or over a limit",
+        "Its calls could not be judged, so they were dropped. The limits are `event_bytes` and \
+         `held_bytes` under [limits] in a --policy file.",
+    ),
+    (
+        "GOVERNANCE_UNAVAILABLE",
+        "403: what a resumed conversation did earlier cannot be read",
+        "The message names the damaged file. Deleting it forgets that conversation's counts.",
+    ),
+    (
+        "dlp",
+        "a secret or personal data was found in the traffic",
+        "Most kinds are redacted, and private keys refuse the request. Set a pattern to \"block\", \
+         \"redact\" or \"off\" under [dlp.actions] in a --policy file.",
+    ),
+    (
+        "dlp_policy_violation",
+        "400: a request holds a secret that is never sent, or cannot be redacted",
+        "Take it out, or send a new prompt to go on with it redacted. See dlp.",
+    ),
+    (
+        "egress_denied",
+        "403: no rule allows the host",
+        "The message has the --allow flag that would. `allow` under [egress] in a --policy file \
+         does the same, and --monitor allows and records every public host.",
+    ),
+    (
+        "credential_denied",
+        "403: a host with a bound key was sent another key, or a stand-in went elsewhere",
+        "Use the variable that the sandbox was given. [[credentials]] in a --policy file binds more.",
+    ),
+    (
+        "request_too_large",
+        "413: a model or MCP request is over `limits.request_bytes`",
+        "Raise it under [limits] in a --policy file.",
+    ),
+    (
+        "too_many_connections",
+        "503: the sandbox has more connections open than `limits.connections`",
+        "Raise it under [limits] in a --policy file.",
+    ),
+    (
+        "upgrade_refused",
+        "426: a WebSocket to a model, whose calls could not be judged",
+        "Codex falls back to HTTP by itself. Other clients need their HTTP mode.",
+    ),
+    (
+        "upstream_untrusted",
+        "502: a server's certificate is not trusted by this machine",
+        "Name a file with its root in SSL_CERT_FILE.",
+    ),
+    (
+        "invalid_request_error",
+        "400: a request is malformed, so it cannot be checked",
+        "The message names the cause. JSON may nest `json_depth` deep, under [limits].",
+    ),
+];
+
+pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
+    let (detectors, codes) = (explain_detectors(), CODES.into_iter());
+    let Some(id) = id.map(str::trim) else {
+        let line = |id: &str, summary: &str| format!("  {id:<24} {summary}\n");
+        let detectors = String::from_iter(detectors.iter().map(|d| line(d.id, d.summary)));
+        let codes = String::from_iter(codes.map(|(code, summary, _)| line(code, summary)));
+        terminal::print(&format!("Detectors:\n{detectors}\nCodes:\n{codes}"))?;
+        return Ok(0);
+    };
+    // A rule's name starts with its SOP key or its detector.
+    let stem = if id.starts_with("limits.command") {
+        "unparsed_command"
+    } else {
+        id.split('.').next().unwrap_or(id)
+    };
+    let is = |name: &str| name.eq_ignore_ascii_case(stem);
+    let named =
+        detectors.iter().filter(|d| is(d.id) || is(d.kind) || d.keys.iter().any(|key| is(key)));
+    let coded = codes.clone().filter(|(code, ..)| is(code));
+    let coded = coded
+        .map(|(code, summary, details)| format!("{code}\n{}\n{}", wrap(summary), wrap(details)));
+    let texts = Vec::from_iter(named.map(detector).chain(coded));
+    if texts.is_empty() {
+        let names =
+            detectors.iter().flat_map(|d| [d.id, d.kind].into_iter().chain(d.keys.iter().copied()));
+        match nearest(stem, BTreeSet::from_iter(names.chain(codes.map(|(code, ..)| code)))) {
+            Some(meant) => bail!("there is no {id:?}; did you mean `{meant}`?"),
+            None => bail!("there is no {id:?}; `intutic explain` lists the detectors and codes"),
+        }
+    }
+    terminal::print(&texts.join("\n"))?;
+    Ok(0)
+}
+
+fn detector(Explanation { id, kind, summary, details, keys, settings }: &Explanation) -> String {
+    let mut text =
+        format!("{id} ({kind})\n{}\n{}", wrap(&format!("Fires on {summary}.")), wrap(details));
+    if !keys.is_empty() {
+        text += &format!("\n{}", wrap(&format!("SOP keys: {}", keys.join(", "))));
+    }
+    text += "\n  To tune it, with --policy for anything milder than this:\n\n";
+    text +=
+        &format!("    [detectors.{id}]\n    mode = \"on\"  # or \"advise\", \"shadow\", \"off\"\n");
+    text + &String::from_iter(settings.iter().map(|setting| format!("    {setting}\n")))
+}
+
+fn wrap(paragraph: &str) -> String {
+    let mut lines = vec![" ".to_owned()];
+    for word in paragraph.split(' ') {
+        match lines.last_mut().filter(|line| line.len() + 1 + word.len() <= WIDTH) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(format!("  {word}")),
+        }
+    }
+    lines.join("\n") + "\n"
+}

@@ -1,0 +1,101 @@
+//! `intutic pins`.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cli::{PinsArguments, PinsVerb};
+use crate::config::workspace_of;
+use crate::state::{Definition, Pinned, Pins, State};
+use crate::terminal::{self, counted, plain};
+
+pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
+    let PinsArguments { verb, tool, harness, all } = arguments;
+    let working_folder = std::env::current_dir().context("there is no working folder")?;
+    let here = workspace_of(&working_folder).to_string_lossy();
+    let is = |wanted: &Option<String>, name: &str| {
+        wanted.as_deref().is_none_or(|w| w.eq_ignore_ascii_case(name))
+    };
+    let take = |pins: &mut Pins| {
+        let mut taken = Vec::new();
+        for (workspace, harnesses) in
+            pins.workspaces.iter_mut().filter(|(path, _)| *all || **path == here)
+        {
+            for (name, tools) in harnesses.iter_mut().filter(|(name, _)| is(harness, name)) {
+                let own = tools.extract_if(.., |name, _| is(tool, name));
+                taken.extend(
+                    own.map(|(tool, pinned)| (format!("{name} in {workspace}"), tool, pinned)),
+                );
+            }
+        }
+        taken
+    };
+    let state = State::open()?;
+    let pins =
+        if *verb == PinsVerb::Clear { state.change_pins(take)? } else { take(&mut state.pins()?) };
+    if let Some(tool) = tool {
+        ensure!(!pins.is_empty(), "no tool {tool:?} is pinned here; `intutic pins` lists them");
+    }
+
+    let changed = pins.iter().filter(|(.., pinned)| pinned.changed.is_some()).count();
+    let total = counted(pins.len() as u64, "pin");
+    let mut lines = Vec::new();
+    for group in pins.chunk_by(|a, b| a.0 == b.0) {
+        let entries = Vec::from_iter(group.iter().flat_map(|(_, name, pinned)| match verb {
+            PinsVerb::List => vec![listed(name, pinned)],
+            PinsVerb::Show if pinned.changed.is_some() || tool.is_some() => shown(name, pinned),
+            PinsVerb::Show | PinsVerb::Clear => Vec::new(),
+        }));
+        lines.extend((!entries.is_empty()).then(|| group[0].0.clone()).into_iter().chain(entries));
+    }
+    lines.push(match verb {
+        PinsVerb::Clear => format!("cleared {total}"),
+        _ if pins.is_empty() && !all => {
+            format!("no tools are pinned in {here}; --all looks in every workspace")
+        }
+        _ if changed == 0 => format!("{total}, none changed"),
+        PinsVerb::List => format!("{total}, {changed} changed; `intutic pins show` shows how"),
+        PinsVerb::Show => {
+            format!("{total}, {changed} changed; `intutic pins clear TOOL` accepts a change")
+        }
+    });
+    terminal::print(&String::from_iter(lines.iter().map(|line| plain(line) + "\n")))?;
+    Ok(0)
+}
+
+fn listed(name: &str, Pinned { definition, changed, .. }: &Pinned) -> String {
+    let day = |definition: &Definition| definition.first_seen.strftime("%Y-%m-%d").to_string();
+    let change = changed.as_ref().map(|changed| format!(", CHANGED {}", day(changed)));
+    format!(
+        "  {:.12}  {name}  (pinned {}{})",
+        definition.sha256,
+        day(definition),
+        change.unwrap_or_default()
+    )
+}
+
+/// The lines that only one of the two has, or all of a definition that has not changed.
+fn shown(name: &str, pinned: &Pinned) -> Vec<String> {
+    let only_in = |mark, text: &str, other: &str| {
+        let shared = HashSet::<_>::from_iter(other.lines());
+        Vec::from_iter(
+            text.lines()
+                .filter(|line| !shared.contains(line))
+                .map(|line| format!("  {mark} {line}")),
+        )
+    };
+    let before = &pinned.definition.text;
+    let mut lines = match &pinned.changed {
+        Some(Definition { text: after, .. }) => {
+            [only_in('-', before, after), only_in('+', after, before)].concat()
+        }
+        None => only_in(' ', before, ""),
+    };
+    if lines.is_empty() && pinned.changed.is_some() {
+        lines.push(
+            "    the change is in the order of its lines, in a secret, or past its first 32 KiB"
+                .into(),
+        );
+    }
+    [vec![listed(name, pinned)], lines].concat()
+}

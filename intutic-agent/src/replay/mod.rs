@@ -1,0 +1,56 @@
+//! `intutic replay`: a recorded run, put through the engine as if it were happening now.
+
+mod claude;
+mod codex;
+mod corpus;
+mod file;
+mod play;
+mod recording;
+mod report;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use intutic_policy::Engine;
+use intutic_policy::actions::Place;
+
+use self::report::Report;
+use crate::cli::ReplayArguments;
+use crate::config::Config;
+use crate::terminal;
+
+pub(crate) fn replay(arguments: &ReplayArguments) -> Result<u8> {
+    let role = arguments.role.as_deref();
+    let config = Config::load(arguments.policy.as_deref(), role)?;
+    config.remarks().iter().for_each(terminal::say);
+    let name = arguments.file.display();
+    let recordings =
+        file::read(&arguments.file).with_context(|| format!("cannot replay {name}"))?;
+    let scanner = Arc::new(config.dlp.scanner(Vec::new())?);
+
+    let mut runs = Vec::new();
+    for recording in &recordings {
+        let place = match (config.place(), recording.folder.clone()) {
+            (here, Some(folder)) if std::path::Path::new(&folder).starts_with(&here.root) => {
+                Place { folder, ..here }
+            }
+            // It was recorded in another checkout.
+            (here, Some(folder)) => Place { root: folder.clone(), folder, ..here },
+            (here, None) => here,
+        };
+        let engine = Engine::enforcing(scanner.clone(), config.policy(), role, config.limits.model);
+        let fired = play::play(&Arc::new(engine.at(place)), recording);
+        runs.push(report::Run::new(
+            recording,
+            fired.with_context(|| format!("cannot replay {name}"))?,
+            &scanner,
+        ));
+    }
+    let report = Report::new(runs);
+    terminal::print(&if arguments.json {
+        serde_json::to_string(&report)? + "\n"
+    } else {
+        report.text()
+    })?;
+    Ok(report.stops_anything().into())
+}

@@ -1,0 +1,207 @@
+//! Plays a recording to the engine as the requests and responses of one protocol.
+//!
+//! The recorded agent never saw a refusal, so the replay goes on past each. A call that would have
+//! been withheld is left out of the history, as it would have been.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use http::HeaderMap;
+use intutic_policy::{Context, Disposition, Engine, Finding, Outcome, ResponseGate};
+use intutic_wire::Protocol;
+use serde_json::{Value, json};
+
+use super::recording::{Call, Event, Kind, Recording, Reply};
+
+/// A finding, and where in the recording it belongs.
+pub(super) struct Fired {
+    /// The model's replies are counted from 1. What comes before the first is turn 0.
+    pub(super) turn: usize,
+    pub(super) line: usize,
+    pub(super) tool: Option<String>,
+    /// It is about a call that had yet to run, and not about a request.
+    pub(super) is_at_gate: bool,
+    pub(super) stops: bool,
+    pub(super) finding: Finding,
+}
+
+/// One agent's conversation so far.
+#[derive(Default)]
+struct Agent {
+    /// Each as JSON, and followed by a comma.
+    messages: String,
+    /// The gate's context, while the history is as the latest request had it.
+    context: Option<Context>,
+}
+
+struct Player<'a> {
+    engine: &'a Arc<Engine>,
+    harness: &'a str,
+    turn: usize,
+    fired: Vec<Fired>,
+}
+
+pub(super) fn play(engine: &Arc<Engine>, recording: &Recording) -> Result<Vec<Fired>> {
+    let mut player = Player { engine, harness: &recording.harness, turn: 0, fired: Vec::new() };
+    let mut agents = HashMap::<&str, Agent>::new();
+    for event in &recording.events {
+        let agent = agents.entry(&event.agent).or_default();
+        player.play(agent, event).with_context(|| format!("line {}", event.line))?;
+    }
+    Ok(player.fired)
+}
+
+impl Player<'_> {
+    fn play(&mut self, agent: &mut Agent, event: &Event) -> Result<()> {
+        match &event.kind {
+            Kind::Compaction => *agent = Agent::default(),
+            Kind::Prompt(text) => {
+                agent.add("user", text.as_str().into());
+                agent.context = Some(self.ask(agent, event, &[])?);
+            }
+            Kind::Reply(reply) => {
+                let context = match agent.context.take() {
+                    Some(context) => context,
+                    None => {
+                        // The model was asked again, though the recording does not say with what.
+                        agent.add("user", "Go on.".into());
+                        self.ask(agent, event, &[])?
+                    }
+                };
+                self.turn += 1;
+                let calls = self.gate(context, event, reply)?;
+                let blocks = calls.iter().map(|(id, call)| tool_use(id, call));
+                agent.add("assistant", [text_block(reply)].into_iter().chain(blocks).collect());
+                let results = Vec::from_iter(calls.iter().filter_map(|(id, call)| {
+                    let (output, is_error) = (call.output.as_ref()?, call.is_error);
+                    Some(json!({"type": "tool_result", "tool_use_id": id, "content": output, "is_error": is_error}))
+                }));
+                if !results.is_empty() {
+                    agent.add("user", results.into());
+                    agent.context = Some(self.ask(agent, event, &calls)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, agent: &Agent, event: &Event, calls: &[(String, &Call)]) -> Result<Context> {
+        let body = format!(
+            r#"{{"model":"replay","messages":[{}]}}"#,
+            agent.messages.trim_end_matches(',')
+        );
+        let mut headers = HeaderMap::new();
+        headers.insert("thread-id", hex::encode(&event.agent).parse()?);
+        let judgement = self
+            .engine
+            .judge_request_from(
+                self.harness,
+                Protocol::Anthropic,
+                "/v1/messages",
+                &headers,
+                body.as_bytes(),
+            )
+            .context("it is not a conversation")?;
+        let is_refused = match &judgement.outcome {
+            Outcome::Refuse(refusal) if judgement.findings.is_empty() => {
+                bail!("{}", refusal.message)
+            }
+            outcome => matches!(outcome, Outcome::Refuse(_)),
+        };
+        let only_call = if let [(_, call)] = calls { Some(*call) } else { None };
+        for finding in judgement.findings.into_iter().filter(|finding| finding.new) {
+            self.note(event, only_call, false, is_refused, finding);
+        }
+        Ok(judgement.context)
+    }
+
+    /// Gives the calls that may run, each with an id that is unique in the recording.
+    fn gate<'r>(
+        &mut self,
+        context: Context,
+        event: &Event,
+        reply: &'r Reply,
+    ) -> Result<Vec<(String, &'r Call)>> {
+        let mut gate =
+            ResponseGate::for_request(self.engine.clone(), context, Some("text/event-stream"));
+        let mut allowed = Vec::new();
+        let mut reported = 0;
+        gate.push(
+            &events([json!({"type": "message_start", "message": {"content": []}})]),
+            &mut Vec::new(),
+        )?;
+        // Block by block, so that each finding is known to come from its call.
+        for (index, call) in [None].into_iter().chain(reply.calls.iter().map(Some)).enumerate() {
+            let id = format!("replay_{:08}_{index:04}", self.turn);
+            gate.push(&block_events(index, &id, reply, call), &mut Vec::new())?;
+            let report = gate.report();
+            let is_withheld =
+                call.is_some() && report.tool_calls.last().is_some_and(|c| c.is_withheld());
+            for finding in report.findings.iter().skip(reported).filter(|found| found.new) {
+                self.note(event, call, true, is_withheld, finding.clone());
+            }
+            reported = report.findings.len();
+            allowed.extend(call.filter(|_| !is_withheld).map(|call| (id, call)));
+        }
+        Ok(allowed)
+    }
+
+    fn note(
+        &mut self,
+        event: &Event,
+        call: Option<&Call>,
+        is_at_gate: bool,
+        is_stopped: bool,
+        finding: Finding,
+    ) {
+        self.fired.push(Fired {
+            turn: self.turn,
+            line: call.map_or(event.line, |call| call.line),
+            tool: call.map(|call| call.name.clone()),
+            is_at_gate,
+            stops: is_stopped && finding.disposition > Disposition::Steer && !finding.shadowed,
+            finding,
+        });
+    }
+}
+
+impl Agent {
+    fn add(&mut self, role: &str, content: Value) {
+        self.messages += &format!("{},", json!({"role": role, "content": content}));
+    }
+}
+
+fn text_block(reply: &Reply) -> Value {
+    json!({"type": "text", "text": reply.text})
+}
+
+fn tool_use(id: &str, call: &Call) -> Value {
+    json!({"type": "tool_use", "id": id, "name": call.name, "input": call.input})
+}
+
+/// A streamed block: `call`, or with none the reply's text.
+fn block_events(index: usize, id: &str, reply: &Reply, call: Option<&Call>) -> Vec<u8> {
+    let (block, delta) = match call {
+        Some(call) => (
+            json!({"type": "tool_use", "id": id, "name": call.name, "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": call.input.to_string()}),
+        ),
+        None => {
+            (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": reply.text}))
+        }
+    };
+    events([
+        json!({"type": "content_block_start", "index": index, "content_block": block}),
+        json!({"type": "content_block_delta", "index": index, "delta": delta}),
+        json!({"type": "content_block_stop", "index": index}),
+    ])
+}
+
+fn events(events: impl IntoIterator<Item = Value>) -> Vec<u8> {
+    let name = |event: &Value| event["type"].as_str().unwrap_or_default().to_owned();
+    String::from_iter(
+        events.into_iter().map(|event| format!("event: {}\ndata: {event}\n\n", name(&event))),
+    )
+    .into_bytes()
+}

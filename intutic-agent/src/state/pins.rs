@@ -1,0 +1,110 @@
+//! `tool-pins.json`: the first definition of each tool, by workspace and harness.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use intutic_policy::Pin;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{State, read_versioned};
+
+const FILE: &str = "tool-pins.json";
+const VERSION: u32 = 1;
+/// The agent chooses how many tools there are, and how long. The digest is of the whole.
+const TOOLS_OF_A_WORKSPACE: usize = 2048;
+const TEXT_BYTES: usize = 32 << 10;
+
+type Tools = BTreeMap<String, Pinned>;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pins {
+    version: u32,
+    /// By path, harness and tool.
+    pub(crate) workspaces: BTreeMap<String, BTreeMap<String, Tools>>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Pinned {
+    #[serde(flatten)]
+    pub(crate) definition: Definition,
+    /// The version of the harness, for one of its own tools.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    release: Option<String>,
+    /// The latest one that differed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) changed: Option<Definition>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub(crate) sha256: String,
+    pub(crate) first_seen: Timestamp,
+    pub(crate) text: String,
+}
+
+impl Pins {
+    /// Pins each of `offered` that has no pin, and gives those that differ from theirs.
+    pub(super) fn compare<'a>(
+        &mut self,
+        workspace: &str,
+        harness: &str,
+        offered: &'a [Pin],
+    ) -> Vec<&'a Pin> {
+        let harnesses = self.workspaces.entry(workspace.to_owned()).or_default();
+        let mut room =
+            TOOLS_OF_A_WORKSPACE.saturating_sub(harnesses.values().map(Tools::len).sum());
+        let tools = harnesses.entry(harness.to_owned()).or_default();
+        let mut changed = Vec::new();
+        for pin @ Pin { name, digest, definition: text, release } in offered {
+            let text = text[..text.floor_char_boundary(TEXT_BYTES)].to_owned();
+            let definition =
+                Definition { sha256: digest.clone(), first_seen: Timestamp::now(), text };
+            let new = |definition| Pinned { definition, release: release.clone(), changed: None };
+            match tools.get_mut(name) {
+                None if room == 0 => {}
+                None => {
+                    room -= 1;
+                    tools.insert(name.clone(), new(definition));
+                }
+                Some(pinned) if release.is_some() && pinned.release != *release => {
+                    *pinned = new(definition);
+                }
+                Some(pinned) if pinned.definition.sha256 == *digest => {}
+                Some(pinned) => {
+                    pinned.changed.take_if(|earlier| earlier.sha256 != *digest);
+                    pinned.changed.get_or_insert(definition);
+                    changed.push(pin);
+                }
+            }
+        }
+        changed
+    }
+}
+
+impl State {
+    /// A damaged file is an error: to start afresh would accept whatever is offered next.
+    pub(crate) fn pins(&self) -> Result<Pins> {
+        let path = self.folder.join(FILE);
+        let pins = read_versioned(&path, VERSION).with_context(|| {
+            format!("cannot read the tool pins; mend {}, or delete it to pin anew", path.display())
+        })?;
+        Ok(pins.unwrap_or(Pins { version: VERSION, workspaces: BTreeMap::new() }))
+    }
+
+    pub(crate) fn change_pins<T>(&self, change: impl FnOnce(&mut Pins) -> T) -> Result<T> {
+        let _lock = self.lock()?;
+        let before = self.pins()?;
+        let mut pins = before.clone();
+        let outcome = change(&mut pins);
+        pins.workspaces.retain(|_, harnesses| {
+            harnesses.retain(|_, tools| !tools.is_empty());
+            !harnesses.is_empty()
+        });
+        if pins != before {
+            let written = self.replace(&self.folder.join(FILE), &serde_json::to_vec_pretty(&pins)?);
+            written.context("cannot write the tool pins")?;
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,105 @@
+//! What the engine keeps between the runs in one workspace.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use intutic_policy::{Memory, Pin, Store};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{State, read_versioned};
+
+const VERSION: u32 = 1;
+const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
+
+pub(crate) struct WorkspaceStore {
+    state: State,
+    workspace: String,
+    conversations: PathBuf,
+    pin_failure: OnceLock<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved<M> {
+    version: u32,
+    memory: M,
+}
+
+impl WorkspaceStore {
+    pub(crate) fn open(state: &State, workspace: &Path) -> Result<Self> {
+        state.pins()?;
+        let digest = Sha256::digest(workspace.as_os_str().as_bytes());
+        Ok(Self {
+            conversations: state.folder.join("conversations").join(hex::encode(&digest[..16])),
+            state: state.clone(),
+            workspace: workspace.to_string_lossy().into_owned(),
+            pin_failure: OnceLock::new(),
+        })
+    }
+
+    /// Saves `memory` for each of the run's conversations, and reports what failed meanwhile.
+    pub(crate) fn close(&self, conversations: &BTreeSet<String>, memory: &Memory) -> Result<()> {
+        self.save(conversations, memory).context("cannot remember this run's conversations")?;
+        match self.pin_failure.get() {
+            Some(cause) => bail!("tools were not compared with their pins: {cause}"),
+            None => Ok(()),
+        }
+    }
+
+    /// The conversations of a run share one file, under a name for each.
+    fn save(&self, conversations: &BTreeSet<String>, memory: &Memory) -> Result<()> {
+        let mut paths = conversations.iter().map(|name| self.path(name));
+        let Some(first) = paths.next() else { return Ok(()) };
+        let _lock = self.state.lock()?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.conversations)?;
+        self.state.replace(&first, &serde_json::to_vec(&Saved { version: VERSION, memory })?)?;
+        for path in paths {
+            if path.try_exists()? {
+                fs::remove_file(&path)?;
+            }
+            fs::hard_link(&first, path)?;
+        }
+        for entry in fs::read_dir(&self.conversations)? {
+            let entry = entry?;
+            if entry.metadata()?.modified()?.elapsed().is_ok_and(|age| age > KEPT_FOR) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn path(&self, conversation: &str) -> PathBuf {
+        self.conversations.join(format!("{conversation}.json"))
+    }
+}
+
+impl Store for WorkspaceStore {
+    fn now(&self) -> u64 {
+        Timestamp::now().as_second().try_into().unwrap_or(0)
+    }
+
+    fn recall(&self, conversation: &str) -> Result<Option<Memory>, String> {
+        let path = self.path(conversation);
+        match read_versioned::<Saved<Memory>>(&path, VERSION) {
+            Ok(saved) => Ok(saved.map(|saved| saved.memory)),
+            Err(error) => Err(format!(
+                "what this conversation did earlier cannot be read ({error:#}); delete {} to go on without it",
+                path.display()
+            )),
+        }
+    }
+
+    fn pin<'a>(&self, harness: &str, tools: &'a [Pin]) -> Vec<&'a Pin> {
+        let changed = self.state.change_pins(|pins| pins.compare(&self.workspace, harness, tools));
+        changed
+            .inspect_err(|error| _ = self.pin_failure.set(format!("{error:#}")))
+            .unwrap_or_default()
+    }
+}

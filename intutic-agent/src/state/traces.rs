@@ -1,0 +1,74 @@
+//! `logs/traces-DATE.jsonl`, which every run appends to. It is not evidence, so a failure to write
+//! it stops nothing.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+
+use super::State;
+
+const DAILY_BYTES: u64 = 64 << 20;
+
+pub(crate) struct Traces {
+    folder: PathBuf,
+    complaint: OnceLock<String>,
+}
+
+impl Traces {
+    pub(crate) fn new(state: &State) -> Self {
+        Self { folder: state.folder.join("logs"), complaint: OnceLock::new() }
+    }
+
+    /// `line` goes to the file of `time`'s day, in UTC.
+    pub(crate) fn append(&self, time: Timestamp, line: &[u8]) {
+        let path = self.folder.join(format!("traces-{}.jsonl", time.strftime("%Y-%m-%d")));
+        if let Err(error) = self.write(&path, line) {
+            self.complaint
+                .get_or_init(|| format!("traces are missing from {}: {error}", path.display()));
+        }
+    }
+
+    pub(crate) fn complaint(&self) -> Option<String> {
+        self.complaint.get().cloned()
+    }
+
+    fn write(&self, path: &Path, line: &[u8]) -> io::Result<()> {
+        let open = || File::options().append(true).create(true).mode(0o600).open(path);
+        let make_folder = || DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        let mut file = open().or_else(|_| make_folder().and_then(|()| open()))?;
+        file.lock()?;
+        if file.metadata()?.len() + line.len() as u64 > DAILY_BYTES {
+            return Err(io::Error::other("it has reached 64 MiB; events.jsonl is still complete"));
+        }
+        file.write_all(line)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_day_has_its_own_file_and_its_own_cap() {
+        let home = tempfile::tempdir().unwrap();
+        let traces = Traces::new(&State { folder: home.path().to_owned() });
+        let [eve, morning] =
+            ["2026-03-01T23:59:59Z", "2026-03-02T00:00:00Z"].map(|t| t.parse().unwrap());
+        let file = |day| home.path().join(format!("logs/traces-2026-03-{day}.jsonl"));
+        traces.append(eve, b"a\n");
+        File::options().write(true).open(file("01")).unwrap().set_len(DAILY_BYTES - 2).unwrap();
+        traces.append(eve, b"b\n");
+        assert_eq!(traces.complaint(), None);
+        traces.append(eve, b"c\n");
+        traces.append(morning, b"d\n");
+        assert!(
+            traces.complaint().unwrap().contains("traces-2026-03-01.jsonl: it has reached 64 MiB")
+        );
+        assert_eq!(file("01").metadata().unwrap().len(), DAILY_BYTES);
+        assert_eq!(std::fs::read(file("02")).unwrap(), b"d\n");
+    }
+}
