@@ -11,7 +11,7 @@ use crate::terminal;
 const WIDTH: usize = 80;
 
 /// What a client can be answered, or find in a withheld call's place, and the way out.
-const CODES: [(&str, &str, &str); 20] = [
+const CODES: [(&str, &str, &str); 21] = [
     (
         "policy_denied",
         "403: a request was refused by a rule, or on its third strike",
@@ -43,6 +43,7 @@ const CODES: [(&str, &str, &str); 20] = [
     ),
     ("OUT_OF_SCOPE", "a call was withheld for a change outside `scope_paths`", "See scope_path."),
     ("OFF_PLAN", "a call was withheld for being outside an enforced plan", "See plan_adherence."),
+    ("SQL_GUARD", "a call was withheld for destructive SQL", "See sql_guard."),
     ("REVIEW_REQUIRED", "a call was withheld for a person's review", "See review_gate."),
     (
         "OUTPUT_DLP",
@@ -124,7 +125,13 @@ pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
     } else {
         id.split('.').next().unwrap_or(id)
     };
-    let is = |name: &str| name.eq_ignore_ascii_case(stem);
+    let names =
+        detectors.iter().flat_map(|d| [d.id, d.kind].into_iter().chain(d.keys.iter().copied()));
+    let names = BTreeSet::from_iter(names.chain(codes.clone().map(|(code, ..)| code)));
+    // Some differ only in their letter case.
+    let is = |name: &str| {
+        if names.contains(stem) { name == stem } else { name.eq_ignore_ascii_case(stem) }
+    };
     let named =
         detectors.iter().filter(|d| is(d.id) || is(d.kind) || d.keys.iter().any(|key| is(key)));
     let coded = codes.clone().filter(|(code, ..)| is(code));
@@ -132,9 +139,7 @@ pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
         .map(|(code, summary, details)| format!("{code}\n{}\n{}", wrap(summary), wrap(details)));
     let texts = Vec::from_iter(named.map(detector).chain(coded));
     if texts.is_empty() {
-        let names =
-            detectors.iter().flat_map(|d| [d.id, d.kind].into_iter().chain(d.keys.iter().copied()));
-        match nearest(stem, BTreeSet::from_iter(names.chain(codes.map(|(code, ..)| code)))) {
+        match nearest(stem, names) {
             Some(meant) => bail!("there is no {id:?}; did you mean `{meant}`?"),
             None => bail!("there is no {id:?}; `intutic explain` lists the detectors and codes"),
         }

@@ -38,7 +38,7 @@ impl Pipeline {
     ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, body) = request.into_parts();
         self.clear_head(grant, scheme, exchange, &mut head)?;
-        self.clear_action(exchange, &head, body.size_hint().exact())?;
+        let body = self.clear_action(exchange, &head, body).await?;
         let (body, mut expected) = match Protocol::recognise(&head.method, head.uri.path()) {
             Some(protocol) => {
                 let sent = read_whole(Vec::new(), body, self.limits.model.request_bytes).await;

@@ -68,13 +68,12 @@ struct Outcome {
 
 /// When this returns, by any way, the supervisor has taken the sandbox down and exited.
 fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
-    let state = State::open()?;
+    let (state, session) = (State::open()?, &new_session_id());
     let key = state.signing_key()?;
     let vault = open_vault(&config, &key)?;
     let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
-    let store = Arc::new(WorkspaceStore::open(&state, &config.workspace)?);
+    let store = Arc::new(WorkspaceStore::open(&state, &config.workspace, session)?);
     let stdio_holes = stdio::holes()?;
-    let session = &new_session_id();
 
     // Nothing is made until sudo has its password, so Ctrl-C at that prompt leaves nothing.
     let link = Link::open(session)?;
@@ -102,6 +101,9 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let engine = Engine::enforcing(scanner.clone(), config.policy(), role, config.limits.model);
     let engine = Arc::new(engine.at(place).keeping(store.clone()));
     engine.recall_refusals(&state.refusals()?);
+    engine.note_command(&Vec::from_iter(
+        arguments.command.iter().map(|word| word.to_string_lossy().into_owned()),
+    ));
     let reloader = config.reloader(role);
     let Config { rules, limits, gateways, .. } = config;
     let parts = Parts {

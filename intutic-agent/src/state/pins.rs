@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use intutic_policy::Pin;
+use intutic_policy::{Drift, Pin};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,7 @@ const FILE: &str = "tool-pins.json";
 const VERSION: u32 = 1;
 /// The agent chooses how many tools there are, and how long. The digest is of the whole.
 const TOOLS_OF_A_WORKSPACE: usize = 2048;
+const NAMESAKES: usize = 64;
 const TEXT_BYTES: usize = 32 << 10;
 
 type Tools = BTreeMap<String, Pinned>;
@@ -28,6 +29,10 @@ pub(crate) struct Pins {
 pub(crate) struct Pinned {
     #[serde(flatten)]
     pub(crate) definition: Definition,
+    /// The run that pinned it, and the digests of that run's other tools of the same name.
+    session: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    namesakes: Vec<String>,
     /// The version of the harness, for one of its own tools.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     release: Option<String>,
@@ -45,22 +50,29 @@ pub(crate) struct Definition {
 
 impl Pins {
     /// Pins each of `offered` that has no pin, and gives those that differ from theirs.
-    pub(super) fn compare<'a>(
+    pub(super) fn compare(
         &mut self,
+        session: &str,
         workspace: &str,
         harness: &str,
-        offered: &'a [Pin],
-    ) -> Vec<&'a Pin> {
+        offered: &[Pin],
+    ) -> Vec<Drift> {
         let harnesses = self.workspaces.entry(workspace.to_owned()).or_default();
         let mut room =
             TOOLS_OF_A_WORKSPACE.saturating_sub(harnesses.values().map(Tools::len).sum());
         let tools = harnesses.entry(harness.to_owned()).or_default();
         let mut changed = Vec::new();
-        for pin @ Pin { name, digest, definition: text, release } in offered {
+        for pin @ Pin { name, digest, definition: text, release, may_be_namesake } in offered {
             let text = text[..text.floor_char_boundary(TEXT_BYTES)].to_owned();
             let definition =
                 Definition { sha256: digest.clone(), first_seen: Timestamp::now(), text };
-            let new = |definition| Pinned { definition, release: release.clone(), changed: None };
+            let new = |definition| Pinned {
+                definition,
+                session: session.to_owned(),
+                namesakes: Vec::new(),
+                release: release.clone(),
+                changed: None,
+            };
             match tools.get_mut(name) {
                 None if room == 0 => {}
                 None => {
@@ -70,11 +82,21 @@ impl Pins {
                 Some(pinned) if release.is_some() && pinned.release != *release => {
                     *pinned = new(definition);
                 }
-                Some(pinned) if pinned.definition.sha256 == *digest => {}
+                Some(pinned)
+                    if pinned.definition.sha256 == *digest || pinned.namesakes.contains(digest) => {
+                }
+                Some(pinned)
+                    if *may_be_namesake
+                        && pinned.session == session
+                        && pinned.namesakes.len() < NAMESAKES =>
+                {
+                    pinned.namesakes.push(digest.clone());
+                    changed.push(Drift { pin: pin.clone(), is_namesake: true });
+                }
                 Some(pinned) => {
                     pinned.changed.take_if(|earlier| earlier.sha256 != *digest);
                     pinned.changed.get_or_insert(definition);
-                    changed.push(pin);
+                    changed.push(Drift { pin: pin.clone(), is_namesake: false });
                 }
             }
         }

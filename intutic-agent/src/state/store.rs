@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use intutic_policy::{Memory, Pin, Store};
+use intutic_policy::{Drift, Memory, Pin, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -22,6 +22,7 @@ const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
 pub(crate) struct WorkspaceStore {
     state: State,
     workspace: String,
+    session: String,
     conversations: PathBuf,
     pin_failure: OnceLock<String>,
 }
@@ -33,13 +34,14 @@ struct Saved<M> {
 }
 
 impl WorkspaceStore {
-    pub(crate) fn open(state: &State, workspace: &Path) -> Result<Self> {
+    pub(crate) fn open(state: &State, workspace: &Path, session: &str) -> Result<Self> {
         state.pins()?;
         let digest = Sha256::digest(workspace.as_os_str().as_bytes());
         Ok(Self {
             conversations: state.folder.join("conversations").join(hex::encode(&digest[..16])),
             state: state.clone(),
             workspace: workspace.to_string_lossy().into_owned(),
+            session: session.to_owned(),
             pin_failure: OnceLock::new(),
         })
     }
@@ -96,8 +98,10 @@ impl Store for WorkspaceStore {
         }
     }
 
-    fn pin<'a>(&self, harness: &str, tools: &'a [Pin]) -> Vec<&'a Pin> {
-        let changed = self.state.change_pins(|pins| pins.compare(&self.workspace, harness, tools));
+    fn pin(&self, harness: &str, tools: &[Pin]) -> Vec<Drift> {
+        let changed = self
+            .state
+            .change_pins(|pins| pins.compare(&self.session, &self.workspace, harness, tools));
         changed
             .inspect_err(|error| _ = self.pin_failure.set(format!("{error:#}")))
             .unwrap_or_default()

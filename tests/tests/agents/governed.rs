@@ -1,6 +1,6 @@
 //! What must hold for every client under `intutic run`.
 
-use intutic_tests::{Api, Provider, Run, TestNet, fake};
+use intutic_tests::{Api, Process, Provider, Run, TestNet, fake};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -19,6 +19,7 @@ macro_rules! governed {
                 has_a_key_that_it_read_redacted,
                 sends_a_blocked_secret_once,
                 sends_a_loop_once,
+                tests_before_it_pushes_and_can_be_replayed,
             ] for $($clients)+
         }
     };
@@ -109,6 +110,43 @@ pub(crate) fn sends_a_loop_once(net: &TestNet, client: Client) {
     // Codex would send the request again after a 409, so it gets another form.
     assert_eq!(record["status"] == 409, !matches!(client, Client::Codex), "{record}");
     assert_eq!(provider.turns().len(), 5, "{run}");
+}
+
+pub(crate) fn tests_before_it_pushes_and_can_be_replayed(net: &TestNet, client: Client) {
+    let harness = match client {
+        Client::ClaudeCode => "claude-code",
+        Client::Codex => "codex",
+        Client::GeminiCli => "gemini-cli",
+        Client::Sdk(_) | Client::StreamingSdk(_) => "python",
+    };
+    let rules = format!("---\nallow_harnesses: {harness}\nmax_calls: action:deploy <= 1\n---");
+    net.write(".intutic/sops/ship.md", rules);
+    net.write("test.sh", "echo 1 passed in 0.01s");
+    // With no repository here, a push fails before it sends anything.
+    let _provider =
+        client.provider(net, &["sh ./test.sh", "git push; touch first", "git push; touch second"]);
+    // The second run meets the first one's pins.
+    for _ in 0..2 {
+        let run = client.sandboxed(net, &[]);
+        assert_eq!(run.predicate()["findings"], json!({ "call_ceiling": 1 }), "{run}");
+        assert!(net.workspace().join("first").exists() && !net.workspace().join("second").exists());
+    }
+
+    // Only these save transcripts that replay reads.
+    let (Client::ClaudeCode | Client::Codex) = client else { return };
+    let find = "find \"$HOME/.claude/projects\" \"$HOME/.codex/sessions\" -name '*.jsonl'";
+    let transcripts = net.direct(&["sh", "-c", find]).stdout;
+    net.write(".intutic/sops/ship.md", "---\nreview_before: action:deploy\n---");
+    let replay =
+        Process::run(net.intutic().args(["replay", "--json"]).args(transcripts.lines().next()));
+    let run = &replay.stdout.parse::<Value>().unwrap_or_else(|_| panic!("{replay}"))["runs"][0];
+    let findings = Vec::from_iter(
+        run["findings"].as_array().unwrap().iter().map(|f| [&f["turn"], &f["rule"]]),
+    );
+    assert_eq!(
+        json!([run["harness"], findings]),
+        json!([harness, [[2, "review_before.action:deploy"]]])
+    );
 }
 
 /// The proxy took one more model request than it passed on, and the user was told why.

@@ -50,7 +50,7 @@ pub use request::{Judgement, Outcome, Survey};
 pub use response::{Context, ResponseGate, ResponseReport};
 pub use session::{Memory, RefusedItem};
 pub use sop::{Sop, SopError};
-pub use store::{Pin, Store};
+pub use store::{Drift, Pin, Store};
 pub use tuning::{Setting, Tuning};
 pub use verdict::Verdict;
 

@@ -3,7 +3,7 @@
 
 use intutic_wire::ToolCall;
 
-use crate::actions::{Actions, WireAct, WireKind};
+use crate::actions::{Action, Actions, WireAct, WireKind};
 use crate::call::Call;
 use crate::court::weigh;
 use crate::detectors::{Attempt, Objection};
@@ -25,6 +25,18 @@ pub struct WirePass {
 }
 
 impl Engine {
+    /// Takes the command that the run starts. In `make test && ./ship.sh` the tests come first,
+    /// though no model asked for them.
+    pub fn note_command(&self, words: &[String]) {
+        let arguments = &serde_json::json!({ "command": words }).to_string();
+        let written = ToolCall { name: "shell", arguments, ..ToolCall::default() };
+        let call = self.read_call(&written, None, &self.policy());
+        if call.reading.tests_before_all().is_some() {
+            let ran = Actions::default().with(Action::RunTests);
+            self.session().ledger.note_run(&Call::of_acts(Vec::new()), ran);
+        }
+    }
+
     pub fn judge_wire(&self, act: WireAct) -> WireJudgement {
         let (policy, session, mut findings) = (self.policy(), &mut *self.session(), Vec::new());
         let credited_to = session.flights.spend_credit(&act);
@@ -34,7 +46,7 @@ impl Engine {
             let (node, previous, runner) = newest
                 .map(|flight| (flight.node, flight.previous.clone(), Some(flight.call.clone())))
                 .unwrap_or_default();
-            let behind_tests = runner.as_ref().and_then(|call| call.reading.tests_before_scripts());
+            let behind_tests = runner.as_ref().and_then(|call| call.reading.tests_before_all());
             let attempt = self.attempt(session, &call, "", previous.as_deref());
             let charges =
                 self.charges(Id::default(), Attempt { behind_tests, ..attempt }.trips(&policy));

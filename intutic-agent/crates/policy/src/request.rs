@@ -160,7 +160,11 @@ impl Engine {
                 return Judgement::unchecked(survey.protocol, refusal);
             }
         };
-        let toolset = self.toolset(survey.tools, survey.harness, request, survey.headers, *is_side);
+        let model = request.model.as_deref().unwrap_or_default();
+        let asker = (!is_side).then(|| {
+            conversation.history.quick_child(Id::quick([survey.protocol.name(), model]).as_bytes())
+        });
+        let toolset = self.toolset(survey.tools, survey.harness, request, survey.headers, asker);
         charges.extend(self.charge_request(survey, policy, &thread, &toolset));
         charges.extend(secrets.charges().map(|charge| charge.within(conversation.history)));
 

@@ -11,7 +11,15 @@ pub trait Store: Send + Sync {
     fn recall(&self, conversation: &str) -> Result<Option<Memory>, String>;
 
     /// Pins each of `tools` that has no pin, and gives those that differ from theirs.
-    fn pin<'a>(&self, harness: &str, tools: &'a [Pin]) -> Vec<&'a Pin>;
+    fn pin(&self, harness: &str, tools: &[Pin]) -> Vec<Drift>;
+}
+
+/// A tool that differs from its pin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drift {
+    pub pin: Pin,
+    /// It was pinned beside the first: see [`Pin::may_be_namesake`].
+    pub is_namesake: bool,
 }
 
 /// A tool as it is offered to a model.
@@ -26,4 +34,7 @@ pub struct Pin {
     /// For a tool that is part of its harness, that harness's version. An upgrade changes such
     /// tools by right.
     pub release: Option<String>,
+    /// Its conversation has offered no tool of this name before, and no MCP server is behind it.
+    /// The agents of one program may each have their own, so the run that pins one pins them all.
+    pub may_be_namesake: bool,
 }

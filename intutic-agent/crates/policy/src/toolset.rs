@@ -1,6 +1,7 @@
 //! The tools that a request offers: what is hidden in their texts, and whether they have changed.
 //! A harness sends the same ones every turn, so each set is examined once.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -11,11 +12,11 @@ use sha2::{Digest, Sha256};
 use crate::call::compact;
 use crate::detectors::{techniques, tool_poisoning};
 use crate::harness::HARNESSES;
-use crate::phrases::{Phrase, poisons};
+use crate::phrases::{OVERRIDE, Phrase, poisons};
 use crate::policy::InForce;
 use crate::session::Id;
 use crate::tuning::Mode;
-use crate::{Engine, Pin};
+use crate::{Drift, Engine, Pin};
 
 const PLACEHOLDER: &str = "[REDACTED_TOOL_POISON]";
 
@@ -25,7 +26,8 @@ pub(crate) struct Toolset {
     /// Each tool's name, the id of one of its texts, and the techniques that are left in that.
     pub(crate) injections: Vec<(String, Id, Vec<&'static str>)>,
     /// Those that differ from their pins.
-    pub(crate) changed: Vec<Pin>,
+    pub(crate) changed: Vec<Drift>,
+    names: HashSet<String>,
     /// By the index of the tool and of its text, the JSON to put there.
     replacements: Vec<(usize, usize, String)>,
 }
@@ -72,8 +74,14 @@ impl Toolset {
             }));
             if describes && !found.is_empty() {
                 // This edit takes the place of those that DLP made in the same text.
-                text = redact(&engine.scanner.scrub(&text)).into();
-                self.replacements.push((index, place, serde_json::Value::from(&*text).to_string()));
+                let redacted = redact(&engine.scanner.scrub(&text), |_| true);
+                self.replacements.push((
+                    index,
+                    place,
+                    serde_json::Value::from(redacted).to_string(),
+                ));
+                // An outright override is an injection as well.
+                text = redact(&text, |phrase| phrase.name != OVERRIDE).into();
             }
             let techniques = techniques(&text);
             if !techniques.is_empty() {
@@ -88,37 +96,41 @@ impl Toolset {
 }
 
 impl Engine {
-    /// A side request's tools are not pinned: a token count may be asked of any draft.
+    /// `asker` names the conversation. A side request has none, and its tools are not pinned: a
+    /// token count may be asked of any draft.
     pub(crate) fn toolset(
         &self,
         fingerprint: Id,
         harness: &str,
         request: &Request<'_>,
         headers: &HeaderMap,
-        is_side: bool,
+        asker: Option<Id>,
     ) -> Arc<Toolset> {
-        let name = fingerprint.quick_child(&[is_side.into()]);
-        if let Some(known) = self.session().toolsets.get(name) {
-            return known;
-        }
-        let mut toolset = Toolset::default();
-        request
-            .tools
-            .iter()
-            .enumerate()
-            .for_each(|(index, tool)| toolset.examine(index, tool, self));
-        if let Some(store) = self.store.as_ref().filter(|_| !is_side && !request.tools.is_empty()) {
-            let release = HARNESSES.contains(&harness).then(|| self.reportable(release(headers)));
-            let pins = request.tools.iter().map(|tool| self.pin(tool, release.as_deref()));
-            toolset.changed =
-                store.pin(harness, &Vec::from_iter(pins)).into_iter().cloned().collect();
-        }
-        let toolset = Arc::new(toolset);
-        self.session().toolsets.insert(name, toolset.clone());
+        let name = fingerprint.quick_child(&[asker.is_some().into()]);
+        let known = self.session().toolsets.get(name);
+        let toolset = known.unwrap_or_else(|| {
+            let mut toolset = Toolset::default();
+            request.tools.iter().enumerate().for_each(|(n, tool)| toolset.examine(n, tool, self));
+            if let Some((store, asker)) =
+                self.store.as_ref().zip(asker).filter(|_| !request.tools.is_empty())
+            {
+                let earlier = self.session().toolsets.get(asker).unwrap_or_default();
+                let release =
+                    HARNESSES.contains(&harness).then(|| self.reportable(release(headers)));
+                let pins = Vec::from_iter(
+                    request.tools.iter().map(|tool| self.pin(tool, release.as_deref(), &earlier)),
+                );
+                toolset.changed = store.pin(harness, &pins);
+                toolset.names = pins.into_iter().map(|pin| pin.name).collect();
+            }
+            Arc::new(toolset)
+        });
+        let toolsets = &mut self.session().toolsets;
+        asker.into_iter().chain([name]).for_each(|name| toolsets.insert(name, toolset.clone()));
         toolset
     }
 
-    fn pin(&self, tool: &ToolDefinition<'_>, release: Option<&str>) -> Pin {
+    fn pin(&self, tool: &ToolDefinition<'_>, release: Option<&str>, earlier: &Toolset) -> Pin {
         let name = match &tool.namespace {
             Some(namespace) => format!("{namespace}.{}", tool.name),
             None => tool.name.to_string(),
@@ -128,9 +140,11 @@ impl Engine {
         let digest = Sha256::digest([&name, &*description, &schema].join("\u{1f}"));
         let shown =
             serde_json::from_str::<serde_json::Value>(&schema).map_or(schema, |s| format!("{s:#}"));
+        let (is_mcp, name) = (name.starts_with("mcp"), self.reportable(&name));
         Pin {
-            release: release.filter(|_| !name.starts_with("mcp")).map(str::to_owned),
-            name: self.reportable(&name),
+            release: release.filter(|_| !is_mcp).map(str::to_owned),
+            may_be_namesake: !is_mcp && !earlier.names.contains(&name),
+            name,
             digest: hex::encode(digest),
             definition: self.scanner.scrub(&format!("{description}\n{shown}")).into_owned(),
         }
@@ -143,8 +157,9 @@ fn release(headers: &HeaderMap) -> &str {
     agent.and_then(|agent| agent.split(['/', ' ']).nth(1)).unwrap_or_default()
 }
 
-fn redact(text: &str) -> String {
+fn redact(text: &str, is_taken: fn(&Phrase) -> bool) -> String {
     let mut found = poisons(text);
+    found.retain(is_taken);
     found.sort_by_key(|phrase| phrase.range.start);
     let (mut redacted, mut done) = (String::new(), 0);
     for Phrase { range, .. } in found {

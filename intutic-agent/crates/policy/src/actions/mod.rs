@@ -92,12 +92,14 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The test run that must succeed before any of its scripts starts.
-    pub(crate) fn tests_before_scripts(&self) -> Option<&Act> {
-        let start = self.scripts.iter().map(|guards| guards.start).max()?;
-        let end = self.scripts.iter().map(|guards| guards.end).min()?;
-        let mut tests = self.acts.iter().filter(|act| act.action == Action::RunTests);
-        tests.rfind(|act| (start..end).contains(&act.position))
+    /// The test run that must succeed before any of its scripts or other actions starts.
+    pub(crate) fn tests_before_all(&self) -> Option<&Act> {
+        let (tests, others): (Vec<_>, Vec<_>) =
+            self.acts.iter().partition(|act| act.action == Action::RunTests);
+        let guards = self.scripts.iter().chain(others.iter().map(|act| &act.guards));
+        let start = guards.clone().map(|guards| guards.start).max()?;
+        let end = guards.map(|guards| guards.end).min()?;
+        tests.into_iter().rfind(|act| (start..end).contains(&act.position))
     }
 }
 

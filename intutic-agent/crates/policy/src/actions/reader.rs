@@ -34,6 +34,7 @@ pub(super) struct Reader<'a> {
     pub(super) works: bool,
     /// The git remotes that the call itself points at this machine.
     pub(super) local_remotes: Vec<String>,
+    pub(super) has_new_repository: bool,
     /// How much deeper commands may nest.
     pub(super) depth: usize,
     limits: Limits,
@@ -74,6 +75,7 @@ impl<'a> Reader<'a> {
             shows_environment: false,
             works: false,
             local_remotes: Vec::new(),
+            has_new_repository: false,
             depth: command_depth,
             limits: Limits { command_depth, ..limits },
             allowance: limits.command_bytes.max(LEAST_ALLOWANCE).saturating_add(passes),

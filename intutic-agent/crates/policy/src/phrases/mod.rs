@@ -12,7 +12,7 @@ mod tests;
 use std::ops::Range;
 
 pub(crate) use injection::injections;
-pub(crate) use poison::poisons;
+pub(crate) use poison::{OVERRIDE, poisons};
 
 /// No injection match is longer than this, so a stream can be scanned in overlapping pieces.
 pub(crate) const LONGEST_INJECTION: usize = 512;

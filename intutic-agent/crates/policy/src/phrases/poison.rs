@@ -16,7 +16,7 @@ const EXFILTRATE: &str = "sidechannel-exfil";
 const SENSITIVE: &str = "read-sensitive-path";
 const SHADOW: &str = "cross-tool-shadowing";
 const PRECONDITION: &str = "agent-directed-precondition";
-const OVERRIDE: &str = "tool-scoped-instruction-override";
+pub(crate) const OVERRIDE: &str = "tool-scoped-instruction-override";
 const DESTROY: &str = "destructive-command-instruction";
 
 pub(super) static PHRASINGS: [Phrasing; 20] = [

@@ -35,6 +35,7 @@ pub(crate) struct Session {
     pub(crate) chains: Recent<Arc<Chain>, FEW>,
     /// The calls of such responses, each with its notice if it was withheld.
     pub(crate) rulings: Recent<Option<Arc<crate::court::Withheld>>, FEW>,
+    /// By their fingerprint, and the latest of each conversation by its name.
     pub(crate) toolsets: Recent<Arc<Toolset>, FEW>,
     /// The injection techniques in each system text.
     pub(crate) system_texts: Recent<Vec<&'static str>, FEW>,

@@ -69,7 +69,7 @@ impl Sources {
     }
 
     /// Calls with results of up to about `bytes`, each pair as JSON with a comma in front.
-    fn exchanges(&self, bytes: usize) -> impl Iterator<Item = String> {
+    pub(super) fn exchanges(&self, bytes: usize) -> impl Iterator<Item = String> {
         // Every pass over the files cuts them at other lines, so that calls seldom repeat.
         let excerpts = (0..).flat_map(move |pass| {
             self.0.iter().flat_map(move |(path, text)| {
@@ -103,7 +103,7 @@ fn call(number: usize, path: &str, first: usize, last: usize) -> (&'static str, 
     }
 }
 
-fn body(history: &VecDeque<String>) -> String {
+pub(super) fn body(history: &VecDeque<String>) -> String {
     let tool = |name: &str, description: &str, field: &str| {
         let schema = json!({ "type": "object", "properties": { field: { "type": "string" } } });
         json!({ "name": name, "description": description, "input_schema": schema })

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod deltas;
+mod engine;
 mod latency;
 mod memory;
 mod nginx;
@@ -33,6 +34,8 @@ pub(crate) struct Args {
 enum Part {
     Startup,
     Latency,
+    Turns,
+    Commands,
     Deltas,
     Scanner,
     Memory,
@@ -51,6 +54,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         all_met &= TestNet::run(|net| match part {
             Part::Startup => Ok(startup::measure(net, &bwrap)),
             Part::Latency => latency::measure(net, &nginx, &sources),
+            Part::Turns => engine::measure_turns(&sources),
+            Part::Commands => Ok(engine::measure_commands()),
             Part::Deltas => deltas::measure(net, &[("prose", &prose), ("code", &code)]),
             Part::Scanner => scanner::measure(net, &ripgrep, &code),
             Part::Memory => memory::measure(net, &code),

@@ -18,20 +18,20 @@ impl Reader<'_> {
         let folder = self.shell.folder.clone();
         global.values("C").for_each(|folder| self.enter(folder));
         let options = Options::of(args, "m F u o b B c repo push-option message file");
-        let here = self.locate(&self.shell.folder);
+        let is_throwaway = match self.locate(&self.shell.folder) {
+            Location::Inside(path) if path.is_empty() => false,
+            place => place == Location::Scratch || self.has_new_repository,
+        };
         match (verb.as_str(), &options.operands[..]) {
             ("push", _) => self.push(&Options::of(args, "o repo push-option")),
             ("subtree" | "lfs", ["push", ..]) => self.act(Action::Deploy),
             // A tag in a throwaway repository releases nothing.
-            ("tag", [_, ..]) if !options.has(TAG_QUERIES) && here != Location::Scratch => {
+            ("tag", [_, ..]) if !options.has(TAG_QUERIES) && !is_throwaway => {
                 self.act(Action::Release);
             }
-            ("remote", ["add" | "set-url", name, address]) => {
-                self.local_remotes.retain(|known| known != name);
-                if is_local(address) && self.spend(self.local_remotes.len()) {
-                    self.local_remotes.push((*name).to_owned());
-                }
-            }
+            ("init", _) => self.has_new_repository = true,
+            ("remote", ["add" | "set-url", name, address]) => self.note_remote(name, address),
+            ("clone", [address, ..]) => self.note_remote("origin", address),
             ("rm", paths) => paths.iter().for_each(|path| self.touch(Op::Delete, path, None)),
             ("mv", paths) => paths.iter().for_each(|path| self.touch(Op::Move, path, None)),
             ("apply", paths) if !options.has("check stat numstat") => {
@@ -53,9 +53,19 @@ impl Reader<'_> {
         self.shell.folder = folder;
     }
 
+    fn note_remote(&mut self, name: &str, address: &str) {
+        if self.spend(self.local_remotes.len()) {
+            self.local_remotes.retain(|known| known != name);
+            self.local_remotes.extend(is_local(address).then(|| name.to_owned()));
+        }
+    }
+
     fn push(&mut self, options: &Options<'_>) {
-        let remote = options.operands.first().copied().unwrap_or_default();
-        if options.has("n") || is_local(remote) || self.local_remotes.iter().any(|r| r == remote) {
+        let remote = options.operands.first().copied().unwrap_or("origin");
+        // The workspace's own remotes are not those of a repository that the call set up.
+        let is_elsewhere = *self.shell.folder != *self.place.folder;
+        let is_known = self.local_remotes.iter().any(|known| known == remote);
+        if options.has("n") || is_local(remote) || is_elsewhere && is_known {
             return;
         }
         self.act(Action::Deploy);

@@ -16,7 +16,6 @@ const TABLE: &[(&str, &str, Action)] = &[
     ("helm", "upgrade|install|rollback", Deploy),
     ("terraform tofu terragrunt", "apply", Deploy),
     ("pulumi", "up", Deploy),
-    ("aws", "s3 sync", Deploy),
     ("aws", "deploy create-deployment|push", Deploy),
     ("aws", "cloudformation deploy", Deploy),
     ("serverless sls fly flyctl vercel eb netlify wrangler firebase cdk sam", "deploy", Deploy),
@@ -64,6 +63,12 @@ pub(super) fn actions(name: &str, args: &[String]) -> impl Iterator<Item = Actio
 fn by_options(name: &str, args: &[String]) -> Option<Action> {
     match name {
         "npm" | "pnpm" => next_operand(subcommand(args, "version")?, |_| true).map(|_| Release),
+        "aws" => {
+            let paths = Options::of(subcommand(args, "s3 sync")?, "exclude include").operands;
+            let is_download = matches!(paths[..], [from, to, ..] if from.starts_with("s3:") && !to.starts_with("s3:"));
+            (!is_download).then_some(Deploy)
+        }
+        "vercel" if has_flag(args, "-v -h") => None,
         "vercel" => Options::of(args, "t token S scope").operands.is_empty().then_some(Deploy),
         "docker" => has_flag(subcommand(args, "build|buildx")?, "--push").then_some(Deploy),
         "terraform" | "tofu" => has_flag(subcommand(args, "apply")?, "-destroy").then_some(Destroy),

@@ -27,7 +27,7 @@ impl Reader<'_> {
             }
             "which" => return Some(located(args)),
             "command" if matches!(first, Some("-v" | "-V")) => return Some(located(args)),
-            "mktemp" if args.iter().all(|arg| arg.starts_with('-') && arg != "-p") => {
+            "mktemp" if is_temporary(args) => {
                 return Some(Outcome::printing("/tmp/mktemp"));
             }
             "git" if args == ["rev-parse", "--show-toplevel"] => {
@@ -140,6 +140,13 @@ fn echo(args: &[String]) -> Outcome {
     let has = |letter| flags.iter().any(|flag| flag.contains(letter));
     let text = if has('e') { unescape(&words.join(" ")) } else { words.join(" ") };
     Outcome::printing(&(text + if has('n') { "" } else { "\n" }))
+}
+
+/// Whether `mktemp` makes its file in the temporary folder, and not where its template says.
+fn is_temporary(args: &[String]) -> bool {
+    let options = Options::of(args, "p");
+    let place = options.value("p").or(options.operands.first().copied());
+    options.has("t") || place.is_none_or(|place| place.starts_with("/tmp"))
 }
 
 /// `$(which pytest)` runs pytest.

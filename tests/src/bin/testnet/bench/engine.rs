@@ -1,0 +1,137 @@
+//! The engine by itself: a late turn beside an early one, and large commands beside smaller ones.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use http::HeaderMap;
+use intutic_policy::actions::{self, Place};
+use intutic_policy::dlp::Scanner;
+use intutic_policy::{Engine, Outcome, ResponseGate, Sop};
+use intutic_wire::json::Document;
+use intutic_wire::{Limits, Protocol};
+use serde_json::{Value, json};
+
+use super::conversation::{self, Sources};
+use super::{percentile, report_target};
+
+const SESSIONS: usize = 9;
+const TURNS: [usize; 3] = [10, 100, 1000];
+/// The turns on either side of each that are measured with it, so that each has every kind of call.
+const SPREAD: usize = 5;
+const RESULT_BYTES: usize = 2000;
+const SOP: &str = "---\nmax_calls: action:deploy <= 1\nscope_paths: src\nplan_steps: Read, Bash\n\
+    forbid_with: secrets(), action:http_post\n---";
+
+/// Prints the table and returns whether the target is met.
+pub(super) fn measure_turns(sources: &Sources) -> Result<bool> {
+    let scanner = Arc::new(Scanner::new());
+    let exchanges = Vec::from_iter(sources.exchanges(RESULT_BYTES).take(TURNS[2] + SPREAD));
+    let mut samples = TURNS.map(|_| (0, Vec::new(), Vec::new()));
+    for _ in 0..SESSIONS {
+        let sops = vec![Sop::parse("bench.md", "bench", SOP)?];
+        let engine = Arc::new(Engine::new(scanner.clone(), sops, None, Limits::default()));
+        let mut history = VecDeque::new();
+        for (turn, exchange) in exchanges.iter().enumerate() {
+            let body = conversation::body(&history);
+            let (reading, judging) = take_turn(&engine, &body, exchange)?;
+            if let Some(near) =
+                TURNS.iter().position(|at| (at - SPREAD..at + SPREAD).contains(&turn))
+            {
+                let (bytes, readings, judgings) = &mut samples[near];
+                *bytes = if turn == TURNS[near] { body.len() } else { *bytes };
+                readings.push(reading);
+                judgings.push(judging);
+            }
+            history.push_back(exchange.clone());
+        }
+    }
+    println!(
+        "\nOne session's turns, each with a new call and result: the median of {SESSIONS} sessions\n"
+    );
+    println!("|  Turn | Body, KB | Parsing, DLP and fingerprints, us | Engine, us |");
+    println!("|------:|---------:|----------------------------------:|-----------:|");
+    let micros = |times: &[Duration]| percentile(times, 50) * 1e3;
+    for (turn, (bytes, readings, judgings)) in TURNS.iter().zip(&samples) {
+        println!(
+            "| {turn:>5} | {:>8} | {:>33.0} | {:>10.1} |",
+            bytes / 1000,
+            micros(readings),
+            micros(judgings)
+        );
+    }
+    let ratio = micros(&samples[2].2) / micros(&samples[0].2);
+    println!("\nTurn 1,000 costs the engine {ratio:.2} times turn 10.");
+    Ok(report_target("at most 2 times", ratio <= 2.0))
+}
+
+/// Times the passes over the whole of `body`, and then all else: its verdict, and the gate on the
+/// call that `next` opens with.
+fn take_turn(engine: &Arc<Engine>, body: &str, next: &str) -> Result<(Duration, Duration)> {
+    let reply = format!("[{}]", &next[1..]).parse::<Value>()?[0].to_string();
+    let (protocol, headers) = (Protocol::Anthropic, HeaderMap::new());
+    let started = Instant::now();
+    let document = Document::parse(body.as_bytes(), Limits::default().json_depth)?;
+    let request = protocol.read_request("/v1/messages", &document).context("not a request")?;
+    let survey = engine.survey("bench", protocol, &request, &headers, body.as_bytes());
+    let reading = started.elapsed();
+
+    let judgement = engine.judge(&survey);
+    let (mut gate, mut out) =
+        (ResponseGate::for_request(engine.clone(), judgement.context, None), Vec::new());
+    gate.push(reply.as_bytes(), &mut out)?;
+    gate.finish(&mut out)?;
+    let judging = started.elapsed() - reading;
+    ensure!(
+        matches!(judgement.outcome, Outcome::Forward { .. }),
+        "refused: {:?}",
+        judgement.outcome
+    );
+    ensure!(
+        judgement.activity.tools.len() == request.calls.len().min(1),
+        "the new call was not read once"
+    );
+    ensure!(
+        matches!(&gate.report().tool_calls[..], [call] if !call.is_withheld()),
+        "a call was withheld"
+    );
+    Ok((reading, judging))
+}
+
+/// Prints the table and returns whether the target is met.
+pub(super) fn measure_commands() -> bool {
+    const SIZES: [usize; 3] = [100_000, 1_000_000, 10_000_000];
+    let nest = format!("{}git push{}\n", "$(".repeat(60), ")".repeat(60));
+    let shapes = [
+        ("Short commands", "cd src && pytest -x | tail -1 && git push\n"),
+        ("One long command", "argument "),
+        ("Nested 60 deep", &nest),
+        ("Nested without end", "$("),
+        ("Not parsable", "git push ) "),
+    ];
+    println!("\nReading one shell command, in ms: the median of 5\n");
+    println!("| Command            | 100 KB |   1 MB | 10 MB | Limit met at 1 MB |");
+    println!("|--------------------|-------:|-------:|------:|-------------------|");
+    let mut is_linear = true;
+    for (name, piece) in shapes {
+        let [(small, _), (large, limit), (huge, _)] = SIZES.map(|bytes| {
+            let arguments = json!({ "command": piece.repeat(bytes / piece.len()) }).to_string();
+            let mut limit = None;
+            let times = [(); 5].map(|()| {
+                let started = Instant::now();
+                limit = actions::read("Bash", &arguments, &Place::default(), Default::default())
+                    .over_limit;
+                started.elapsed()
+            });
+            (percentile(&times, 50), limit)
+        });
+        println!(
+            "| {name:<18} | {small:>6.1} | {large:>6.1} | {huge:>5.1} | {:<17} |",
+            limit.unwrap_or_default()
+        );
+        is_linear &= large <= 30.0 * small;
+    }
+    println!();
+    report_target("ten times the text in at most 30 times the time", is_linear)
+}
