@@ -26,6 +26,8 @@ const MAX_LOGGED_BYTES: usize = 1024;
 pub(crate) struct Origin<'a> {
     pub(crate) flow: u64,
     pub(crate) process: &'a Process,
+    /// Named when the connection first needs it.
+    pub(crate) harness: &'a Arc<OnceLock<String>>,
     pub(crate) host: &'a Host,
     pub(crate) port: u16,
 }
@@ -41,7 +43,7 @@ struct Shared {
     engine: Arc<Engine>,
     scanner: Arc<Scanner>,
     process: Process,
-    harness: OnceLock<String>,
+    harness: Arc<OnceLock<String>>,
     path: String,
     /// The request's headers, which tell in what form its client takes a refusal.
     client: HeaderMap,
@@ -69,7 +71,7 @@ impl Pipeline {
         origin: &Origin,
         request: &Request<B>,
     ) -> (Exchange, bool) {
-        let &Origin { flow, process, host, port } = origin;
+        let &Origin { flow, process, harness, host, port } = origin;
         let (id, host) = (self.requests.fetch_add(1, Ordering::Relaxed), host.to_string());
         let path = request.uri().path();
         let announced = journal.announce(&Event::Request {
@@ -88,7 +90,7 @@ impl Pipeline {
             engine: self.engine.clone(),
             scanner: self.scanner.clone(),
             process: process.clone(),
-            harness: OnceLock::new(),
+            harness: harness.clone(),
             path: path.to_owned(),
             // An upgrade needs its status as it is: 426 is what makes Codex fall back.
             client: if is_websocket(request.headers()) {

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -29,6 +29,7 @@ struct Service {
     flow: Arc<Flow>,
     admission: Admission,
     scheme: Scheme,
+    harness: Arc<OnceLock<String>>,
     /// What the connection becomes when HTTP is over.
     tunnel: Mutex<Option<Tunnel>>,
 }
@@ -46,7 +47,8 @@ pub(super) async fn serve(
         (Transport::Plain, _) => Scheme::Http,
     };
     let is_admitted = admission.is_ok();
-    let shared = Arc::new(Service { flow, admission, scheme, tunnel: Mutex::default() });
+    let (harness, tunnel) = Default::default();
+    let shared = Arc::new(Service { flow, admission, scheme, harness, tunnel });
     let service = service_fn(|request| {
         let service = shared.clone();
         async move { Ok::<_, Infallible>(service.answer(request).await) }
@@ -94,7 +96,7 @@ pub(super) async fn write_refusal(mut stream: Stream, refusal: &Refusal) -> io::
 impl Service {
     async fn answer(&self, request: Request<Incoming>) -> Response<Answer> {
         let Flow { proxy, id, process, host, port, .. } = &*self.flow;
-        let origin = Origin { flow: *id, process, host, port: *port };
+        let origin = Origin { flow: *id, process, harness: &self.harness, host, port: *port };
         let (exchange, is_logged) = proxy.pipeline.begin(&proxy.journal, &origin, &request);
         let is_head = request.method() == Method::HEAD;
         let outcome = match &self.admission {

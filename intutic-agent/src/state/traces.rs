@@ -3,9 +3,9 @@
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use jiff::Timestamp;
 
@@ -15,12 +15,17 @@ const DAILY_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Traces {
     folder: PathBuf,
+    current: Mutex<Option<(PathBuf, File)>>,
     complaint: OnceLock<String>,
 }
 
 impl Traces {
     pub(crate) fn new(state: &State) -> Self {
-        Self { folder: state.folder.join("logs"), complaint: OnceLock::new() }
+        Self {
+            folder: state.folder.join("logs"),
+            current: Mutex::default(),
+            complaint: OnceLock::new(),
+        }
     }
 
     /// `line` goes to the file of `time`'s day, in UTC.
@@ -37,10 +42,18 @@ impl Traces {
     }
 
     fn write(&self, path: &Path, line: &[u8]) -> io::Result<()> {
-        let open = || File::options().append(true).create(true).mode(0o600).open(path);
-        let make_folder = || DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
-        let mut file = open().or_else(|_| make_folder().and_then(|()| open()))?;
-        file.lock()?;
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_current = |(own, file): &(PathBuf, File)| {
+            own == path && file.metadata().is_ok_and(|m| m.nlink() > 0)
+        };
+        let (_, file) = match current.take().filter(is_current) {
+            Some(open) => current.insert(open),
+            None => {
+                DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+                let file = File::options().append(true).create(true).mode(0o600).open(path)?;
+                current.insert((path.to_owned(), file))
+            }
+        };
         if file.metadata()?.len() + line.len() as u64 > DAILY_BYTES {
             return Err(io::Error::other("it has reached 64 MiB; events.jsonl is still complete"));
         }

@@ -1,7 +1,8 @@
 //! A tool call as the rules see it, and what is kept of one once it has a result.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use aho_corasick::AhoCorasick;
 use intutic_wire::{ToolCall, ToolResult};
 use serde_json::Value;
 
@@ -116,7 +117,7 @@ impl Call {
 }
 
 /// A call in a conversation's history.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Step {
     pub(crate) name: String,
     /// What it did, or may have done. It is empty if the call never ran.
@@ -139,8 +140,8 @@ impl Step {
     pub(crate) fn of(call: &Call, result: Option<&CallResult>) -> Self {
         let mut step = Self::withheld(call);
         let Some(result) = result else { return Self { made: call.shape.clone(), ..step } };
-        let failure = if result.is_error { "failed" } else { "" };
-        step.signature = Id::quick(steady_lines(&result.text).chain([failure]))
+        step.signature = steady_id(&result.text)
+            .quick_child(&[result.is_error.into()])
             .quick_child(call.content.as_bytes());
         if !result.never_ran() {
             step.ending = call.ending(call.reading.ran(result));
@@ -151,8 +152,9 @@ impl Step {
 }
 
 pub(crate) fn result_of(tool: &str, result: &ToolResult<'_>) -> CallResult {
-    let texts = Vec::from_iter(result.texts().into_iter().map(|text| text.text_or_raw()));
-    CallResult::new(tool, texts.join("\n"), result.is_error)
+    let texts = result.texts().into_iter().map(|text| text.text_or_raw().into_owned());
+    let text = texts.reduce(|all, next| all + "\n" + &next);
+    CallResult::new(tool, text.unwrap_or_default(), result.is_error)
 }
 
 /// JSON with no spacing and its keys in order. Any other text stays as it is.
@@ -176,9 +178,18 @@ fn cut(name: &str) -> &str {
     &name[..name.floor_char_boundary(NAME_BYTES)]
 }
 
-fn steady_lines(output: &str) -> impl Iterator<Item = &str> {
-    let lines = output.lines();
-    lines.filter(|line| !CHANGING_LINES.iter().any(|start| line.starts_with(start))).map(steady_end)
+/// The same for two outputs that differ only in what the harness adds.
+fn steady_id(output: &str) -> Id {
+    static MARKS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let marks = CHANGING_LINES.into_iter().chain(["_seconds\":"]);
+        AhoCorasick::new(marks).expect("a few short words fit an automaton")
+    });
+    if !MARKS.is_match(output) {
+        return Id::quick([output]);
+    }
+    let lines =
+        output.lines().filter(|line| !CHANGING_LINES.iter().any(|start| line.starts_with(start)));
+    Id::quick(lines.map(steady_end))
 }
 
 /// A Codex script prints a command's result as an object that opens with an id and a duration,

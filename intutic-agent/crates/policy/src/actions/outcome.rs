@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
+
 use super::guards::Reach;
 use super::summary::{Summary, summary};
 use super::text::listed;
@@ -85,21 +87,24 @@ impl CallResult {
     pub fn new(tool: &str, text: String, is_error: bool) -> Self {
         let head = text.trim_start();
         let head = &head[..head.floor_char_boundary(HEADER_BYTES)];
-        let lower = head.to_lowercase();
-        let opening = lower.trim_start_matches("error: ");
+        let lower = head.to_ascii_lowercase();
+        let opening = lower.strip_prefix("error: ").unwrap_or(&lower);
         let seems_declined = NOT_RUN.iter().any(|words| opening.starts_with(words));
         let tail = text[text.floor_char_boundary(text.len().saturating_sub(HEADER_BYTES))..]
-            .to_lowercase();
+            .to_ascii_lowercase();
         let code = exit_code(&lower).or_else(|| exit_code(&tail));
-        let header = head.split("\nOutput:").next().unwrap_or(head);
-        let header = header.split("\"output\":").next().unwrap_or(header);
-        let is_running = |text: &str| RUNNING.iter().any(|words| text.contains(words));
+        // What a command prints comes after these, and a script prints its commands' headers.
+        let output = ["\nOutput:", "\"output\":"].into_iter().filter(|_| tool != "exec");
+        let is_running = |words: &&str| {
+            head.contains(words)
+                && output
+                    .clone()
+                    .all(|mark| head.find(mark).is_none_or(|at| head[..at].contains(words)))
+        };
         let fate = match () {
             () if tool == intutic_wire::STAND_IN_TOOL => Fate::NeverRan,
             () if seems_declined && (is_error || listed(CODEX_TOOLS, tool)) => Fate::NeverRan,
-            () if code.is_none() && (is_running(header) || tool == "exec" && is_running(head)) => {
-                Fate::Running
-            }
+            () if code.is_none() && RUNNING.iter().any(is_running) => Fate::Running,
             () => Fate::Ended,
         };
         let succeeded = match code {
@@ -123,11 +128,9 @@ impl CallResult {
 
 /// From a line of its own, or from a member of a JSON object. Any failure outweighs a success.
 fn exit_code(text: &str) -> Option<i64> {
-    let places = text.lines().flat_map(|line| line.split(['{', ',']));
-    let rests = places.filter_map(|place| {
-        EXIT_CODES.iter().find_map(|words| place.trim_start().strip_prefix(words))
-    });
-    let codes = rests.filter_map(|rest| {
+    let codes = memmem::find_iter(text.as_bytes(), "code").filter_map(|at| {
+        let place = &text[text[..at].rfind(['\n', '{', ',']).map_or(0, |before| before + 1)..];
+        let rest = EXIT_CODES.iter().find_map(|words| place.trim_start().strip_prefix(words))?;
         rest.trim_start().split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok()
     });
     codes.max_by_key(|code| *code != 0)

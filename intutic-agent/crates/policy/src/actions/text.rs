@@ -9,8 +9,14 @@ pub(super) const QUOTE_BYTES: usize = 120;
 
 /// Whether `word` is in `list`, whose words are separated by spaces.
 pub(super) fn listed(list: &str, word: &str) -> bool {
-    list.as_bytes().split(|byte| *byte == b' ').any(|entry| entry == word.as_bytes())
-        && !word.is_empty()
+    let (list, word) = (list.as_bytes(), word.as_bytes());
+    let Some(&first) = word.first() else { return false };
+    memchr::memchr_iter(first, list).any(|at| {
+        (at == 0 || list[at - 1] == b' ')
+            && list.get(at + word.len()).is_none_or(|after| *after == b' ')
+            && list[at..].starts_with(word)
+            && !word.contains(&b' ')
+    })
 }
 
 /// The runs of letters and digits in `text`.

@@ -70,12 +70,11 @@ const FOLDER_KEYS: &str = "workdir cwd dir_path directory working_directory Cwd"
 
 impl Reader<'_> {
     pub(super) fn call(&mut self, tool: &str, arguments: &str) {
-        let family = family(tool);
         let is_json = arguments.trim_start().starts_with('{');
         match serde_json::from_str(arguments) {
             Ok(arguments) => self.tool_call(tool, &arguments),
             Err(_) if !is_json => self.tool_call(tool, &arguments.into()),
-            Err(_) => self.unreadable(family, arguments),
+            Err(_) => self.unreadable(family(tool), arguments),
         }
         if listed(LASTING_SHELLS, tool) && *self.shell.folder != *self.place.folder {
             self.reading.folder_after = Some(self.shell.folder.to_string());
@@ -189,7 +188,8 @@ impl Reader<'_> {
         let written = member(arguments, "content contents file_text new_string new_str new_source");
         let bytes = written.and_then(Value::as_str).map(str::len).filter(|_| op.changes_files());
         // Only a move has two ends, and `from` or `to` may mean something else to another tool.
-        let keys = PATH_KEYS.split(' ').take_while(|key| op == Op::Move || *key != "source");
+        let keys =
+            PATH_KEYS.split_ascii_whitespace().take_while(|key| op == Op::Move || *key != "source");
         for value in keys.filter_map(|key| arguments.get(key)) {
             let paths = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             paths.iter().filter_map(Value::as_str).for_each(|path| self.touch(op, path, bytes));
@@ -230,16 +230,14 @@ impl Reader<'_> {
 
 fn family(tool: &str) -> Option<Family> {
     let name = tool.trim().to_ascii_lowercase();
-    let is_named = |entry: &str| {
-        name.strip_suffix(entry)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with(['_', '-', '.']))
-    };
-    FAMILIES.iter().find(|(names, _)| names.split_whitespace().any(is_named)).map(|row| row.1)
+    let separators = name.bytes().enumerate().filter(|(_, byte)| b"_-.".contains(byte));
+    let mut endings = [0].into_iter().chain(separators.map(|(at, _)| at + 1)).map(|at| &name[at..]);
+    endings.find_map(|ending| Some(FAMILIES.iter().find(|(names, _)| listed(names, ending))?.1))
 }
 
 /// The first of `keys` that is set.
 pub(super) fn member<'a>(object: &'a Value, keys: &str) -> Option<&'a Value> {
-    keys.split_whitespace().filter_map(|key| object.get(key)).find(|value| !value.is_null())
+    keys.split_ascii_whitespace().filter_map(|key| object.get(key)).find(|value| !value.is_null())
 }
 
 pub(super) fn text_of(value: &Value) -> String {

@@ -107,6 +107,7 @@ impl Walk<'_> {
                 let item = self.conversation.history.quick_child(&entry.occurrence.to_le_bytes());
                 self.hear(Source::Prompt, &text.text_or_raw(), item)
             }
+            Item::Call(_) if self.recognise(entry) => Vec::new(),
             Item::Call(past) => {
                 let (call, arguments) = self.call(past);
                 self.step(entry, &past.id, &call, &arguments, past.result.as_ref())?
@@ -155,17 +156,41 @@ impl Walk<'_> {
                 self.thread.folder = is_inside.then(|| folder.into());
             }
         }
-        self.thread.push(Step::of(call, result.as_ref()));
+        let step = Step::of(call, result.as_ref());
+        self.thread.push(step.clone());
+        charges.splice(0..0, self.loops(entry, item));
+        let leaves_no_trace = charges.is_empty()
+            && call.reading.folder_after.is_none()
+            && call.shape.actions.is_empty()
+            && !step.waits;
+        if leaves_no_trace && result.is_some() && returned.key == item {
+            self.engine.session().plain_steps.insert(self.name_alone(entry), step);
+        }
+        Ok(charges)
+    }
 
+    /// A client that trims its history moves every entry. One that was of no concern before need
+    /// not be read again.
+    fn recognise(&mut self, entry: &Entry<'_>) -> bool {
+        let known = self.engine.session().plain_steps.get(self.name_alone(entry));
+        known.filter(|_| self.outline.is_past(entry)).map(|step| self.thread.push(step)).is_some()
+    }
+
+    fn name_alone(&self, entry: &Entry<'_>) -> Id {
+        let numbers = [self.policy.generation, entry.occurrence].map(u64::to_le_bytes);
+        entry.own.quick_child(numbers.as_flattened())
+    }
+
+    fn loops(&self, entry: &Entry<'_>, item: Id) -> Vec<Charge> {
+        // A loop that was over before we saw it matters only if the model is owed a note on it.
+        let is_past = self.outline.is_past(entry);
+        if is_past && self.engine.session().refused.is_empty() {
+            return Vec::new();
+        }
         let trips = self.policy.trips(|detector, setup| (detector.on_step?)(&self.thread, setup));
         let mut loops = self.engine.charges(item, trips);
-        if self.outline.is_past(entry) && !loops.is_empty() {
-            // What was over before we saw it is nobody's business.
-            let mut session = self.engine.session();
-            loops.retain(|charge| session.refused.get(charge.item).is_some());
-        }
-        charges.splice(0..0, loops);
-        Ok(charges)
+        loops.retain(|charge| !is_past || self.engine.session().refused.get(charge.item).is_some());
+        loops
     }
 
     fn hear(&self, source: Source<'_>, text: &str, within: Id) -> Vec<Charge> {

@@ -21,6 +21,8 @@ pub(super) struct Entry<'a> {
     pub(super) message: Option<usize>,
     /// How many like it came before. Not every provider's ids are unique.
     pub(super) occurrence: u64,
+    /// Of this entry alone, and of all up to it.
+    pub(super) own: Id,
     pub(super) fingerprint: Id,
 }
 
@@ -51,9 +53,9 @@ impl<'a> Outline<'a> {
                 let failure = if result.is_error { "failed" } else { "" };
                 result.parts.iter().map(|part| part.raw()).chain([failure])
             });
-            let fingerprint = parts.map(str::as_bytes).chain([identity.as_bytes()]);
-            let fingerprint = fingerprint.fold(before, Id::quick_child);
-            entries.push(Entry { item, message, occurrence, fingerprint });
+            let own = parts.map(str::as_bytes).fold(identity, Id::quick_child);
+            let fingerprint = before.quick_child(own.as_bytes());
+            entries.push(Entry { item, message, occurrence, own, fingerprint });
         };
         loose_results.iter().for_each(|(id, result)| push(Item::Result(id, result), None));
         let (mut calls, mut has_called, mut has_replied) = (calls.iter().peekable(), false, false);

@@ -16,6 +16,7 @@ use recent::{REMEMBERED, Recent};
 
 use crate::Handling;
 use crate::advice::Advice;
+use crate::call::Step;
 use crate::history::{Chain, Thread};
 use crate::toolset::Toolset;
 use crate::verdict::Charge;
@@ -31,6 +32,8 @@ pub(crate) struct Session {
     pub(crate) counted: Recent<Counted>,
     /// By the fingerprint of the history that each has read.
     pub(crate) threads: Recent<Arc<Thread>, FEW>,
+    /// By the fingerprint of one entry, with no history around it.
+    pub(crate) plain_steps: Recent<Step, FEW>,
     /// By the id of a response or a conversation that the provider holds.
     pub(crate) chains: Recent<Arc<Chain>, FEW>,
     /// The calls of such responses, each with its notice if it was withheld.

@@ -36,6 +36,10 @@ impl<V: Clone, const KEPT: usize> Recent<V, KEPT> {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.young.is_empty() && self.old.is_empty()
+    }
+
     /// Oldest first, so that a later copy of an entry is the current one.
     pub(super) fn iter(&self) -> impl Iterator<Item = (Id, &V)> {
         self.old.iter().chain(&self.young).map(|(id, value)| (*id, value))

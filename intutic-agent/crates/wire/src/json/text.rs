@@ -2,9 +2,9 @@
 
 pub(super) fn unescape(mut written: &str) -> String {
     let mut text = String::with_capacity(written.len());
-    while let Some((plain, escape)) = written.split_once('\\') {
-        text.push_str(plain);
-        written = escape;
+    while let Some(at) = memchr::memchr(b'\\', written.as_bytes()) {
+        text.push_str(&written[..at]);
+        written = &written[at + 1..];
         text.extend(take_escape(&mut written));
     }
     text.push_str(written);

@@ -16,10 +16,13 @@ use serde_json::{Value, json};
 use super::conversation::{self, Sources};
 use super::{percentile, report_target};
 
-const SESSIONS: usize = 9;
+const SESSIONS: usize = 10;
 const TURNS: [usize; 3] = [10, 100, 1000];
 /// The turns on either side of each that are measured with it, so that each has every kind of call.
 const SPREAD: usize = 5;
+/// Reading a large body empties the processor's caches, and reading a small one does not. Going
+/// over this much memory first empties them for both, as the wait between real turns does.
+const SWEEP_BYTES: usize = 32 << 20;
 const RESULT_BYTES: usize = 2000;
 const SOP: &str = "---\nmax_calls: action:deploy <= 1\nscope_paths: src\nplan_steps: Read, Bash\n\
     forbid_with: secrets(), action:http_post\n---";
@@ -28,47 +31,50 @@ const SOP: &str = "---\nmax_calls: action:deploy <= 1\nscope_paths: src\nplan_st
 pub(super) fn measure_turns(sources: &Sources) -> Result<bool> {
     let scanner = Arc::new(Scanner::new());
     let exchanges = Vec::from_iter(sources.exchanges(RESULT_BYTES).take(TURNS[2] + SPREAD));
-    let mut samples = TURNS.map(|_| (0, Vec::new(), Vec::new()));
-    for _ in 0..SESSIONS {
+    let mut samples = TURNS.map(|_| (0, Vec::new(), [Vec::new(), Vec::new()]));
+    let mut memory = vec![1; SWEEP_BYTES];
+    for is_swept in [true, false].repeat(SESSIONS / 2) {
         let sops = vec![Sop::parse("bench.md", "bench", SOP)?];
         let engine = Arc::new(Engine::new(scanner.clone(), sops, None, Limits::default()));
         let mut history = VecDeque::new();
         for (turn, exchange) in exchanges.iter().enumerate() {
             let body = conversation::body(&history);
-            let (reading, judging) = take_turn(&engine, &body, exchange)?;
-            if let Some(near) =
-                TURNS.iter().position(|at| (at - SPREAD..at + SPREAD).contains(&turn))
-            {
+            let near = TURNS.iter().position(|at| (at - SPREAD..at + SPREAD).contains(&turn));
+            let sweep = (is_swept && near.is_some()).then_some(&mut memory[..]);
+            let (reading, judging) = take_turn(&engine, &body, exchange, sweep)?;
+            if let Some(near) = near {
                 let (bytes, readings, judgings) = &mut samples[near];
                 *bytes = if turn == TURNS[near] { body.len() } else { *bytes };
                 readings.push(reading);
-                judgings.push(judging);
+                judgings[usize::from(!is_swept)].push(judging);
             }
             history.push_back(exchange.clone());
         }
     }
-    println!(
-        "\nOne session's turns, each with a new call and result: the median of {SESSIONS} sessions\n"
-    );
-    println!("|  Turn | Body, KB | Parsing, DLP and fingerprints, us | Engine, us |");
-    println!("|------:|---------:|----------------------------------:|-----------:|");
+    println!("\nA turn with one new call and result, in us: the median of {SESSIONS} sessions\n");
+    println!("|  Turn | Body, KB | Parsing and DLP | Engine, cold caches | Engine, back to back |");
+    println!("|------:|---------:|----------------:|--------------------:|---------------------:|");
     let micros = |times: &[Duration]| percentile(times, 50) * 1e3;
-    for (turn, (bytes, readings, judgings)) in TURNS.iter().zip(&samples) {
+    for (turn, (bytes, readings, [cold, warm])) in TURNS.iter().zip(&samples) {
+        let [reading, cold, warm] = [readings, cold, warm].map(|times| micros(times));
         println!(
-            "| {turn:>5} | {:>8} | {:>33.0} | {:>10.1} |",
-            bytes / 1000,
-            micros(readings),
-            micros(judgings)
+            "| {turn:>5} | {:>8} | {reading:>15.0} | {cold:>19.0} | {warm:>20.0} |",
+            bytes / 1000
         );
     }
-    let ratio = micros(&samples[2].2) / micros(&samples[0].2);
-    println!("\nTurn 1,000 costs the engine {ratio:.2} times turn 10.");
-    Ok(report_target("at most 2 times", ratio <= 2.0))
+    let [cold, warm] = [0, 1].map(|n| micros(&samples[2].2[n]) / micros(&samples[0].2[n]));
+    println!("\nTurn 1,000 over turn 10: {cold:.2} with cold caches, {warm:.2} back to back.");
+    Ok(report_target("at most 2 times with cold caches", cold <= 2.0))
 }
 
 /// Times the passes over the whole of `body`, and then all else: its verdict, and the gate on the
 /// call that `next` opens with.
-fn take_turn(engine: &Arc<Engine>, body: &str, next: &str) -> Result<(Duration, Duration)> {
+fn take_turn(
+    engine: &Arc<Engine>,
+    body: &str,
+    next: &str,
+    sweep: Option<&mut [u8]>,
+) -> Result<(Duration, Duration)> {
     let reply = format!("[{}]", &next[1..]).parse::<Value>()?[0].to_string();
     let (protocol, headers) = (Protocol::Anthropic, HeaderMap::new());
     let started = Instant::now();
@@ -77,12 +83,16 @@ fn take_turn(engine: &Arc<Engine>, body: &str, next: &str) -> Result<(Duration, 
     let survey = engine.survey("bench", protocol, &request, &headers, body.as_bytes());
     let reading = started.elapsed();
 
+    if let Some(sweep) = sweep {
+        sweep.iter_mut().step_by(64).for_each(|byte| *byte = byte.wrapping_add(1));
+    }
+    let started = Instant::now();
     let judgement = engine.judge(&survey);
     let (mut gate, mut out) =
         (ResponseGate::for_request(engine.clone(), judgement.context, None), Vec::new());
     gate.push(reply.as_bytes(), &mut out)?;
     gate.finish(&mut out)?;
-    let judging = started.elapsed() - reading;
+    let judging = started.elapsed();
     ensure!(
         matches!(judgement.outcome, Outcome::Forward { .. }),
         "refused: {:?}",
@@ -104,7 +114,7 @@ pub(super) fn measure_commands() -> bool {
     const SIZES: [usize; 3] = [100_000, 1_000_000, 10_000_000];
     let nest = format!("{}git push{}\n", "$(".repeat(60), ")".repeat(60));
     let shapes = [
-        ("Short commands", "cd src && pytest -x | tail -1 && git push\n"),
+        ("Short commands", "cd /workspace && pytest -x | tail -1 && git push\n"),
         ("One long command", "argument "),
         ("Nested 60 deep", &nest),
         ("Nested without end", "$("),
