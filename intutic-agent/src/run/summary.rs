@@ -55,6 +55,7 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
         ("withheld", tallied(&traffic.withheld_calls)),
         ("findings", tallied(&traffic.findings)),
         ("shadowed", tallied(&traffic.shadowed_findings)),
+        ("unguarded", predicate.run.guards_off.clone()),
         ("grade", standing),
         ("evidence", vec![folder.display().to_string()]),
     ] {
