@@ -87,10 +87,10 @@ pub(crate) struct VerifyArguments {
 
 #[derive(Args)]
 pub(crate) struct CheckArguments {
-    /// Check this policy file too, as `run --policy` would apply it
+    /// Take this policy file too, as `run --policy` would
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
-    /// Say what a run in this role would enforce
+    /// Take this role's SOPs as well as those for everyone
     #[arg(long)]
     pub(crate) role: Option<String>,
     /// Print the result as a JSON object
@@ -102,15 +102,8 @@ pub(crate) struct CheckArguments {
 pub(crate) struct ReplayArguments {
     /// A Claude Code or Codex transcript, or runs in the corpus's format; gzipped if it ends in .gz
     pub(crate) file: PathBuf,
-    /// Apply this policy file too, as `run --policy` would
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Apply this role's SOPs as well as those for everyone
-    #[arg(long)]
-    pub(crate) role: Option<String>,
-    /// Print the result as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
+    #[command(flatten)]
+    pub(crate) rules: CheckArguments,
 }
 
 #[derive(Args)]

@@ -65,7 +65,13 @@ impl PolicyFile {
             Ok(document) => policy.read(&mut reader, values::fields(document.get_ref())),
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
-                reader.fault(offset, format!("this is not TOML; {}", error.message().trim()));
+                reader.fault(
+                    offset,
+                    format!(
+                        "this is not TOML; {}",
+                        pasted_in(&source.text, offset).unwrap_or(error.message().trim())
+                    ),
+                );
             }
         }
         Self { faults: reader.faults, ..policy }
@@ -160,5 +166,16 @@ impl PolicyFile {
                 Err(error) => reader.fault(entry.offset, error.to_string()),
             }
         }
+    }
+}
+
+/// The mend for what copying from a web page or a document left on the line at `offset`.
+fn pasted_in(text: &str, offset: usize) -> Option<&'static str> {
+    let start = text[..text.floor_char_boundary(offset)].rfind('\n').map_or(0, |end| end + 1);
+    match text[start..].lines().next()? {
+        line if line.starts_with("```") => Some("remove the Markdown fence"),
+        line if line.contains('\u{a0}') => Some("replace the no-break space by a plain one"),
+        line if line.contains(['“', '”', '‘', '’']) => Some("use straight quotes"),
+        _ => None,
     }
 }

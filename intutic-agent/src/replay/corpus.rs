@@ -1,6 +1,6 @@
 //! Runs as `{id, harness, task, steps: [{text, calls: [{name, input, output}]}]}`, one to a record.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -41,6 +41,11 @@ pub(super) fn read((line, record): &Record) -> Result<Recording> {
     let line = *line;
     let run = Run::deserialize(record)
         .with_context(|| format!("the record on line {line} is not a run"))?;
+    let mut calls = run.steps.iter().flat_map(|step| step.calls.iter().flatten());
+    ensure!(
+        calls.all(|call| !call.name.is_empty()),
+        "the run on line {line} has a call with no `name`"
+    );
     let harness = run.harness.unwrap_or_else(|| intutic_policy::harness::UNKNOWN.to_owned());
     let mut recording = Recording { id: text_of(&run.id), harness, ..Recording::default() };
     recording.push(line, "", Kind::Prompt(run.task.unwrap_or_default()));

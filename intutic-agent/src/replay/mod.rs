@@ -19,13 +19,12 @@ use crate::cli::ReplayArguments;
 use crate::config::Config;
 use crate::terminal;
 
-pub(crate) fn replay(arguments: &ReplayArguments) -> Result<u8> {
+pub(crate) fn replay(ReplayArguments { file, rules: arguments }: &ReplayArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
     let config = Config::load(arguments.policy.as_deref(), role)?;
     config.remarks().iter().for_each(terminal::say);
-    let name = arguments.file.display();
-    let recordings =
-        file::read(&arguments.file).with_context(|| format!("cannot replay {name}"))?;
+    let name = file.display();
+    let recordings = file::read(file).with_context(|| format!("cannot replay {name}"))?;
     let scanner = Arc::new(config.dlp.scanner(Vec::new())?);
 
     let mut runs = Vec::new();

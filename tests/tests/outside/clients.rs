@@ -92,6 +92,33 @@ fn git_clones_and_pushes_over_https() {
     });
 }
 
+#[test]
+fn npm_publishes_only_after_the_tests() {
+    TestNet::run(|net| {
+        let registry =
+            net.host("a.example.com").serve(|_| async { Response::new(body::full("{}")) });
+        net.write(
+            "package.json",
+            r#"{"name": "thing", "version": "1.0.0", "scripts": {"test": "true"}}"#,
+        );
+        net.write(".npmrc", "registry=https://a.example.com/\n//a.example.com/:_authToken=made-up\nupdate-notifier=false");
+        let npm = tools::system("npm", "npm");
+        net.write("ship.sh", format!("{npm} publish"));
+        let path = std::path::Path::new(&tools::node()).parent().unwrap().display().to_string();
+        let run = |command: &str| {
+            net.sandbox(ALLOW, &["sh", "-c", &format!("PATH={path}:$PATH; {command}")])
+        };
+        let uploads = || registry.requests().iter().filter(|sent| sent.method == "PUT").count();
+
+        let untested = run("sh ship.sh");
+        let rule = "requires_before.action:run_tests->action:publish";
+        assert!(!untested.status.success() && untested.stderr.contains(rule), "{untested}");
+        assert_eq!(uploads(), 0);
+        run(&format!("{npm} test && sh ship.sh")).assert_exit(0);
+        assert_eq!(uploads(), 1);
+    });
+}
+
 /// Runs `git http-backend` as a CGI program.
 async fn http_backend(request: Request<Body>, root: PathBuf) -> Response<Body> {
     let (head, input) = request.into_parts();

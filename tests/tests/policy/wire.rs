@@ -75,8 +75,9 @@ fn an_untested_push_is_stopped_inside_a_script_and_git_shows_why() {
 #[test]
 fn a_tested_push_goes_through() {
     assert_eq!(push(Scene::default(), &["sh ship.sh", "pytest", "sh ship.sh"]).1, 2);
-    assert_eq!(push(Scene::default(), &["pytest && sh ship.sh"]).1, 1);
-    assert_eq!(push(Scene::default(), &["sh ship.sh && pytest && echo done"]).1, 0);
+    assert_eq!(push(Scene::default(), &["ls && id && pytest && sh ship.sh"]).1, 1);
+    assert_eq!(push(Scene::default(), &["false && pytest && git push; sh ship.sh"]).1, 0);
+    assert_eq!(push(Scene::default(), &["sh ship.sh && pytest && id"]).1, 0);
 }
 
 #[test]

@@ -129,3 +129,20 @@ fn too_many_files_and_endless_ones_are_refused() {
         }
     });
 }
+
+#[test]
+fn what_pasting_leaves_in_a_policy_is_named() {
+    TestNet::run(|net| {
+        for (text, mend) in [
+            ("```toml\nversion = 1\n```", "1: error: this is not TOML; remove the Markdown fence"),
+            ("\nversion =\u{a0}1", "2: error: this is not TOML; replace the no-break space"),
+            ("gate.on_withhold = “end”", "use straight quotes"),
+            ("[detectors.landmark]\nmode = 'off'", "did you mean `landmark_cycle`?"),
+        ] {
+            net.write(".intutic/policy.toml", text);
+            let checked = Process::run(net.intutic().arg("check"));
+            checked.assert_exit(1);
+            assert!(checked.stdout.contains(mend), "{checked}");
+        }
+    });
+}

@@ -127,7 +127,7 @@ impl Court {
             findings.push(write_back::finding(&objection));
             return Some((write_back::CODE, objection));
         }
-        let actions = call.reading.acts.iter().map(|act| act.action);
+        let actions = call.reading.acts.iter().filter(|act| act.can_run()).map(|act| act.action);
         let flight = Flight {
             id: call_id(written.id),
             call: call.clone(),

@@ -87,8 +87,9 @@ pub struct Reading {
     /// Where a `cd` leaves a shell that outlives the call.
     pub folder_after: Option<String>,
     pub(crate) ending: outcome::Ending,
-    /// The guards of each command that could do more than its name shows.
-    pub(crate) scripts: Vec<Range<usize>>,
+    /// The guards of each command that could do more than its name shows, and whether it runs the
+    /// project's own code.
+    pub(crate) programs: Vec<(Range<usize>, bool)>,
 }
 
 impl Reading {
@@ -96,10 +97,20 @@ impl Reading {
     pub(crate) fn tests_before_all(&self) -> Option<&Act> {
         let (tests, others): (Vec<_>, Vec<_>) =
             self.acts.iter().partition(|act| act.action == Action::RunTests);
-        let guards = self.scripts.iter().chain(others.iter().map(|act| &act.guards));
-        let start = guards.clone().map(|guards| guards.start).max()?;
-        let end = guards.map(|guards| guards.end).min()?;
-        tests.into_iter().rfind(|act| (start..end).contains(&act.position))
+        let others = others.iter().map(|act| (&act.guards, true));
+        let all =
+            self.programs.iter().map(|(guards, is_script)| (guards, *is_script)).chain(others);
+        let (last, _) = all.clone().max_by_key(|(guards, _)| guards.end)?;
+        let scripts = all.filter_map(|(guards, is_script)| is_script.then_some(guards));
+        let shared = scripts.fold(last.clone(), |a, b| a.start.max(b.start)..a.end.min(b.end));
+        tests.into_iter().rfind(|act| shared.contains(&act.position))
+    }
+}
+
+impl Act {
+    /// False behind something that always fails, as in `false && git push`.
+    pub(crate) fn can_run(&self) -> bool {
+        self.reach != guards::Reach::Never
     }
 }
 

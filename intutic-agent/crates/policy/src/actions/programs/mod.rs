@@ -52,7 +52,8 @@ impl Reader<'_> {
             return self.act(Action::RunTests);
         }
         if !listed(WATCHERS, name) {
-            self.reading.scripts.push(self.guards.before(self.current.position));
+            let guards = self.guards.before(self.current.position);
+            self.reading.programs.push((guards, test_runners::runs_script(name, argv)));
         }
         table::actions(name, args).for_each(|action| self.act(action));
         if self.aims_at_production(args) {

@@ -51,6 +51,14 @@ pub(super) fn runs_tests(name: &str, argv: &[String]) -> bool {
     runs && !is_idle()
 }
 
+/// Whether it runs a file or a target of the project's own, which could do anything.
+pub(super) fn runs_script(name: &str, argv: &[String]) -> bool {
+    let installs = subcommand(&argv[1..], "ci|install|i|sync").is_some();
+    argv[0].contains(['/', '.'])
+        || listed(BUILD_TOOLS, name)
+        || listed(SCRIPT_RUNNERS, name) && !installs
+}
+
 fn builds_tests(name: &str, args: &[String]) -> bool {
     let options = Options::of(args, "C f x exclude-task pl");
     let is_test = |target: &&str| match name {
