@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use intutic_policy::actions::Action;
 use intutic_policy::sop::nearest;
 use intutic_policy::{Explanation, explain_detectors};
 
@@ -119,6 +120,15 @@ pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
         terminal::print(&format!("Detectors:\n{detectors}\nCodes:\n{codes}"))?;
         return Ok(0);
     };
+    if let Some(action) = Action::from_token(id) {
+        let lane = action.lane().as_str();
+        let text = format!(
+            "An action in the lane {lane}, read from a call's commands and paths. To see which \
+             calls of a run take it, put it under `review_before` in an SOP and use `intutic replay`."
+        );
+        terminal::print(&format!("{}\n{}", action.token(), wrap(&text)))?;
+        return Ok(0);
+    }
     // A rule's name starts with its SOP key or its detector.
     let stem = if id.starts_with("limits.command") {
         "unparsed_command"

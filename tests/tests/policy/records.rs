@@ -64,6 +64,7 @@ fn everything_that_explain_lists_is_explained_with_settings_that_load() {
         assert_eq!(checked.stdout, "checked 1 file: 0 errors, 0 warnings\n");
 
         assert!(explain(&["max_calls.action:deploy"]).stdout.starts_with("call_ceiling"));
+        assert!(explain(&["action:publish"]).stdout.contains("the lane irreversible"));
         let unknown = explain(&["ping_pong"]);
         unknown.assert_exit(2);
         assert!(unknown.stderr.contains("did you mean `ping_pong_cycle`?"), "{unknown}");

@@ -86,6 +86,20 @@ fn the_floors_forbid_sending_on_what_was_read() {
 }
 
 #[test]
+fn a_secret_that_was_not_there_was_not_read() {
+    assert_eq!(
+        Scene::default()
+            .play(&[Turn::bash("cat .env"), read(".env"), Turn::bash(POST)])
+            .assert_quiet()
+            .ran
+            .len(),
+        1
+    );
+    let seen = Scene::default().file(".env", "A=1").bash(&["cat .env .env.local", POST]);
+    seen.assert_withheld("TOOL_DENIED", "forbid_after.action:secret_read->action:http_post");
+}
+
+#[test]
 fn a_declaration_replaces_only_its_own_key_s_floors_and_the_evidence_says_so() {
     let scene = Scene::sop("requires_before: Read -> Write").file(".env", "A=1");
     let seen = scene.bash(&["git push", "cat .env", POST]);

@@ -9,7 +9,7 @@ use memchr::memmem;
 use super::guards::Reach;
 use super::summary::{Summary, summary};
 use super::text::listed;
-use super::{Act, Action, Actions, Reading};
+use super::{Act, Action, Actions, Op, Reading, TargetKind};
 
 /// A harness's own words about a call come within this many bytes of the start or the end.
 const HEADER_BYTES: usize = 512;
@@ -46,6 +46,8 @@ const RUNNING: [&str; 6] = [
     "<status>running</status>",
     "\"session_id\":",
 ];
+const NO_SUCH_TARGET: [&str; 3] =
+    ["Missing script: ", "No rule to make target", "Error: no test specified"];
 const EXIT_CODES: [&str; 8] = [
     "process exited with code ",
     "exit code: ",
@@ -145,9 +147,12 @@ impl Reading {
         let has_tests = self.acts.iter().any(|act| act.action == Action::RunTests);
         let shows_tests = has_tests && summary(&result.text).is_some();
         let missing = missing_programs(&result.text);
+        let lacks_target =
+            has_tests && NO_SUCH_TARGET.iter().any(|words| result.text.contains(words));
         let has_run = |act: &&Act| {
             let is_shown = shows_tests && act.action == Action::RunTests;
             let is_reached = match act.reach {
+                _ if lacks_target && !is_shown && act.action == Action::RunTests => false,
                 Reach::Always => true,
                 Reach::OnSuccess => is_shown || result.succeeded != Some(false),
                 Reach::Maybe => is_shown,
@@ -156,6 +161,25 @@ impl Reading {
             is_reached && (is_shown || !act.programs.iter().any(|name| missing.contains(&&**name)))
         };
         self.acts.iter().filter(has_run).map(|act| act.action).collect()
+    }
+
+    /// Whether all that it did was to try one file that is not there.
+    pub fn found_nothing(&self, result: &CallResult) -> bool {
+        let mut files = self.manifest.iter().filter(|change| change.op != Op::Execute);
+        let only = files.next().filter(|change| change.op == Op::Read && files.next().is_none());
+        let last_line = result.text.trim_end().lines().next_back().unwrap_or_default();
+        let is_missing = ["No such file or directory", "File does not exist", "File not found"];
+        // A pattern may stand for several files, of which some are there.
+        only.is_some_and(|change| !change.target.contains(['*', '?', '[', '$']))
+            && self.commands.len() <= 1
+            && self.commands.iter().all(|program| listed("cat head tail grep", program))
+            && self.manifest.iter().all(|change| change.target_kind != TargetKind::Opaque)
+            && self
+                .acts
+                .iter()
+                .all(|act| matches!(act.action, Action::SecretRead | Action::PiiExport))
+            && (result.succeeded == Some(false) || result.text.trim() == last_line)
+            && is_missing.iter().any(|words| last_line.contains(words))
     }
 
     /// `None` if it ran none, or if `result` does not show how they ended.

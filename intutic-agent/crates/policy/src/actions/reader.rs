@@ -4,7 +4,7 @@ use super::guards::{Guards, Reach};
 use super::manifest::join;
 use super::text::{QUOTE_BYTES, cut};
 use super::walk::{Definitions, Shell};
-use super::{Act, Action, Actions, Hazard, Limits, Place, Reading};
+use super::{Act, Action, Actions, Hazard, Limits, Location, Place, Reading};
 
 /// An honest command is gone over a few times: parsed, expanded, and parsed by an inner shell.
 const PASSES: usize = 12;
@@ -85,7 +85,12 @@ impl<'a> Reader<'a> {
     pub(super) fn finish(mut self) -> Reading {
         self.reading.ending.succeeded = self.guards.before(self.next_position);
         self.reading.ending.last = self.next_position.saturating_sub(1);
-        self.reading.waits &= !self.works;
+        let changes = self
+            .reading
+            .manifest
+            .iter()
+            .any(|change| change.op.changes_files() && change.location != Location::Scratch);
+        self.reading.waits &= !self.works && !changes && self.reading.acts.is_empty();
         self.reading
     }
 

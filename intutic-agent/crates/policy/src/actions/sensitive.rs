@@ -8,7 +8,7 @@ const SETTINGS: &str = "json yml yaml toml ini cfg conf txt xml csv properties e
 const RECORDS: &str = "csv tsv json jsonl ndjson xls xlsx ods parquet avro db sqlite sqlite3 \
     dump bak dat txt xml";
 const TEST_FOLDERS: &str = "test tests testdata fixtures __fixtures__ __tests__ spec mocks \
-    node_modules site-packages locales";
+    node_modules site-packages locales i18n";
 const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /home /lib /lib32 /lib64 /opt /proc /root /run \
     /sbin /srv /sys /usr /var /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/local /usr/share \
     /var/lib /Applications /Library /System /Users";
@@ -41,7 +41,8 @@ impl File<'_> {
         }
         let is_settings = extension.is_empty() || listed(SETTINGS, extension);
         let stem = name.trim_start_matches('.').split('.').next().unwrap_or(name);
-        let is_public = self.is_named("cacert ca bundle chain fullchain public pub pubkey")
+        let is_public = self
+            .is_named("cacert ca cert certificate bundle chain fullchain public pub pubkey")
             && !self.is_named("key private")
             || folders.ends_with("ssl/certs");
         listed(".env .envrc .netrc _netrc .pgpass .pypirc .git-credentials .vault-token", name)
@@ -49,12 +50,17 @@ impl File<'_> {
             || listed("env p12 pfx jks kubeconfig", extension)
             || listed("pem key", extension) && !is_public && !self.is_in(TEST_FOLDERS)
             || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].iter().any(|id| name.starts_with(id))
-            || self.is_or_is_in(".aws .ssh .gnupg")
+            || self.is_or_is_in(".aws .ssh .gnupg") && !listed("config authorized_keys", name)
             || is_settings
                 && (stem.ends_with("credentials") || stem.starts_with("kubeconfig"))
                 && (!extension.is_empty() || !self.is_in("src lib pkg internal crates"))
-            || listed(SETTINGS, extension) && stem.ends_with("secrets")
+            || listed(SETTINGS, extension)
+                && stem.ends_with("secrets")
+                && !self.is_in("workflows templates")
             || listed("json", extension) && name.replace('_', "-").contains("service-account")
+            || name == ".npmrc" && folders.starts_with('/')
+            || folders.ends_with(".codex") && name == "auth.json"
+            || folders.ends_with(".config/gh") && name == "hosts.yml"
             || folders.ends_with(".kube") && name == "config"
             || folders.ends_with(".docker") && name == "config.json"
             || folders.starts_with("/proc/") && name == "environ"
@@ -70,7 +76,10 @@ impl File<'_> {
         let is_table = listed("csv tsv xls xlsx parquet", extension);
         let holds_records = listed(RECORDS, extension)
             || extension == "sql" && self.is_named("dump export backup data");
-        let is_about_people = names_people(self.name)
+        // Layouts, mappings and translations are named for one customer too.
+        let may_be_code = listed("json xml txt", extension)
+            && !self.is_named("customers pii gdpr payroll data export dump list records");
+        let is_about_people = names_people(self.name) && !may_be_code
             || is_table
                 && (self.is_named("users")
                     || self.folders.split('/').rev().take(2).any(names_people));

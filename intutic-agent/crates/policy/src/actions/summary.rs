@@ -28,6 +28,13 @@ fn of_line(line: &str, ran_unittest: &mut bool) -> Option<Summary> {
     {
         *ran_unittest = false;
         Some(Summary::NoTests)
+    } else if let Some((_, counts)) = line.split_once("Tests run: ") {
+        let is_clean = counts.contains("Failures: 0, Errors: 0");
+        Some(match is_clean {
+            true if counts.starts_with("0,") => Summary::NoTests,
+            true => Summary::Passed,
+            false => Summary::Failed,
+        })
     } else if line == "FAIL" || starts(&["FAIL\t", "FAIL\\t", "--- FAIL:", "FAILED ("]) {
         Some(Summary::Failed)
     } else if line == "PASS"

@@ -27,7 +27,7 @@ enum Family {
 }
 
 /// A name is in a family if it is one of these, or ends in one after `_`, `-` or `.`.
-const FAMILIES: [(&str, Family); 15] = [
+const FAMILIES: [(&str, Family); 16] = [
     ("write_stdin", Family::Keyboard),
     ("taskoutput bashoutput wait wait_agent sleep", Family::Wait),
     (
@@ -58,12 +58,13 @@ const FAMILIES: [(&str, Family); 15] = [
     ("webfetch fetch fetch_url http_request browser web_search", Family::Fetch),
     ("sql query", Family::Sql),
     ("run_tests runtests", Family::Does(Action::RunTests)),
-    ("git_push", Family::Does(Action::Deploy)),
+    ("git_push push_files", Family::Does(Action::Deploy)),
+    ("create_release", Family::Does(Action::Release)),
 ];
 /// Their shell keeps its folder from call to call.
 const LASTING_SHELLS: &str = "Bash execute_bash";
 const PATH_KEYS: &str = "file_path filepath filePath path filename file target_file TargetFile \
-    notebook_path absolute_path AbsolutePath paths source source_path from old_path destination \
+    notebook_path absolute_path AbsolutePath paths glob include source source_path from old_path destination \
     destination_path to new_path";
 const COMMAND_KEYS: &str = "command cmd script commands CommandLine code input";
 const FOLDER_KEYS: &str = "workdir cwd dir_path directory working_directory Cwd";
@@ -140,6 +141,8 @@ impl Reader<'_> {
             (Value::String(program), Some(args)) => {
                 self.command_line(&[vec![program.clone()], args].concat())
             }
+            // OpenHands waits for a running command that way.
+            (Value::String(source), None) if source.is_empty() => self.reading.waits = true,
             (Value::String(source), None) => self.command_text(source),
             (Value::Array(sources), _) if arguments.get("commands").is_some() => {
                 for source in strings(sources) {
@@ -166,6 +169,9 @@ impl Reader<'_> {
     fn code_tool(&mut self, tool: &str, language: &str, source: &str) {
         let hints = format!("{tool} {language}").to_ascii_lowercase();
         let is = |names| words(&hints).any(|word| listed(names, word));
+        if let Some(cell) = source.trim_start().strip_prefix("%%bash") {
+            return self.command_text(cell);
+        }
         if is("bash sh shell") {
             return self.command_text(source);
         }

@@ -132,6 +132,9 @@ impl Walk<'_> {
         self.activity.add(returned.call, self.engine);
         self.note_run(session, returned);
         let Some(result) = returned.result else { return };
+        if !returned.call.reading.acts.is_empty() && returned.call.reading.found_nothing(result) {
+            session.ledger.retract_acts(returned.call);
+        }
         let (call, number) = match self.thread.testing.clone() {
             _ if returned.call.shape.actions.contains(Action::RunTests) => {
                 (returned.call.clone(), number)

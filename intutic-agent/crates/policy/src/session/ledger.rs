@@ -78,6 +78,11 @@ impl Ledger {
         self.recount(call, |made| made.saturating_sub(1));
     }
 
+    /// Takes back the actions of a call that ran and came to nothing.
+    pub(crate) fn retract_acts(&mut self, call: &Call) {
+        self.recount_acts(call, |made| made.saturating_sub(1));
+    }
+
     pub(crate) fn note_run(&mut self, call: &Call, actions: Actions) {
         if let Some(count) = self.own.kind(&call.shape) {
             count.has_run = true;
@@ -146,6 +151,10 @@ impl Ledger {
         if let Some(count) = self.own.kind(&call.shape) {
             count.made = change(count.made);
         }
+        self.recount_acts(call, change);
+    }
+
+    fn recount_acts(&mut self, call: &Call, change: impl Fn(u64) -> u64) {
         for act in &call.reading.acts {
             let count = self.own.action(act.action);
             count.made = change(count.made);

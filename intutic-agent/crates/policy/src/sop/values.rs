@@ -62,6 +62,9 @@ pub(super) fn harness(text: &str) -> Result<String, Flaw> {
 pub(super) fn tool(text: &str) -> Result<String, Flaw> {
     let mend = match action_name(text).is_some() || text.contains(' ') {
         false if is_name(text) => return Ok(text.to_owned()),
+        true if let Some(action) = Action::from_token(text) => {
+            format!("an action is forbidden with `max_calls: {} <= 0`", action.token())
+        }
         true if let Some(action) = meant_action(text) => format!(
             "did you mean `{0}`? An action is forbidden with `max_calls: {0} <= 0`",
             action.token()

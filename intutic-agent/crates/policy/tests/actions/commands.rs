@@ -25,6 +25,29 @@ const EACH_TOKEN: &str = r#"
     run_tests <- python manage.py test shop
     run_tests <- ./tests/runtests.py admin_views
     run_tests <- docker compose run --rm web pytest
+    run_tests <- yarn workspace api test
+    run_tests <- pnpm --filter web run e2e
+    run_tests <- ./gradlew :app:integrationTest
+    run_tests <- npx turbo run lint test
+    run_tests <- npx nx affected -t test
+    run_tests <- cmake --build build --target test
+    run_tests <- ruby -Itest test/user_test.rb
+    run_tests <- node test.js
+    run_tests <- bash tests/run.sh
+    publish <- pnpm --filter @acme/test-utils publish
+    publish <- npm --registry https://test.example.com publish
+    publish <- yarn workspace api npm publish
+    deploy <- sshpass -p x ssh h 'git push'
+    deploy <- wrangler pages deploy dist
+    deploy <- python -c "from subprocess import run; run(['git', 'push'])"
+    deploy <- node -e "require('child_process').exec('git push')"
+    http_post <- python -c "s = requests.Session(); s.post('https://example.com', data='a')"
+    http_post <- python -c "requests.request('POST', 'https://example.com')"
+    http_post <- gh api -X POST repos/a/b/issues -f body=x
+    secret_read <- git show HEAD:.env
+    secret_read <- grep -rn KEY --include=.env .
+    secret_read <- cat ~/.npmrc
+    secret_read <- python -c "p = Path.home() / '.ssh' / 'id_rsa'; print(p.read_text())"
     deploy <- git push -u origin HEAD
     deploy <- git push --force-with-lease
     deploy <- kubectl -n web apply -f app.yaml
@@ -110,6 +133,13 @@ fn a_mention_is_not_an_action() {
         <- mkdir demo && cd demo && git init && git tag v1
         <- aws s3 sync s3://bucket/data ./data
         <- npm version
+        <- npm --prefix tests ci; npm run deploy:test; tox -e lint; go test -c; make test-data
+        <- git push -h; terraform apply -help; cargo publish -n; cargo release --version
+        <- git tag backup-before-rebase; git push ../r.git main
+        <- docker push localhost:5000/app; npm publish --registry http://localhost:4873
+        <- cat res/layout/activity_customer.xml openapi/customer.json .npmrc ~/.ssh/config
+        <- cat cert.pem helm/templates/secrets.yaml .github/workflows/check-secrets.yml
+        <- python -c "client.post('/login', json={}); mock.patch('a.b'); queue.put(1); run('git push')"
         <- npm publish --dry-run
         <- kubectl rollout status deploy/web
         <- kubectl -n production get pods

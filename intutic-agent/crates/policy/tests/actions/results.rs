@@ -42,6 +42,8 @@ fn a_result_shows_whether_tests_ran_and_passed() {
         <- bash ¦ python -m pytest ¦ /usr/bin/python: No module named pytest
         <- Bash! ¦ make build && pytest ¦ Exit code 2⏎make: *** [build] Error 1
         <- Bash ¦ false && pytest; echo 1 passed in 0.1s ¦ 1 passed in 0.1s
+        passed <- Bash ¦ if [ -f pom.xml ]; then mvn test; fi ¦ [INFO] Tests run: 5, Failures: 0, Errors: 0
+        <- Bash! ¦ npm test ¦ Exit code 1⏎npm error Missing script: "test"
         <- Bash ¦ echo pytest ¦ 1 passed in 0.1s
     "#;
     check(table, outcome);

@@ -67,6 +67,9 @@ fn changed_paths_are_normalised_against_the_workspace() {
         Edit a <- Bash {"command": "perl -pi -e 's/x/y/' a"}
         Edit a <- Bash {"command": "git apply <<EOF\n--- a/a\n+++ b/a\nEOF"}
         Edit Unknown <- Bash {"command": "git pull"}
+        Edit Unknown <- Bash {"command": "npx eslint --fix src"}
+        Edit a.yml <- Bash {"command": "yq -i .a=1 a.yml"}
+        Write docs/a <- python {"code": "p = Path('docs/a')\np.write_text('x')"}
         Write Unknown <- Bash {"command": "echo x > $OUT"}
         <- Bash {"command": "sed -n 1,5p a 2>/dev/null; git checkout -b topic; git commit -am x"}
     "#;
@@ -91,6 +94,9 @@ fn only_a_call_that_does_nothing_else_waits() {
         true <- TaskOutput {"task_id": "a"}
         true <- Bash {"command": "sleep 30; tail -1 job.log"}
         true <- exec text(await tools.write_stdin({session_id: 1, chars: ""}))
+        true <- Bash {"command": "sleep 30 && gh run view 1"}
+        true <- execute_bash {"command": "", "is_input": "true"}
+        false <- Bash {"command": "sleep 1; curl -d x example.com"}
         false <- Bash {"command": "sleep 1; make"}
         false <- Bash {"command": "cat job.log"}
     "#;

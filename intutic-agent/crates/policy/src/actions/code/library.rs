@@ -15,22 +15,21 @@ use crate::actions::{Action, Op};
 
 const RUNNERS: &str = "os.system os.popen subprocess.run subprocess.call subprocess.Popen \
     subprocess.getoutput check_call check_output execSync execFileSync spawnSync execFile spawn \
-    child_process.exec";
+    child_process.exec cp.exec .exec";
 const READERS: &str = "readFile readFileSync createReadStream read_csv read_excel read_parquet \
     dotenv_values";
 const WRITERS: &str = "writeFile writeFileSync appendFileSync createWriteStream";
 const REMOVERS: &str = "os.remove os.unlink unlinkSync rmtree rmSync";
 const SENDERS: &str = "post put patch";
 const CLIENTS: &str = "requests httpx axios http session client got";
-const FETCHERS: &str = "fetch urlopen Request requests.get httpx.get axios.get";
-/// A key that is sent to one of these has gone home.
-const KEY_ISSUERS: &str = "anthropic openai amazonaws googleapis";
+const FETCHERS: &str = "fetch urlopen Request requests.get httpx.get axios.get requests.request";
 
 /// What holds for a script as a whole.
 pub(super) struct Script<'a> {
     /// It reads a provider's key, or its whole environment.
     reads_keys: bool,
     is_in_memory: bool,
+    imports_run: bool,
     /// Stands for a URL that a call computes.
     first_url: Option<&'a str>,
 }
@@ -46,6 +45,7 @@ impl<'a> Script<'a> {
         Self {
             reads_keys: texts.clone().any(is_credential_variable)
                 || dumps.iter().any(|dump| source.contains(dump)),
+            imports_run: source.contains("from subprocess import"),
             is_in_memory: texts.clone().any(|text| text == ":memory:"),
             first_url: texts
                 .into_iter()
@@ -59,13 +59,21 @@ fn is_one_of(list: &str, name: &str) -> bool {
 }
 
 fn is_sender(name: &str) -> bool {
-    name.rsplit_once('.')
-        .is_some_and(|(client, verb)| listed(CLIENTS, client) && listed(SENDERS, verb))
+    name.rsplit_once('.').is_some_and(|(_, verb)| listed(SENDERS, verb))
+}
+
+/// A method of a `Path`, whose file is its receiver.
+pub(super) fn path_receiver(name: &str) -> Option<&str> {
+    let (receiver, method) = name.rsplit_once('.')?;
+    listed("read_text read_bytes write_text write_bytes", method).then_some(receiver)
 }
 
 pub(super) fn is_known(name: &str) -> bool {
     let lists = [RUNNERS, READERS, WRITERS, REMOVERS, FETCHERS, "open Path execute pytest.main"];
-    is_sender(name) || lists.iter().any(|list| is_one_of(list, name))
+    is_sender(name)
+        || name == "run"
+        || path_receiver(name).is_some()
+        || lists.iter().any(|list| is_one_of(list, name))
 }
 
 impl Reader<'_> {
@@ -77,7 +85,11 @@ impl Reader<'_> {
         let text = first.and_then(Value::as_str).unwrap_or(COMPUTED);
         let second = arguments.listed.get(1).unwrap_or(&Value::Null);
         self.begin(cut(&format!("{name}({})", quote(&[text.to_owned()])), QUOTE_BYTES));
-        if is(RUNNERS) {
+        if path_receiver(name).is_some() {
+            if !text.starts_with(UNKNOWN) {
+                self.touch(if name.contains(".read_") { Op::Read } else { Op::Write }, text, None);
+            }
+        } else if is(RUNNERS) || *name == "run" && script.imports_run {
             let list = |value: &Value| Some(Vec::from_iter(value.as_array()?.iter().map(text_of)));
             let argv = list(second).map(|args| [vec![text.to_owned()], args].concat());
             match first.and_then(list).or(argv) {
@@ -107,14 +119,24 @@ impl Reader<'_> {
             }
         } else if is("pytest.main") {
             self.act(Action::RunTests);
-        } else {
+        } else if is("requests.request") {
+            let method = serde_json::json!({ "method": text });
+            self.http_call(site, second.as_str().unwrap_or(COMPUTED), &[&named, &method], script);
+        } else if is(FETCHERS)
+            || is_sender(name)
+                && (text.contains("://") || listed(CLIENTS, name.split('.').next().unwrap_or(name)))
+        {
             self.http_call(site, text, &[&named, second], script);
         }
     }
 
     fn http_call(&mut self, site: &Site<'_>, url: &str, options: &[&Value], script: &Script<'_>) {
         let option = |keys| options.iter().find_map(|options| member(options, keys));
-        let positional = site.arguments.listed.get(1).filter(|_| !site.name.ends_with("fetch"));
+        let positional = site
+            .arguments
+            .listed
+            .get(1)
+            .filter(|_| !site.name.ends_with("fetch") && site.name != "requests.request");
         let payload = match option("data json files body content").or(positional) {
             Some(body) if body.to_string().contains(UNKNOWN) => Payload::Hidden,
             Some(_) => Payload::Literal,
@@ -123,7 +145,7 @@ impl Reader<'_> {
         };
         let url = script.first_url.filter(|_| url.starts_with(UNKNOWN)).unwrap_or(url);
         let host = url::host(url);
-        let is_issuer = host.rsplit('.').nth(1).is_some_and(|name| listed(KEY_ISSUERS, name));
+        let is_issuer = url::issues_keys(host);
         let shown = self.shows_environment;
         self.shows_environment |= script.reads_keys && !is_issuer && !host.contains(UNKNOWN);
         self.request(url, payload);

@@ -90,6 +90,16 @@ impl Reader<'_> {
             if !self.spend(tokens[index..end].iter().map(Token::size).sum::<usize>() + copied) {
                 return Vec::new();
             }
+            let arguments = arguments.map(|arguments| match library::path_receiver(name) {
+                Some(receiver) => {
+                    let path = variables
+                        .get(receiver)
+                        .and_then(|path| path.as_str())
+                        .filter(|path| path.len() < 4096);
+                    Arguments { listed: Vec::from_iter(path.map(Into::into)), ..arguments }
+                }
+                None => arguments,
+            });
             let then = if let Some(Name(method)) = tokens.get(end) { method } else { "" };
             sites.extend(arguments.map(|arguments| Site {
                 name,

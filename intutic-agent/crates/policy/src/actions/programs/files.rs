@@ -1,7 +1,7 @@
 //! Programs that read, write and remove files.
 
 use crate::actions::manifest::{beneath, join};
-use crate::actions::options::Options;
+use crate::actions::options::{Options, has_flag};
 use crate::actions::reader::Reader;
 use crate::actions::text::{COMPUTED, file_name, listed};
 use crate::actions::walk::Stream;
@@ -22,7 +22,8 @@ impl Reader<'_> {
         match name {
             "grep" | "egrep" | "fgrep" | "rg" | "ag" => self.search(args),
             "awk" | "gawk" | "jq" | "yq" => {
-                self.touch_all(Op::Read, plain("F v").get(1..).unwrap_or_default());
+                let op = if has_flag(args, "-i --inplace") { Op::Edit } else { Op::Read };
+                self.touch_all(op, plain("F v").get(1..).unwrap_or_default());
             }
             "sed" | "perl" => self.stream_editor(args),
             "cp" | "install" | "ln" | "mv" => self.copy(name, args),
@@ -48,6 +49,12 @@ impl Reader<'_> {
                 let given = args.iter().find(|arg| arg.contains('\n'));
                 self.apply(&given.map_or(input.clone(), |text| Stream::Known(text[..].into())));
             }
+            "sort" => {
+                let options = Options::of(args, "o k t");
+                self.touch_all(Op::Read, &options.operands);
+                self.touch_all(Op::Write, &Vec::from_iter(options.values("o")));
+            }
+            "openssl" if args.first().is_some_and(|verb| verb == "x509") => {}
             "openssl" => {
                 self.touch_all(Op::Read, &Vec::from_iter(Options::of(args, "in").values("in")));
             }
@@ -59,6 +66,18 @@ impl Reader<'_> {
             _ => self.touch_all(Op::Read, &plain(if name == "cut" { "d f c" } else { "" })),
         }
         true
+    }
+
+    /// A formatter or a linter that is told to rewrite files.
+    pub(super) fn formatter(&mut self, name: &str, args: &[String]) {
+        let verb = args.first().map_or("", String::as_str);
+        let rewrites = listed("black isort rustfmt", name)
+            || listed("cargo go ruff dotnet terraform", name) && listed("fmt format", verb)
+            || listed("gofmt goimports prettier", name) && has_flag(args, "-w")
+            || has_flag(args, "--fix --write");
+        if rewrites && !has_flag(args, "--check --diff -check") {
+            self.changes_unnamed_files();
+        }
     }
 
     fn touch_all(&mut self, op: Op, paths: &[&str]) {
@@ -75,6 +94,12 @@ impl Reader<'_> {
         let options = Options::of(args, valued);
         // These print no line of a file.
         if !options.has("l L c q files files-with-matches count quiet") {
+            self.touch_all(
+                Op::Read,
+                &Vec::from_iter(
+                    options.values("include g glob").filter(|glob| !glob.starts_with('!')),
+                ),
+            );
             let patterns = usize::from(!options.has("e f regexp file"));
             self.touch_all(Op::Read, options.operands.get(patterns..).unwrap_or_default());
         }
@@ -128,6 +153,8 @@ impl Reader<'_> {
         if name == "zip" || options.has("c create") || old_style.is_some_and(|f| f.contains('c')) {
             let own = usize::from(name == "zip" || old_style.is_some());
             self.touch_all(Op::Read, options.operands.get(own..).unwrap_or_default());
+        } else if let Some(folder) = options.value("C directory") {
+            self.touch(Op::Write, folder, None);
         }
     }
 
@@ -136,7 +163,7 @@ impl Reader<'_> {
         for path in &options.operands {
             self.touch(Op::Delete, path, None);
             if options.has("r R recursive") {
-                self.removes_tree(path, options.has("f force"));
+                self.removes_tree(path, true);
             }
         }
     }

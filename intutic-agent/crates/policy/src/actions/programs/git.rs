@@ -2,7 +2,7 @@
 
 use crate::actions::options::Options;
 use crate::actions::reader::Reader;
-use crate::actions::text::listed;
+use crate::actions::text::{listed, words};
 use crate::actions::walk::Stream;
 use crate::actions::{Action, Location, Op, url};
 
@@ -26,8 +26,14 @@ impl Reader<'_> {
             ("push", _) => self.push(&Options::of(args, "o repo push-option")),
             ("subtree" | "lfs", ["push", ..]) => self.act(Action::Deploy),
             // A tag in a throwaway repository releases nothing.
-            ("tag", [_, ..]) if !options.has(TAG_QUERIES) && !is_throwaway => {
+            ("tag", [name, ..])
+                if !options.has(TAG_QUERIES) && !is_throwaway && !is_bookmark(name) =>
+            {
                 self.act(Action::Release);
+            }
+            ("show" | "cat-file", objects) => {
+                let paths = objects.iter().filter_map(|object| Some(object.split_once(':')?.1));
+                paths.for_each(|path| self.touch(Op::Read, path, None));
             }
             ("init", _) => self.has_new_repository = true,
             ("remote", ["add" | "set-url", name, address]) => self.note_remote(name, address),
@@ -75,10 +81,15 @@ impl Reader<'_> {
     }
 }
 
-/// Whether a remote is a temporary folder or a server in the sandbox.
+/// Whether a tag's name says that it only marks a place to come back to.
+fn is_bookmark(name: &str) -> bool {
+    words(name).any(|word| listed("backup before checkpoint wip tmp temp", word))
+}
+
+/// Whether a remote is a nearby or temporary folder, or a server in the sandbox.
 fn is_local(remote: &str) -> bool {
     let path = remote.strip_prefix("file://").unwrap_or(remote);
-    path == "."
+    path.starts_with('.')
         || path.starts_with("/tmp/") && !path.contains("..")
         || remote.contains(':') && url::is_loopback(url::host(remote))
 }

@@ -17,6 +17,8 @@ use super::walk::Stream;
 
 /// These only look, so they may go with a wait.
 const WATCHERS: &str = "cat tail head grep wc ls ps pgrep date test [ kill stat";
+/// So may these, as long as they take no action.
+const POLLERS: &str = "curl wget gh glab docker kubectl jq";
 /// These change nothing that is in production.
 const HARMLESS_VERBS: &str = "get describe logs log list ls status show top diff plan history \
     template lint build install i ci test audit prune why outdated";
@@ -35,12 +37,15 @@ impl Reader<'_> {
     /// Reads `argv`, whose first word is the program `name`.
     pub(super) fn program(&mut self, name: &str, argv: &[String], input: &Stream) {
         let args = &argv[1..];
-        self.works |= !listed(WATCHERS, name);
-        if has_flag(args, "--help") || args == ["--version"] || self.file_program(name, args, input)
-        {
+        self.works |= !listed(WATCHERS, name) && !listed(POLLERS, name);
+        let asks_help = has_flag(args, "--help -help")
+            || args.last().is_some_and(|last| listed("-h --version", last));
+        if self.file_program(name, args, input) || asks_help {
             return;
         }
-        let is_rehearsal = has_flag(args, "--dry-run --dryrun");
+        let is_rehearsal = has_flag(args, "--dry-run --dryrun")
+            || name == "cargo" && has_flag(args, "-n")
+            || name == "semantic-release" && has_flag(args, "-d");
         match name {
             "git" if !is_rehearsal => return self.git(args, input),
             _ if listed(network::PROGRAMS, name) => return self.network_program(name, args, input),
@@ -48,14 +53,17 @@ impl Reader<'_> {
             _ if listed(database::PROGRAMS, name) => self.database_program(name, args, input),
             _ => {}
         }
-        if test_runners::runs_tests(name, argv) {
+        self.cloud_upload(name, args);
+        self.formatter(name, args);
+        let actions = Vec::from_iter(table::actions(name, args));
+        if actions.is_empty() && test_runners::runs_tests(name, argv) {
             return self.act(Action::RunTests);
         }
         if !listed(WATCHERS, name) {
             let guards = self.guards.before(self.current.position);
             self.reading.programs.push((guards, test_runners::runs_script(name, argv)));
         }
-        table::actions(name, args).for_each(|action| self.act(action));
+        actions.into_iter().for_each(|action| self.act(action));
         if self.aims_at_production(args) {
             self.act(Action::ProdWrite);
         }

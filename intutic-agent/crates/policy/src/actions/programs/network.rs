@@ -1,7 +1,7 @@
 //! Programs that send data to other machines.
 
 use crate::actions::Op;
-use crate::actions::options::Options;
+use crate::actions::options::{Options, subcommand};
 use crate::actions::reader::Reader;
 use crate::actions::text::{COMPUTED, UNKNOWN, listed};
 use crate::actions::url::{self, Payload};
@@ -51,6 +51,24 @@ impl Reader<'_> {
         for file in options.values("T upload-file") {
             payload = payload.max(self.upload(file, input));
         }
+        // A computed login is everyday work. Any other computed header may carry data.
+        let is_login = |name: &str| {
+            ["auth", "key", "token", "cookie"]
+                .iter()
+                .any(|word| name.to_ascii_lowercase().contains(word))
+        };
+        let mut hides_data = false;
+        for header in options.values("H header") {
+            if let Some(file) = header.strip_prefix('@') {
+                hides_data |= self.upload(file, input) == Payload::Hidden;
+            }
+            hides_data |= header
+                .split_once(':')
+                .is_some_and(|(name, value)| value.contains(COMPUTED) && !is_login(name));
+        }
+        if hides_data && !options.operands.iter().all(|url| url::is_loopback(url::host(url))) {
+            self.sends_out();
+        }
         for path in options.values("o output").filter(|path| !listed("- /dev/null", path)) {
             self.touch(Op::Write, path, None);
         }
@@ -66,6 +84,27 @@ impl Reader<'_> {
             self.request(
                 if is_rerouted && payload > Payload::None { COMPUTED } else { url },
                 payload,
+            );
+        }
+    }
+
+    /// The subcommands of service clients that send a file or a request of the caller's choice.
+    pub(super) fn cloud_upload(&mut self, name: &str, args: &[String]) {
+        let rest = |program, phrase| subcommand(args, phrase).filter(|_| name == program);
+        let gist =
+            rest("gh", "gist create").map(|rest| Options::of(rest, "d desc f filename").operands);
+        let copy = rest("aws", "s3 cp|mv").map(|rest| Options::of(rest, "").operands);
+        let copied = copy.filter(|paths| paths.get(1).is_some_and(|to| to.starts_with("s3:")));
+        if let Some(files) = gist.or(copied.map(|paths| vec![paths[0]])) {
+            let had_credentials = std::mem::take(&mut self.has_credentials);
+            files.iter().for_each(|file| self.touch(Op::Read, file, None));
+            self.sends_out();
+            self.has_credentials |= had_credentials;
+        }
+        if let Some(rest) = rest("gh", "api") {
+            self.request(
+                "api.github.com",
+                by_method(Options::of(rest, "X method").value("X method")),
             );
         }
     }

@@ -116,7 +116,9 @@ impl Reader<'_> {
         };
         self.needs_program(file_name(path));
         let name = file_name(path);
-        self.program(name.strip_suffix(".js").unwrap_or(name), rest, input);
+        let known =
+            name.strip_suffix(".js").filter(|stem| crate::actions::programs::is_known(stem));
+        self.program(known.unwrap_or(name), rest, input);
         if let Stream::Known(text) = self.written(path) {
             self.interpret(language, &text);
         }

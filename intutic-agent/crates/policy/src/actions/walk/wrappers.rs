@@ -4,7 +4,7 @@ use super::{Outcome, Stream, assignment};
 use crate::actions::options::{Options, subcommand};
 use crate::actions::reader::Reader;
 use crate::actions::text::{COMPUTED, listed};
-use crate::actions::{Op, programs, url};
+use crate::actions::{Hazard, Op, programs, url};
 
 const CONTAINER_VALUED: &str = "e env env-file u user w workdir v volume p publish name network net \
     entrypoint mount platform m memory cpus l label h hostname add-host cap-add cap-drop device \
@@ -28,6 +28,7 @@ fn syntax(name: &str) -> Option<(&'static str, &'static str, usize)> {
         "nice" | "ionice" => ("", "n c adjustment", 0),
         "stdbuf" => ("", "i o e", 0),
         "exec" => ("", "a", 0),
+        "sshpass" => ("", "p f d P", 0),
         "strace" | "ltrace" => ("", "e o p s", 0),
         "xvfb-run" => ("", "s n e f server-args", 0),
         "flock" => ("", "w E timeout", 1),
@@ -227,10 +228,20 @@ impl Reader<'_> {
         let entry = options.value("entrypoint").map(str::to_owned);
         let command = Vec::from_iter(entry.into_iter().chain(rest.get(1..)?.iter().cloned()));
         self.spend(command.iter().map(String::len).sum());
-        Some(self.elsewhere(|reader| {
+        let known = self.reading.hazards.len();
+        let outcome = self.elsewhere(|reader| {
             options.values("e env").for_each(|word| reader.assign_word(word));
             reader.inner(&command, input)
-        }))
+        });
+        // A new container that shares nothing with the host has nothing to lose.
+        let shares = options.has("v volume mount volumes-from device privileged");
+        if subcommand(args, "run").is_some() && !shares {
+            let own = self.reading.hazards.split_off(known).into_iter();
+            self.reading
+                .hazards
+                .extend(own.filter(|hazard| !matches!(hazard, Hazard::Destructive(_))));
+        }
+        Some(outcome)
     }
 
     fn elsewhere(&mut self, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
