@@ -2,6 +2,7 @@
 
 mod client;
 mod denied;
+mod expiry;
 mod gate;
 mod prose;
 mod protocols;
