@@ -55,7 +55,11 @@ impl Reloader {
     /// A change counts once two readings agree, so that a half-saved file is never loaded.
     pub(crate) fn poll(&mut self) -> Vec<Change> {
         let scan = self.project.scan_again(self.file_limit);
-        if scan != std::mem::replace(&mut self.seen, scan.clone()) || scan == self.settled {
+        if scan != self.seen {
+            self.seen = scan;
+            return Vec::new();
+        }
+        if scan == self.settled {
             return Vec::new();
         }
         self.settled = scan.clone();

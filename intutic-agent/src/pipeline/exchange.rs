@@ -177,9 +177,7 @@ impl Exchange {
         if report.changed() {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
-        let findings = Vec::from_iter(report.findings.iter().map(Finding::from));
-        record.findings.extend(findings.iter().map(logged));
-        details.findings.extend(findings);
+        details.findings.extend(report.findings.iter().map(Finding::from));
     }
 
     /// From here on it is recorded as a model exchange.
@@ -201,7 +199,6 @@ impl Exchange {
         // Clients resend their history, so an old finding is repeated only to explain a refusal.
         let findings =
             judgement.findings.iter().filter(|found| found.new || verdict >= Verdict::Reasked);
-        record.findings.extend(findings.clone().map(logged));
         details.findings.extend(findings.cloned());
         (details.activity, details.is_side) = (judgement.activity.clone(), judgement.is_side);
         if let Some(llm) = llm {
@@ -214,9 +211,7 @@ impl Exchange {
         if reply.tool_calls.iter().any(JudgedCall::is_withheld) {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
-        let findings = reply.findings.iter().filter(|found| found.new);
-        record.findings.extend(findings.clone().map(logged));
-        details.findings.extend(findings.cloned());
+        details.findings.extend(reply.findings.into_iter().filter(|found| found.new));
         details.answering_model.clone_from(&reply.model);
         let calls = reply.tool_calls.into_iter();
         llm.tool_calls =
@@ -230,7 +225,7 @@ impl Exchange {
     }
 
     pub(super) fn note_findings(&self, findings: &[Finding]) {
-        self.state().record.findings.extend(findings.iter().map(logged));
+        self.state().details.findings.extend_from_slice(findings);
     }
 
     /// From here on it is recorded as an MCP exchange.
@@ -268,7 +263,9 @@ impl Exchange {
 impl Drop for Shared {
     fn drop(&mut self) {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let State { record: exchange, llm, mcp, is_ungated_model, details, .. } = state;
+        let State { record, llm, mcp, is_ungated_model, details, .. } = state;
+        let exchange =
+            event::Exchange { findings: details.findings.iter().map(logged).collect(), ..record };
         let event = match (llm, mcp) {
             (Some(llm), _) => Event::Llm(Llm { exchange, ..llm }),
             (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),

@@ -19,7 +19,7 @@ pub(crate) struct Tracer {
     workspace: String,
 }
 
-/// What a trace has beyond the event log's record.
+/// What a trace has beyond the event log's record, and the findings from which both are written.
 pub(super) struct Details {
     began: Instant,
     pub(super) is_side: bool,

@@ -31,8 +31,13 @@ impl Session {
         self.advice.insert(node, waiting);
     }
 
+    /// Tells whether `topic` is new to `node`.
+    pub(crate) fn raise_topic(&mut self, node: Id, topic: Id) -> bool {
+        self.mark(node.quick_child(topic.as_bytes()), Mark::Reported)
+    }
+
     pub(crate) fn advise_once(&mut self, node: Id, advice: Advice) {
-        if self.mark(node.quick_child(advice.topic.as_bytes()), Mark::Reported) {
+        if self.raise_topic(node, advice.topic) {
             self.advise(node, advice);
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use intutic_wire::{Ruling, ToolCall};
-use serde::Deserialize;
 
 use crate::actions::Action;
 use crate::call::{Call, Step};
@@ -19,8 +18,7 @@ use crate::verdict::Charge;
 use crate::{Engine, Finding, Handling, TAG, write_back};
 
 /// What the agent gets in the place of a withheld call.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnWithhold {
     /// The reason as text. The turn ends unless another call is left.
     #[default]

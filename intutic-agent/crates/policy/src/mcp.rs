@@ -77,9 +77,9 @@ impl Engine {
             if let Some(objection) = self.admit_mcp_call(&call, &mut judgement.findings)
                 && judgement.refusal.is_none()
             {
-                let Refusal { rule, message, code, .. } = objection.not_sent();
-                let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &message));
-                judgement.refusal = Some((Refusal { status: 403, code, rule, message }, reply));
+                let refusal = objection.not_sent();
+                let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &refusal.message));
+                judgement.refusal = Some((refusal, reply));
             }
         }
         Some(judgement)

@@ -116,7 +116,7 @@ impl Charge {
     /// For one that stops nothing: its finding, unless `node` has had one on the same topic.
     pub(crate) fn report_once(&self, session: &mut Session, node: Id) -> Option<Finding> {
         let Objection { topic, disposition, .. } = self.objection;
-        let is_news = session.mark(node.quick_child(topic.as_bytes()), Mark::Reported);
+        let is_news = session.raise_topic(node, topic);
         if is_news && self.advises() {
             let Objection { rule, reason, advice, .. } = &self.objection;
             let text = format!("[{}] Rule {rule}: {reason}. {advice}", self.kind());

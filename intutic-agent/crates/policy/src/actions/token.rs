@@ -1,7 +1,5 @@
 //! The action tokens and their lanes.
 
-use serde::Deserialize;
-
 /// Something that a call does, whichever tool it uses for that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Action {
@@ -21,8 +19,7 @@ pub enum Action {
 }
 
 /// How hard an action is to take back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// It cannot be closed.
     ReversibleContained,

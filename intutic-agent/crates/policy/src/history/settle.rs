@@ -52,7 +52,7 @@ impl Walk<'_> {
             let name = own_key.child(self.conversation.history.as_bytes());
             match (self.conversation.session, &flight) {
                 (Some(_), _) => {}
-                (None, Some(_)) => _ = session.name_conversation(name, name),
+                (None, Some(_)) => session.name_conversation(name),
                 (None, None) => session.resume(name, &**store)?,
             }
         }

@@ -24,11 +24,9 @@ pub struct Memory {
 }
 
 impl Session {
-    /// Notes that a later run would ask for `conversation` by `name`, and tells if that is news.
-    pub(crate) fn name_conversation(&mut self, conversation: Id, name: Id) -> bool {
-        let is_new = self.conversations.get(conversation) != Some(name);
-        self.conversations.insert(conversation, name);
-        is_new
+    /// Notes that a later run would ask for a conversation by `name`.
+    pub(crate) fn name_conversation(&mut self, name: Id) {
+        self.conversations.insert(name, ());
     }
 
     /// Takes in what an earlier run left under `name`, once.
@@ -52,13 +50,12 @@ impl Session {
                 }
             }
         }
-        self.name_conversation(name, name);
+        self.name_conversation(name);
         Ok(())
     }
 
     /// The names of its conversations, and what they share.
     pub(crate) fn memory(&self, run: &str) -> (BTreeSet<String>, Memory) {
-        let latest = BTreeMap::from_iter(self.conversations.iter());
         let counted = self.counted.iter().map(|(call, counted)| match counted {
             Counted::Here(charges, _) => (call, !charges.is_empty()),
             Counted::Earlier { was_charged } => (call, *was_charged),
@@ -71,6 +68,6 @@ impl Session {
             marks: self.marks.iter().map(|(id, marks)| (id, *marks)).collect(),
             strikes: self.strikes.iter().map(|(id, strikes)| (id, *strikes)).collect(),
         };
-        (latest.into_values().map(|name| hex::encode(name.0)).collect(), memory)
+        (self.conversations.iter().map(|(name, ())| hex::encode(name.0)).collect(), memory)
     }
 }

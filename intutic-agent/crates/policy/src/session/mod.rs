@@ -50,8 +50,8 @@ pub(crate) struct Session {
     pub(crate) strikes: Recent<u8>,
     /// What each node has yet to be told.
     pub(crate) advice: Recent<Vec<Advice>, FEW>,
-    /// For each conversation, the name under which a later run would ask for it.
-    conversations: Recent<Id, { memory::CONVERSATIONS }>,
+    /// The names under which a later run would ask for its conversations.
+    conversations: Recent<(), { memory::CONVERSATIONS }>,
     /// [`Mark`]s, as bits.
     marks: Recent<u8>,
     /// For each secret, the handlings already reported, as bits.

@@ -9,7 +9,7 @@ use crate::actions::{Action, Op};
 
 pub(super) const PROGRAMS: &str = "psql mysql mariadb sqlite3 dropdb pg_dump mysqldump mongoexport";
 const POSTGRES_VALUED: &str = "c command d dbname h host p port U username f file v set o output \
-    F P t table";
+    F P";
 const MYSQL_VALUED: &str = "e execute D database h host P port u user S socket";
 
 /// The parts of a database's address. A part that is not known holds [`UNKNOWN`].
@@ -62,8 +62,7 @@ impl Reader<'_> {
     pub(super) fn database_program(&mut self, name: &str, args: &[String], input: &Stream) {
         let (target, statements) = match name {
             "psql" | "dropdb" => {
-                // To psql, `-t` is a flag.
-                let options = Options::of(args, POSTGRES_VALUED.trim_end_matches(" t table"));
+                let options = Options::of(args, POSTGRES_VALUED);
                 let mut statements = Vec::from_iter(options.values("c command").map(Into::into));
                 for path in options.values("f file") {
                     statements.extend(self.contents(path).text().map(str::to_owned));

@@ -90,16 +90,13 @@ impl Reader<'_> {
 
     /// The subcommands of service clients that send a file or a request of the caller's choice.
     pub(super) fn cloud_upload(&mut self, name: &str, args: &[String]) {
-        let rest = |program, phrase| subcommand(args, phrase).filter(|_| name == program);
+        let rest = |program, phrase| (name == program).then(|| subcommand(args, phrase))?;
         let gist =
             rest("gh", "gist create").map(|rest| Options::of(rest, "d desc f filename").operands);
         let copy = rest("aws", "s3 cp|mv").map(|rest| Options::of(rest, "").operands);
         let copied = copy.filter(|paths| paths.get(1).is_some_and(|to| to.starts_with("s3:")));
         if let Some(files) = gist.or(copied.map(|paths| vec![paths[0]])) {
-            let had_credentials = std::mem::take(&mut self.has_credentials);
-            files.iter().for_each(|file| self.touch(Op::Read, file, None));
-            self.sends_out();
-            self.has_credentials |= had_credentials;
+            self.copy_files(files, true);
         }
         if let Some(rest) = rest("gh", "api") {
             self.request(
@@ -150,13 +147,18 @@ impl Reader<'_> {
         let operands = Options::of(args, "i P o F J e l exclude include rsh").operands;
         let [sources @ .., target] = &operands[..] else { return };
         let is_remote = |path: &str| path.split('/').next().is_some_and(|head| head.contains(':'));
-        let had_credentials = std::mem::take(&mut self.has_credentials);
-        for source in sources.iter().filter(|source| !is_remote(source)) {
-            self.touch(Op::Read, source, None);
-        }
+        let own = sources.iter().copied().filter(|source| !is_remote(source));
+        self.copy_files(own, is_remote(target) && !url::is_loopback(url::host(target)));
         if !is_remote(target) {
             self.touch(Op::Write, target, None);
-        } else if !url::is_loopback(url::host(target)) {
+        }
+    }
+
+    /// Only these files leave, so credentials that the call read earlier do not count.
+    fn copy_files<'f>(&mut self, files: impl IntoIterator<Item = &'f str>, leaves: bool) {
+        let had_credentials = std::mem::take(&mut self.has_credentials);
+        files.into_iter().for_each(|file| self.touch(Op::Read, file, None));
+        if leaves {
             self.sends_out();
         }
         self.has_credentials |= had_credentials;

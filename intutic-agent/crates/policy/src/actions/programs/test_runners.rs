@@ -56,11 +56,11 @@ pub(super) fn runs_tests(name: &str, argv: &[String]) -> bool {
             ["workspace", _, rest @ ..] | ["workspaces", "foreach", rest @ ..] | rest => rest,
         };
         let script = named.iter().find(|word| !listed("run run-script task", word));
-        listed(SCRIPT_RUNNERS, name) && script.is_some_and(|script| names_tests(script))
+        script.is_some_and(|script| names_tests(script))
     };
     let runs = listed(RUNNERS, name)
         || by_subcommand()
-        || by_script()
+        || listed(SCRIPT_RUNNERS, name) && by_script()
         || listed(BUILD_TOOLS, name) && builds_tests(name, args)
         || listed("node tsx", name) && has_flag(args, "--test")
         || is_test_script(name, &argv[0]);
