@@ -1,5 +1,7 @@
 //! `intutic check`.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use serde::Serialize;
 
@@ -22,6 +24,10 @@ struct Report {
     notes: Vec<String>,
     /// The titles of the SOPs that are enforced on the role.
     in_force: Vec<String>,
+    /// The ids of the WASM rules, in the order in which they are asked.
+    rules: Vec<String>,
+    /// The caps, by their keys.
+    budget: BTreeMap<&'static str, f64>,
     guards_off: Vec<String>,
 }
 
@@ -35,7 +41,7 @@ struct Shown {
 
 pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
-    let config = Config::read(arguments.policy.as_deref(), role)?;
+    let config = Config::read(arguments.policy.as_deref(), role, None)?;
     let errors = config.errors().count();
     let in_force = config.sops.iter().filter(|sop| sop.is_in_force(role));
     let report = Report {
@@ -47,6 +53,8 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         diagnostics: shown(&config),
         notes: config.notes.iter().map(|note| quotable(note)).collect(),
         in_force: in_force.map(|sop| sop.title().to_owned()).collect(),
+        rules: config.wasm.iter().map(|rule| rule.id().to_owned()).collect(),
+        budget: config.budget.caps.listed().into_iter().collect(),
         guards_off: config.guards_off(role),
     };
     let text = match arguments.json {
@@ -81,8 +89,13 @@ impl Report {
             }
         }
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
-        for (label, names) in [("SOPs in force", &self.in_force), ("guards off", &self.guards_off)]
-        {
+        let caps = self.budget.iter().map(|(key, cap)| format!("{key} = {cap}")).collect();
+        for (label, names) in [
+            ("SOPs in force", &self.in_force),
+            ("WASM rules", &self.rules),
+            ("budget", &caps),
+            ("guards off", &self.guards_off),
+        ] {
             if self.valid && !names.is_empty() {
                 lines.push(format!("{label}: {}", names.join(", ")));
             }
@@ -91,9 +104,8 @@ impl Report {
             [(self.files.len(), "file"), (self.errors, "error"), (self.warnings, "warning")]
                 .map(|(count, noun)| counted(count as u64, noun));
         lines.push(match self.files.is_empty() && self.diagnostics.is_empty() {
-            true => {
-                "nothing to check: there is no .intutic/policy.toml or .intutic/sops/*.md".into()
-            }
+            true => "nothing to check: there is no .intutic/policy.toml, sops/*.md or wasm/*.wasm"
+                .into(),
             false => format!("checked {files}: {errors}, {warnings}"),
         });
         lines

@@ -12,7 +12,7 @@ use crate::terminal;
 const WIDTH: usize = 80;
 
 /// What a client can be answered, or find in a withheld call's place, and the way out.
-const CODES: [(&str, &str, &str); 21] = [
+const CODES: [(&str, &str, &str); 25] = [
     (
         "policy_denied",
         "403: a request was refused by a rule, or on its third strike",
@@ -59,8 +59,30 @@ const CODES: [(&str, &str, &str); 21] = [
     ),
     (
         "GOVERNANCE_UNAVAILABLE",
-        "403: what a resumed conversation did earlier cannot be read",
-        "The message names the damaged file. Deleting it forgets that conversation's counts.",
+        "403: a WASM rule gave no verdict, or what a resumed conversation did earlier cannot be read",
+        "The message names the rule and its fault, or the damaged file. Deleting that file forgets \
+         the conversation's counts.",
+    ),
+    (
+        "NODE_KIND_DENIED",
+        "403: a node may not call a model, or its parent may not spawn",
+        "See node_kind.",
+    ),
+    (
+        "LOOP_RUN_TERMINATED",
+        "403: the run, or its graph, was ended with `intutic kill`",
+        "Every later request is refused, and every later call is withheld. Start a new run.",
+    ),
+    (
+        "COST_GATE_EXCEEDED",
+        "402: one request is predicted to cost more than `request_usd`",
+        "See cost_prediction.",
+    ),
+    (
+        "BUDGET_UNVERIFIABLE",
+        "503 or 403: a cap is set, and what a request would leave of it cannot be told",
+        "The store that holds a shared cap is away (503), and the run reconnects by itself. Or the \
+         request is to an API whose usage is not read, such as a batch (403).",
     ),
     (
         "dlp",
@@ -111,6 +133,21 @@ const CODES: [(&str, &str, &str); 21] = [
     ),
 ];
 
+/// The rules whose names start with neither an SOP key nor a detector, and what explains them.
+const OTHER_RULES: [(&str, &str); 11] = [
+    ("limits.command", "unparsed_command"),
+    ("limits.rule_", "wasm_rule"),
+    ("local:", "wasm_rule"),
+    ("budget.daily_usd", "budget_exhaustion"),
+    ("budget.node_usd", "budget_exhaustion"),
+    ("budget.run_usd", "workflow_budget_breach"),
+    ("budget.max_turns", "workflow_budget_breach"),
+    ("budget.request_usd", "cost_prediction"),
+    ("budget.ungated", "BUDGET_UNVERIFIABLE"),
+    ("state.away", "BUDGET_UNVERIFIABLE"),
+    ("run.killed", "LOOP_RUN_TERMINATED"),
+];
+
 pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
     let (detectors, codes) = (explain_detectors(), CODES.into_iter());
     let Some(id) = id.map(str::trim) else {
@@ -129,12 +166,8 @@ pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
         terminal::print(&format!("{}\n{}", action.token(), wrap(&text)))?;
         return Ok(0);
     }
-    // A rule's name starts with its SOP key or its detector.
-    let stem = if id.starts_with("limits.command") {
-        "unparsed_command"
-    } else {
-        id.split('.').next().unwrap_or(id)
-    };
+    let other = OTHER_RULES.iter().find(|(start, _)| id.starts_with(start));
+    let stem = other.map_or(id.split('.').next().unwrap_or(id), |(_, stem)| stem);
     let names =
         detectors.iter().flat_map(|d| [d.id, d.kind].into_iter().chain(d.keys.iter().copied()));
     let names = BTreeSet::from_iter(names.chain(codes.clone().map(|(code, ..)| code)));

@@ -52,6 +52,11 @@ impl Journal {
         self.record(&Event::Hole { reason: reason.into() });
     }
 
+    /// See [`Log::is_sound`].
+    pub(crate) fn is_sound(&self) -> bool {
+        matches!(&*self.writer(), Writer::Open { log, .. } if log.is_sound())
+    }
+
     pub(crate) fn seal(&self, key: &SigningKey) -> Result<Sealed> {
         match std::mem::replace(&mut *self.writer(), Writer::Sealed) {
             Writer::Open { log, .. } => log.seal(key).context("cannot sign the evidence"),

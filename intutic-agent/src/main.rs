@@ -5,13 +5,17 @@ mod check;
 mod cli;
 mod config;
 mod dns;
+mod exec;
 mod explain;
+mod fit;
 mod journal;
+mod lineage;
 mod pins;
 mod pipeline;
 mod proxy;
 mod replay;
 mod run;
+mod runs;
 mod state;
 mod supervisor;
 mod terminal;
@@ -38,6 +42,11 @@ fn main() -> ExitCode {
         Ok(Command::Replay(arguments)) => (replay::replay(&arguments), WRONG_CALL),
         Ok(Command::Explain { id }) => (explain::explain(id.as_deref()), WRONG_CALL),
         Ok(Command::Pins(arguments)) => (pins::pins(&arguments), WRONG_CALL),
+        Ok(Command::Exec(arguments)) => (exec::exec(&arguments), RUN_FAILED),
+        Ok(Command::ExecNode { command, .. }) => (exec::tend(&command), RUN_FAILED),
+        Ok(Command::Status(arguments)) => (runs::status(&arguments), WRONG_CALL),
+        Ok(Command::Kill(arguments)) => (runs::kill(&arguments), WRONG_CALL),
+        Ok(Command::Fit { clear }) => (fit::fit(clear), WRONG_CALL),
         Ok(Command::Key) => (print_public_key(), 1),
         Ok(Command::Supervise { socket }) => (supervisor::supervise(&socket), RUN_FAILED),
     };

@@ -2,24 +2,24 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
 use crate::cli::{PinsArguments, PinsVerb};
 use crate::config::workspace_of;
-use crate::state::{Definition, Pinned, Pins, State};
+use crate::state::{Commons, Definition, Pinned, Pins, State};
 use crate::terminal::{self, counted, plain};
 
 pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
-    let PinsArguments { verb, tool, harness, all } = arguments;
+    let PinsArguments { verb, tool, harness, all, policy } = arguments;
     let working_folder = std::env::current_dir().context("there is no working folder")?;
     let here = workspace_of(&working_folder).to_string_lossy();
     let is = |wanted: &Option<String>, name: &str| {
         wanted.as_deref().is_none_or(|w| w.eq_ignore_ascii_case(name))
     };
-    let take = |pins: &mut Pins| {
+    let take = |pins: &mut Pins, here: &str| {
         let mut taken = Vec::new();
         for (workspace, harnesses) in
-            pins.workspaces.iter_mut().filter(|(path, _)| *all || **path == here)
+            pins.workspaces.iter_mut().filter(|(path, _)| *all || *path == here)
         {
             for (name, tools) in harnesses.iter_mut().filter(|(name, _)| is(harness, name)) {
                 let own = tools.extract_if(.., |name, _| is(tool, name));
@@ -31,8 +31,19 @@ pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
         taken
     };
     let state = State::open()?;
-    let pins =
-        if *verb == PinsVerb::Clear { state.change_pins(take)? } else { take(&mut state.pins()?) };
+    let clears = *verb == PinsVerb::Clear;
+    let mut pins = match clears {
+        true => state.change_pins(|pins| take(pins, &here))?,
+        false => take(&mut state.pins()?, &here),
+    };
+    if let Some(policy) = policy {
+        let commons = Commons::open(&state, Some(&crate::runs::sharing_of(policy)?))?;
+        let shared =
+            Pins::change_shared(commons.shared(), workspace_of(&working_folder), |pins, name| {
+                if clears { take(pins, name) } else { take(&mut pins.clone(), name) }
+            });
+        pins = shared.map_err(Error::msg)?;
+    }
     if let Some(tool) = tool {
         ensure!(!pins.is_empty(), "no tool {tool:?} is pinned here; `intutic pins` lists them");
     }

@@ -135,7 +135,8 @@ fn run(
     }
 }
 
-fn explain_exec_failure(error: &io::Error) -> (u8, String) {
+/// The status that a shell would give, and the cause.
+pub fn explain_exec_failure(error: &io::Error) -> (u8, String) {
     match error.kind() {
         ErrorKind::NotFound => (NOT_FOUND, "command not found".to_owned()),
         _ => (NOT_EXECUTABLE, format!("cannot execute: {error}")),

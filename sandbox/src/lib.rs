@@ -33,7 +33,7 @@ pub use confine::{drop_capabilities, landlock_guards_sockets};
 pub use error::{Error, Result};
 pub use host::check_host;
 pub use host_sockets::HostSockets;
-pub use init::{Init, Notice, Order};
+pub use init::{Init, Notice, Order, explain_exec_failure};
 pub use network::Network;
 pub use plan::{Caller, Plan};
 pub use view::{FILES_FOLDER, View};

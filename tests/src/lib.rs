@@ -12,6 +12,7 @@
 //!
 //! This is a fixture, so it panics with the cause where a library would return an error.
 
+mod biller;
 pub mod body;
 mod ca;
 pub mod fake;
@@ -24,10 +25,14 @@ mod product;
 mod provider;
 mod recorder;
 mod resolver;
+mod shell;
 pub mod sys;
 mod terminal;
 pub mod tools;
+mod valkey;
+pub mod wasm;
 
+pub use biller::Biller;
 pub use ca::{Ca, Identity};
 pub use host::{Certificate, Connection, Datagram, Host, HostBuilder, RecordedRequest, Trace};
 pub use net::TestNet;
@@ -36,4 +41,6 @@ pub use process::{Finished, Process, wait_until};
 pub use product::{Run, Running};
 pub use provider::{Api, PROVIDER_HOST, Provider, Turn};
 pub use resolver::{Query, Resolver};
+pub use shell::{Asked, Shell};
 pub use terminal::Terminal;
+pub use valkey::ValkeyServer;

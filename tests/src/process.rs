@@ -24,7 +24,7 @@ pub struct Process {
     stdout: Arc<Mutex<Vec<u8>>>,
     stderr: Arc<Mutex<Vec<u8>>>,
     /// Disconnects once the child has exited and both its pipes have closed.
-    ended: Receiver<()>,
+    ended: Mutex<Receiver<()>>,
 }
 
 /// Displays as the whole story, for an assertion's message.
@@ -57,7 +57,7 @@ impl Process {
             // Without reaping, so that the id stays ours to signal.
             waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT)
         });
-        Self { child, description, stdout, stderr, ended }
+        Self { child, description, stdout, stderr, ended: ended.into() }
     }
 
     pub fn id(&self) -> u32 {
@@ -97,7 +97,8 @@ impl Process {
     }
 
     fn ends_within(&self, time: Duration) -> bool {
-        self.ended.recv_timeout(time) == Err(RecvTimeoutError::Disconnected)
+        self.ended.lock().expect("no panic while waiting").recv_timeout(time)
+            == Err(RecvTimeoutError::Disconnected)
     }
 
     fn give_up(&self, reason: &str) -> ! {

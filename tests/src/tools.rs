@@ -38,6 +38,15 @@ pub fn cosign() -> String {
     installed("cosign/bin/cosign")
 }
 
+pub fn valkey() -> String {
+    installed("valkey/bin/valkey-server")
+}
+
+/// A script for [`node`].
+pub fn asc() -> String {
+    installed("assemblyscript/node_modules/.bin/asc")
+}
+
 pub fn curl() -> String {
     system("curl", "curl")
 }

@@ -23,8 +23,8 @@ usage: cargo xtask TASK
   run --mock [FLAGS] -- COMMAND...
                                  the same, offline, against the mock provider
   test [--all] [FILTER]          run the tests; --all adds those that need outside programs
-  bench [PART]...                measure against the targets: startup, latency, deltas,
-                                 scanner, memory
+  bench [PART]...                measure against the targets: startup, latency, turns, rules,
+                                 commands, deltas, scanner, memory
   ebpf [--check]                 rebuild the eBPF object, or check that it is current";
 
 fn main() -> ExitCode {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{cargo, process, root, workspace};
+use crate::{cargo, process, root, test, workspace};
 
 pub(crate) fn product(args: &[OsString]) -> Result<()> {
     let mut intutic = Command::new(build(&["intutic"])?.join("intutic"));
@@ -25,6 +25,9 @@ pub(crate) fn mock(args: &[OsString]) -> Result<()> {
 }
 
 pub(crate) fn bench(parts: &[OsString]) -> Result<()> {
+    if parts.is_empty() || parts.iter().any(|part| part == "rules") {
+        test::install_assemblyscript()?;
+    }
     process::exec(testnet()?.arg("bench").arg(workspace::root()).args(parts))
 }
 

@@ -13,6 +13,10 @@ use crate::{cargo, process, root, tools, workspace};
 pub(crate) const RUNNER: &str = "execute-test";
 
 const COSIGN: &str = "cosign=3.0.4";
+const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
+/// The compiler, a JSON parser that rules for other hosts use, and the starter's linter.
+const ASSEMBLYSCRIPT: [&str; 3] =
+    ["assemblyscript@0.28.20", "assemblyscript-json@1.1.0", "@biomejs/biome@2.6.11"];
 /// Each in a folder of its own, so that a new version of one leaves the others in place.
 const AGENT_CLIS: [(&str, &str); 3] = [
     ("npm", "@anthropic-ai/claude-code@2.1.358"),
@@ -77,9 +81,15 @@ pub(crate) fn execute(executable: &OsStr, args: &[OsString]) -> Result<()> {
     process::exec(command.args(args))
 }
 
+pub(crate) fn install_assemblyscript() -> Result<()> {
+    tools::npm("assemblyscript", &ASSEMBLYSCRIPT).map(drop)
+}
+
 fn install_outside_programs() -> Result<()> {
     tools::require(FROM_THE_MACHINE)?;
     tools::conda("cosign", COSIGN)?;
+    tools::conda("valkey", VALKEY)?;
+    install_assemblyscript()?;
     for (folder, package) in AGENT_CLIS {
         tools::npm(folder, &[package])?;
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{process, workspace};
 
-/// A conda prefix named `folder` that holds the package `spec` and none of its dependencies.
+/// A conda prefix named `folder` that holds the packages `spec`, and no others that they depend on.
 pub(crate) fn conda(folder: &str, spec: &str) -> Result<PathBuf> {
     install_once(folder, spec, |prefix| {
         require(&["micromamba"])?;
@@ -18,7 +18,7 @@ pub(crate) fn conda(folder: &str, spec: &str) -> Result<PathBuf> {
                 .args(["create", "--yes", "--quiet", "--no-deps"])
                 .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(prefix)
-                .arg(spec),
+                .args(spec.split(' ')),
         )
     })
 }

@@ -34,7 +34,6 @@ pub(crate) struct Witness {
     wakeups: OwnedFd,
     journal: Arc<Journal>,
     scanner: Arc<Scanner>,
-    /// The kernel's pids mean something in our `/proc`.
     shares_pids: bool,
 }
 
@@ -72,9 +71,7 @@ impl Witness {
         let ring = RingBuf::try_from(Map::RingBuf(MapData::from_fd(events)?))?;
         let (open, unclaimed, dns_senders) = Default::default();
         let ledger = Mutex::new(Ledger { ring, flows: 0, open, unclaimed, dns_senders });
-        let namespace = std::fs::metadata("/proc/self/ns/pid");
-        let shares_pids = namespace.is_ok_and(|namespace| namespace.ino() == ROOT_PID_NAMESPACE);
-        Ok(Self { ledger, wakeups, journal, scanner, shares_pids })
+        Ok(Self { ledger, wakeups, journal, scanner, shares_pids: shares_kernel_pids() })
     }
 
     /// Logs events as they come, for ever.
@@ -213,6 +210,11 @@ impl Ledger {
         }
         Some(close)
     }
+}
+
+/// Whether the kernel's pids mean something in our `/proc`.
+pub(crate) fn shares_kernel_pids() -> bool {
+    std::fs::metadata("/proc/self/ns/pid").is_ok_and(|own| own.ino() == ROOT_PID_NAMESPACE)
 }
 
 /// The numbers are those of the kernel's `tcp_states.h`.

@@ -55,6 +55,10 @@ impl Diagnostic {
         Self { severity, place, message: format!("{problem}; {mend}") }
     }
 
+    pub(super) fn of_state(error: &anyhow::Error) -> Self {
+        Place::whole("").error(format!("{error:#}"))
+    }
+
     pub(crate) fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

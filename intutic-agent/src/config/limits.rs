@@ -7,7 +7,7 @@ use intutic_policy::actions;
 use super::values::{Field, Reader};
 
 /// In the order of [`Limits::values`].
-pub(super) const KEYS: &[&str; 9] = &[
+pub(super) const KEYS: &[&str; 12] = &[
     "request_bytes",
     "json_depth",
     "event_bytes",
@@ -17,6 +17,9 @@ pub(super) const KEYS: &[&str; 9] = &[
     "idle_seconds",
     "command_bytes",
     "command_depth",
+    "rule_fuel",
+    "rule_memory_bytes",
+    "rule_milliseconds",
 ];
 
 /// What a file gives each of [`KEYS`].
@@ -37,6 +40,7 @@ pub(super) fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Settings {
 pub(crate) struct Limits {
     pub(crate) model: intutic_wire::Limits,
     pub(crate) commands: actions::Limits,
+    pub(crate) rules: intutic_rules::Limits,
     pub(crate) connections: usize,
     pub(crate) policy_file_bytes: usize,
     idle_seconds: usize,
@@ -47,6 +51,7 @@ impl Default for Limits {
         Self {
             model: intutic_wire::Limits::default(),
             commands: actions::Limits::default(),
+            rules: intutic_rules::Limits::default(),
             connections: 4096,
             policy_file_bytes: 1 << 20,
             idle_seconds: 600,
@@ -83,6 +88,9 @@ impl Limits {
             &mut self.idle_seconds,
             &mut self.commands.command_bytes,
             &mut self.commands.command_depth,
+            &mut self.rules.fuel,
+            &mut self.rules.memory_bytes,
+            &mut self.rules.milliseconds,
         ]
     }
 }

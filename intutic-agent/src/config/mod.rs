@@ -1,5 +1,6 @@
 //! The settings of a run, a check or a replay, from the `--policy` file and the project's own.
 
+mod budget;
 mod diagnostic;
 mod dlp;
 mod limits;
@@ -8,8 +9,10 @@ mod project;
 mod quote;
 mod reload;
 mod scan;
+mod sharing;
 mod source;
 mod values;
+mod wasm;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,10 +20,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use intutic_evidence::event::Input;
 use intutic_policy::actions::{Lane, Place};
+use intutic_policy::budget::Budget;
 use intutic_policy::dlp::{Binding, Provider, Vault};
 use intutic_policy::egress::{Host, Rule};
 use intutic_policy::sop::{self, SopFile};
-use intutic_policy::{OnWithhold, Policy, Sop, Tuning};
+use intutic_policy::{CustomRule, OnWithhold, Policy, Sop, Tuning};
+use intutic_rules::Log;
 
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::dlp::Dlp;
@@ -31,7 +36,10 @@ pub(crate) use self::project::workspace_of;
 pub(crate) use self::quote::quotable;
 pub(crate) use self::reload::{Change, Reloader};
 use self::scan::Scan;
+pub(crate) use self::sharing::Sharing;
 use self::source::{Kind, Source};
+use self::wasm::Loader;
+use crate::state::{Fitted, State};
 use crate::terminal::counted;
 
 /// The most warnings that a run starts with.
@@ -48,6 +56,10 @@ pub(crate) struct Config {
     /// Each may be sent its provider's keys.
     pub(crate) gateways: Vec<(Provider, Host)>,
     pub(crate) sops: Vec<Sop>,
+    pub(crate) wasm: Vec<Arc<dyn CustomRule>>,
+    pub(crate) budget: Budget,
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) fitted: Option<Fitted>,
     pub(crate) inputs: Vec<Input>,
     /// What a policy asked for and did not get.
     pub(crate) notes: Vec<String>,
@@ -58,13 +70,18 @@ pub(crate) struct Config {
     tuning: Tuning,
     credentials: Vec<Credential>,
     project: Arc<Project>,
+    loader: Arc<Loader>,
     scan: Scan,
 }
 
 impl Config {
     /// Fails at the first error in a file. It needs no root, and changes nothing.
-    pub(crate) fn load(policy: Option<&Path>, role: Option<&str>) -> Result<Self> {
-        let config = Self::read(policy, role)?;
+    pub(crate) fn load(
+        policy: Option<&Path>,
+        role: Option<&str>,
+        log: Option<Log>,
+    ) -> Result<Self> {
+        let config = Self::read(policy, role, log)?;
         let mut errors = config.errors();
         if let Some(first) = errors.next() {
             let first = quotable(&first.to_string());
@@ -78,12 +95,23 @@ impl Config {
     }
 
     /// Goes on past errors, which are then among the diagnostics.
-    pub(crate) fn read(policy: Option<&Path>, role: Option<&str>) -> Result<Self> {
+    pub(crate) fn read(
+        policy: Option<&Path>,
+        role: Option<&str>,
+        log: Option<Log>,
+    ) -> Result<Self> {
         let working_folder = std::env::current_dir().context("there is no working folder")?;
-        Ok(Self::of(Project::find(&working_folder, policy), role))
+        let mut config = Self::of(Project::find(&working_folder, policy), role, log);
+        if let Some(state) = State::existing() {
+            match state.fitted(&config.workspace) {
+                Ok(fitted) => config.fitted = fitted,
+                Err(error) => config.diagnostics.push(Diagnostic::of_state(&error)),
+            }
+        }
+        Ok(config)
     }
 
-    fn of(project: Project, role: Option<&str>) -> Self {
+    fn of(project: Project, role: Option<&str>, log: Option<Log>) -> Self {
         let mut limits = Limits::default();
         let mut scan = project.scan_given(limits.policy_file_bytes);
         for given in &scan.sources {
@@ -93,10 +121,17 @@ impl Config {
         scan.sources.extend(sources);
         scan.faults.extend(faults);
 
-        let mut config = Self::resolve(&scan.sources, &[], role);
+        let loader = Arc::new(Loader::new(&project.workspace, log));
+        let mut config = Self::resolve(&scan.sources, &[], role, &loader);
         config.diagnostics.splice(..0, scan.faults.iter().map(|fault| fault.diagnostic.clone()));
         config.bind();
-        Self { workspace: project.workspace.clone(), project: project.into(), scan, ..config }
+        Self {
+            workspace: project.workspace.clone(),
+            project: project.into(),
+            loader,
+            scan,
+            ..config
+        }
     }
 
     /// Adds the rules of `--allow`.
@@ -119,6 +154,8 @@ impl Config {
             closed_lanes: self.closed_lanes.clone(),
             on_withhold: self.on_withhold.unwrap_or_default(),
             commands: self.limits.commands,
+            rules: self.wasm.clone(),
+            transitions: self.fitted.as_ref().map(|fitted| fitted.transitions.clone()),
         }
     }
 
@@ -167,7 +204,7 @@ impl Config {
     }
 
     /// The agent may have written those in `late`, so they can only add rules.
-    fn resolve(sources: &[Source], late: &[Source], role: Option<&str>) -> Self {
+    fn resolve(sources: &[Source], late: &[Source], role: Option<&str>, loader: &Loader) -> Self {
         let mut config = Self::default();
         let given = sources.iter().find(|source| source.kind == Kind::GivenPolicy);
         if let Some(source) = given {
@@ -175,7 +212,7 @@ impl Config {
             config.apply(policy);
         }
         let own = sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
-        for source in own.chain(late.iter().filter(|source| !source.is_sop())) {
+        for source in own.chain(late.iter().filter(|source| source.is_policy())) {
             if given.is_none_or(|given| given.text != source.text) {
                 let policy = config.parse_policy(source);
                 config.tighten(policy, source);
@@ -183,8 +220,9 @@ impl Config {
         }
         config.diagnostics.extend(config.dlp.take_faults());
         config.sops = config.read_sops(sources, role);
-        let late = config.read_sops(late, role);
-        config.sops.extend(late.into_iter().map(Sop::only_tightening));
+        let late_sops = config.read_sops(late, role);
+        config.sops.extend(late_sops.into_iter().map(Sop::only_tightening));
+        config.read_rules(sources.iter().chain(late), loader);
         config.diagnostics.sort_by(|a, b| a.place.cmp(&b.place));
         config
     }
@@ -223,6 +261,8 @@ impl Config {
         self.tuning = policy.tuning;
         self.dlp = policy.dlp;
         self.credentials = policy.credentials;
+        self.budget = policy.budget;
+        self.sharing = policy.sharing;
     }
 
     /// A repository does not write its own permissions, so only what it tightens applies.
@@ -235,7 +275,12 @@ impl Config {
             .chain(
                 policy.credentials.iter().map(|credential| format!("bind {}", credential.variable)),
             )
+            .chain(policy.budget.prices.names().map(|model| format!("the price of {model}")))
+            .chain(
+                policy.sharing.iter().map(|sharing| format!("share state at {}", sharing.address)),
+            )
             .collect();
+        self.budget.caps.tighten(policy.budget.caps);
         // In either mode the call does not run.
         self.on_withhold = self.on_withhold.or(policy.on_withhold);
         self.closed_lanes.extend(policy.closed_lanes);

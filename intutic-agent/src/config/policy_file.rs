@@ -1,20 +1,34 @@
 //! What one `policy.toml` says.
 
 use intutic_policy::actions::Lane;
+use intutic_policy::budget::Budget;
 use intutic_policy::dlp::{Binding, Vault};
 use intutic_policy::egress::Rule;
 use intutic_policy::{OnWithhold, Setting, Tuning};
 use toml::de::DeTable;
 
+use super::budget;
 use super::diagnostic::Diagnostic;
 use super::dlp::{self, Dlp};
 use super::limits;
+use super::sharing::{self, Sharing};
 use super::source::Source;
 use super::values::{self, Field, Reader};
 
 const FORMAT_VERSION: usize = 1;
 
-const TOP: &[&str] = &["version", "egress", "gate", "detectors", "dlp", "credentials", "limits"];
+const TOP: &[&str] = &[
+    "version",
+    "egress",
+    "gate",
+    "detectors",
+    "dlp",
+    "credentials",
+    "limits",
+    "budget",
+    "prices",
+    "state",
+];
 const EGRESS: &[&str] = &["allow"];
 const GATE: &[&str] = &["on_withhold", "closed_lanes"];
 const CREDENTIAL: &[&str] = &["variable", "hosts", "header"];
@@ -24,6 +38,8 @@ const TABLES: &[(&str, &[&str])] = &[
     ("under [gate]", GATE),
     ("under [dlp]", dlp::KEYS),
     ("under [limits]", limits::KEYS),
+    ("under [budget]", budget::KEYS),
+    ("under [state]", sharing::KEYS),
 ];
 
 const ON_WITHHOLD: [(&str, OnWithhold); 2] =
@@ -41,6 +57,8 @@ pub(super) struct PolicyFile {
     pub(super) tuning: Tuning,
     pub(super) dlp: Dlp,
     pub(super) credentials: Vec<Credential>,
+    pub(super) budget: Budget,
+    pub(super) sharing: Option<Sharing>,
     pub(super) faults: Vec<Diagnostic>,
 }
 
@@ -94,6 +112,9 @@ impl PolicyFile {
                 "dlp" => self.dlp = Dlp::read(reader, field),
                 "credentials" => field.items().into_iter().for_each(|c| self.credential(reader, c)),
                 "limits" => self.limits = limits::read(reader, field),
+                "budget" => self.budget.caps = budget::caps(reader, field),
+                "prices" => self.budget.prices = budget::prices(reader, field),
+                "state" => self.sharing = Sharing::read(reader, field),
                 _ => {}
             }
         }

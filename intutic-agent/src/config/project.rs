@@ -135,6 +135,9 @@ impl Project {
             if let Some(sops) = folder.existing("sops") {
                 scanning.sops(&sops, "");
             }
+            if let Some(rules) = folder.existing("wasm") {
+                scanning.rules(&rules);
+            }
             scanning.misnamed(folder);
         }
     }

@@ -1,4 +1,4 @@
-//! Reads the policy and the SOPs again while the agent runs.
+//! Reads the policy, the SOPs and the rules again while the agent runs.
 //!
 //! A file that the sandbox has read-only is the user's, and its new text replaces the old. Any
 //! other may be the agent's: each version of it stays in force, and a new one only adds rules.
@@ -6,15 +6,18 @@
 use std::sync::Arc;
 
 use intutic_evidence::event::Input;
-use intutic_policy::Policy;
+use intutic_policy::{Policy, Transitions};
 
 use super::project::Project;
 use super::scan::{ENTRY_BYTES, Scan, total_bytes};
 use super::source::Source;
+use super::wasm::Loader;
 use super::{Config, quotable};
 
 pub(crate) struct Reloader {
     project: Arc<Project>,
+    loader: Arc<Loader>,
+    transitions: Option<Arc<Transitions>>,
     role: Option<String>,
     file_limit: usize,
     /// The latest reading, and the latest that was acted on.
@@ -40,6 +43,8 @@ impl Config {
     pub(crate) fn reloader(&self, role: Option<&str>) -> Reloader {
         Reloader {
             project: self.project.clone(),
+            loader: self.loader.clone(),
+            transitions: self.fitted.as_ref().map(|fitted| fitted.transitions.clone()),
             role: role.map(str::to_owned),
             file_limit: self.limits.policy_file_bytes,
             seen: self.scan.clone(),
@@ -71,7 +76,7 @@ impl Reloader {
         faults.extend(unguarded.into_iter().filter_map(|source| self.add_late(source).err()));
 
         let sources = [self.original.clone(), guarded].concat();
-        let config = Config::resolve(&sources, &self.late, self.role.as_deref());
+        let config = Config::resolve(&sources, &self.late, self.role.as_deref(), &self.loader);
         let is_whole = read_faults.clone().all(|fault| !fault.is_guarded);
         faults.extend(config.errors().map(ToString::to_string));
         let mut changes =
@@ -80,7 +85,7 @@ impl Reloader {
             && config.inputs.iter().all(|input| self.in_force.contains(input));
         if is_whole && config.errors().next().is_none() && !is_same {
             self.in_force.clone_from(&config.inputs);
-            let policy = config.policy();
+            let policy = Policy { transitions: self.transitions.clone(), ..config.policy() };
             let named = |input: Input| Input { name: quotable(&input.name), ..input };
             changes.push(Change::Loaded {
                 guards_off: policy.guards_off(self.role.as_deref()),
@@ -94,14 +99,18 @@ impl Reloader {
     /// Each is checked alone, so that a faulty one cannot hold up the user's own changes.
     fn add_late(&mut self, source: Source) -> Result<(), String> {
         let known = self.original.iter().chain(&self.late);
-        if known.clone().any(|known| known.name == source.name && known.text == source.text) {
+        if known
+            .clone()
+            .any(|known| known.name == source.name && known.content() == source.content())
+        {
             return Ok(());
         }
-        let bytes: usize = self.late.iter().map(|late| late.text.len().max(ENTRY_BYTES)).sum();
+        let bytes: usize = self.late.iter().map(|late| late.content().len().max(ENTRY_BYTES)).sum();
         if bytes > total_bytes(self.file_limit) {
             return Err(format!("{} has changed too often; start a new run", source.name));
         }
-        let alone = Config::resolve(&[], std::slice::from_ref(&source), self.role.as_deref());
+        let alone =
+            Config::resolve(&[], std::slice::from_ref(&source), self.role.as_deref(), &self.loader);
         if let Some(error) = alone.errors().next() {
             return Err(error.to_string());
         }

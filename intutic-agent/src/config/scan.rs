@@ -1,4 +1,4 @@
-//! Reads the policy and SOP files as they are now. The agent may have made some of them, so no
+//! Reads the policy, SOP and rule files as they are now. The agent may have made some of them, so no
 //! read waits and the whole is bounded.
 
 use std::ffi::OsStr;
@@ -19,11 +19,14 @@ pub(super) const ENTRY_BYTES: usize = 4096;
 
 /// Extensions that an editor or a guess gives an SOP.
 const NOT_QUITE_MD: [&str; 6] = [".md.txt", ".markdown", ".mdx", ".mdc", ".yaml", ".yml"];
-/// Names in `.intutic` that were meant as `sops` or `policy.toml`.
-const MISNAMED: [(&str, &str); 7] = [
+const NOT_QUITE_WASM: [&str; 4] = [".wat", ".ts", ".wasm.gz", ".wasm.txt"];
+/// Names in `.intutic` that were meant as `sops`, `wasm` or `policy.toml`.
+const MISNAMED: [(&str, &str); 9] = [
     ("sop", "sops"),
     ("SOPs", "sops"),
     ("SOPS", "sops"),
+    ("rules", "wasm"),
+    ("WASM", "wasm"),
     ("Policy.toml", "policy.toml"),
     ("policy.toml.txt", "policy.toml"),
     ("policy.yaml", "policy.toml"),
@@ -103,15 +106,17 @@ impl<'a> Scanning<'a> {
         }
     }
 
-    fn read(&mut self, kind: Kind, way: &Way, file: File) {
+    fn read(&mut self, mut kind: Kind, way: &Way, file: File) {
         let (name, metadata) = (self.name(way), file.metadata().ok());
-        let length = metadata.as_ref().map_or(0, |file| file.len().min(self.limit as u64) as usize);
+        let length = metadata
+            .as_ref()
+            .map_or(0, |file| file.len().min(kind.limit(self.limit) as u64) as usize);
         if !self.spend(way, length.saturating_sub(ENTRY_BYTES)) {
             return;
         }
         // Its other name may be where the agent can write.
         let is_guarded = way.is_guarded && metadata.is_some_and(|file| file.nlink() <= 1);
-        match source::read(&name, file, self.limit) {
+        match source::read(&name, &mut kind, file, self.limit) {
             Ok(text) => {
                 let path = way.shown.clone();
                 self.scan.sources.push(Source { kind, path, name, text, is_guarded });
@@ -120,25 +125,45 @@ impl<'a> Scanning<'a> {
         }
     }
 
-    /// A loop of links ends at the kernel's limit on links in a path, as an error.
-    pub(super) fn sops(&mut self, folder: &Way, prefix: &str) {
-        let Some(bytes_left) = self.bytes_left[usize::from(folder.is_guarded)] else { return };
+    pub(super) fn rules(&mut self, folder: &Way) {
+        for (file, way) in self.list(folder) {
+            let folded = file.to_ascii_lowercase();
+            if folded.ends_with(".wasm") {
+                self.file(Kind::Rule { file, module: Vec::new() }, &way);
+            } else if NOT_QUITE_WASM.iter().any(|end| folded.ends_with(end)) {
+                self.ignore(&way, "a rule is compiled, and its name ends in `.wasm`");
+            } else if way.through.is_dir() {
+                self.ignore(&way, "a rule lies directly in `wasm`");
+            }
+        }
+    }
+
+    /// In the order of their names, without the hidden ones.
+    fn list(&mut self, folder: &Way) -> Vec<(String, Way)> {
+        let Some(bytes_left) = self.bytes_left[usize::from(folder.is_guarded)] else {
+            return Vec::new();
+        };
         let most = bytes_left / ENTRY_BYTES + 1;
         let entries = fs::read_dir(&folder.through).and_then(|all| all.take(most).collect());
-        let mut entries: Vec<fs::DirEntry> = match entries {
-            Ok(entries) => entries,
-            Err(error) => {
-                return self.fault(folder, source::unreadable(&self.name(folder), &error));
-            }
-        };
+        let mut entries: Vec<fs::DirEntry> = entries.unwrap_or_else(|error| {
+            self.fault(folder, source::unreadable(&self.name(folder), &error));
+            Vec::new()
+        });
         if !self.spend(folder, entries.len() * ENTRY_BYTES) {
-            return;
+            return Vec::new();
         }
         entries.sort_by_key(fs::DirEntry::file_name);
-        for entry in entries {
+        let ways = entries.into_iter().filter_map(|entry| {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let way = folder.existing(entry.file_name()).filter(|_| !name.starts_with('.'));
-            let Some(way) = way else { continue };
+            let way = folder.existing(entry.file_name()).filter(|_| !name.starts_with('.'))?;
+            Some((name, way))
+        });
+        ways.collect()
+    }
+
+    /// A loop of links ends at the kernel's limit on links in a path, as an error.
+    pub(super) fn sops(&mut self, folder: &Way, prefix: &str) {
+        for (name, way) in self.list(folder) {
             let folded = name.to_ascii_lowercase();
             match fs::metadata(&way.through) {
                 Err(error) => self.fault(&way, source::unreadable(&self.name(&way), &error)),
@@ -180,7 +205,7 @@ impl<'a> Scanning<'a> {
         if left.is_none() {
             let (name, total) = (self.name(way), total_bytes(self.limit));
             let problem = format!(
-                "with {name}, the SOPs are over {total} bytes or {} files in all \
+                "with {name}, the SOPs and rules are over {total} bytes or {} files in all \
                  (limits.policy_file_bytes)",
                 total / ENTRY_BYTES
             );

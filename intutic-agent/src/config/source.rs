@@ -1,4 +1,4 @@
-//! A policy or SOP file, read once so that what is attested is what was applied.
+//! A policy, SOP or rule file, read once so that what is attested is what was applied.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::diagnostic::{Diagnostic, Place};
 
+const RULE_BYTES: usize = 10 << 20;
+
 #[derive(Clone, PartialEq)]
 pub(super) enum Kind {
     /// The file that `--policy` names.
@@ -16,6 +18,11 @@ pub(super) enum Kind {
     ProjectPolicy,
     Sop {
         title: String,
+    },
+    /// Its `text` is empty.
+    Rule {
+        file: String,
+        module: Vec<u8>,
     },
 }
 
@@ -30,14 +37,29 @@ pub(super) struct Source {
     pub(super) is_guarded: bool,
 }
 
+impl Kind {
+    /// `of_text` is the limit for a policy or an SOP.
+    pub(super) fn limit(&self, of_text: usize) -> usize {
+        if matches!(self, Self::Rule { .. }) { RULE_BYTES } else { of_text }
+    }
+}
+
 impl Source {
-    pub(super) fn is_sop(&self) -> bool {
-        matches!(self.kind, Kind::Sop { .. })
+    pub(super) fn is_policy(&self) -> bool {
+        matches!(self.kind, Kind::GivenPolicy | Kind::ProjectPolicy)
+    }
+
+    pub(super) fn content(&self) -> &[u8] {
+        if let Kind::Rule { module, .. } = &self.kind { module } else { self.text.as_bytes() }
     }
 
     pub(super) fn input(&self) -> Input {
-        let kind = if self.is_sop() { InputKind::Sop } else { InputKind::Policy };
-        Input { kind, name: self.name.clone(), sha256: hex::encode(Sha256::digest(&self.text)) }
+        let kind = match self.kind {
+            Kind::GivenPolicy | Kind::ProjectPolicy => InputKind::Policy,
+            Kind::Sop { .. } => InputKind::Sop,
+            Kind::Rule { .. } => InputKind::Wasm,
+        };
+        Input { kind, name: self.name.clone(), sha256: hex::encode(Sha256::digest(self.content())) }
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = &str> {
@@ -45,11 +67,25 @@ impl Source {
     }
 }
 
-pub(super) fn read(name: &str, file: File, limit: usize) -> Result<String, Diagnostic> {
+/// Gives the file's text. A rule's bytes go in its `kind` instead.
+pub(super) fn read(
+    name: &str,
+    kind: &mut Kind,
+    file: File,
+    limit: usize,
+) -> Result<String, Diagnostic> {
     let mut bytes = Vec::new();
-    file.take(limit as u64 + 1)
+    file.take(kind.limit(limit) as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| unreadable(name, &error))?;
+    if let Kind::Rule { module, .. } = kind {
+        if bytes.len() > RULE_BYTES {
+            return Err(Place::whole(name)
+                .error(format!("{name} is over 10 MiB; build it with --optimize")));
+        }
+        *module = bytes;
+        return Ok(String::new());
+    }
     if bytes.len() > limit {
         return Err(too_long(name, limit));
     }

@@ -82,7 +82,12 @@ impl<'a> Reader<'a> {
         self.faults.push(self.place(offset).error(message));
     }
 
-    fn expect<T>(&mut self, field: Field<'_>, value: Option<T>, what: &str) -> Option<T> {
+    pub(super) fn expect<T>(
+        &mut self,
+        field: Field<'_>,
+        value: Option<T>,
+        what: &str,
+    ) -> Option<T> {
         if value.is_none() {
             self.fault(field.offset, format!("invalid value for `{}`; write {what}", field.key));
         }

@@ -1,5 +1,6 @@
 //! The log's two records of one request: one before it leaves, and one when it is over.
 
+use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -11,13 +12,15 @@ use intutic_evidence::event::{
 use intutic_policy::dlp::{self, Scanner};
 use intutic_policy::egress::Host;
 use intutic_policy::{
-    Engine, Finding, Handling, JudgedCall, Judgement, McpReport, Refusal, ResponseReport, WirePass,
+    Caller, Engine, Finding, Handling, JudgedCall, Judgement, McpReport, Placement, Prefix,
+    Refusal, ResponseReport, WirePass,
 };
 use intutic_wire::Protocol;
 
+use super::bill::Bill;
 use super::stop::{failure_response, refusal_response};
 use super::trace::Details;
-use super::{Pipeline, Stop, Tracer, harness, is_websocket};
+use super::{Launches, Pipeline, Sender, Stop, Tracer, identity, is_websocket};
 use crate::journal::Journal;
 
 /// The agent chooses the length of a path, and of what a message quotes.
@@ -26,8 +29,9 @@ const MAX_LOGGED_BYTES: usize = 1024;
 pub(crate) struct Origin<'a> {
     pub(crate) flow: u64,
     pub(crate) process: &'a Process,
-    /// Named when the connection first needs it.
-    pub(crate) harness: &'a Arc<OnceLock<String>>,
+    pub(crate) between: (SocketAddr, SocketAddr),
+    /// Found when the connection first needs it.
+    pub(crate) sender: &'a Arc<OnceLock<Sender>>,
     pub(crate) host: &'a Host,
     pub(crate) port: u16,
 }
@@ -43,7 +47,10 @@ struct Shared {
     engine: Arc<Engine>,
     scanner: Arc<Scanner>,
     process: Process,
-    harness: Arc<OnceLock<String>>,
+    between: (SocketAddr, SocketAddr),
+    sender: Arc<OnceLock<Sender>>,
+    launches: Arc<Launches>,
+    prefix: Option<Prefix>,
     path: String,
     /// The request's headers, which tell in what form its client takes a refusal.
     client: HeaderMap,
@@ -61,6 +68,7 @@ struct State {
     /// For a push or an upload.
     pass: Option<WirePass>,
     details: Details,
+    bill: Bill,
 }
 
 impl Pipeline {
@@ -69,9 +77,10 @@ impl Pipeline {
         &self,
         journal: &Arc<Journal>,
         origin: &Origin,
-        request: &Request<B>,
+        request: &mut Request<B>,
     ) -> (Exchange, bool) {
-        let &Origin { flow, process, harness, host, port } = origin;
+        let &Origin { flow, process, between, sender, host, port } = origin;
+        let prefix = identity::take_prefix(request);
         let (id, host) = (self.requests.fetch_add(1, Ordering::Relaxed), host.to_string());
         let path = request.uri().path();
         let announced = journal.announce(&Event::Request {
@@ -90,7 +99,10 @@ impl Pipeline {
             engine: self.engine.clone(),
             scanner: self.scanner.clone(),
             process: process.clone(),
-            harness: harness.clone(),
+            sender: sender.clone(),
+            launches: self.launches.clone(),
+            between,
+            prefix,
             path: path.to_owned(),
             // An upgrade needs its status as it is: 426 is what makes Codex fall back.
             client: if is_websocket(request.headers()) {
@@ -141,8 +153,11 @@ impl Exchange {
         &self.0.path
     }
 
-    pub(super) fn harness(&self) -> &str {
-        self.0.harness.get_or_init(|| self.scrub(&harness::of(&self.0.process)))
+    pub(super) fn caller(&self) -> Caller<'_> {
+        let Shared { sender, launches, process, between, engine, scanner, prefix, .. } = &*self.0;
+        let Sender { harness, launches } =
+            sender.get_or_init(|| launches.identify(process, *between, (engine, scanner)));
+        Caller { harness, launches, prefix: prefix.as_ref() }
     }
 
     pub(super) fn scrub(&self, text: &str) -> String {
@@ -152,6 +167,7 @@ impl Exchange {
     pub(super) fn note_status(&self, status: http::StatusCode) {
         let mut state = self.state();
         state.record.status = Some(status.as_u16());
+        state.bill.status.get_or_insert(status.as_u16());
         if let Some(pass) =
             state.pass.take().filter(|_| status.is_client_error() || status.is_redirection())
         {
@@ -182,12 +198,12 @@ impl Exchange {
 
     /// From here on it is recorded as a model exchange.
     pub(super) fn note_protocol(&self, protocol: Protocol) {
-        let (protocol, harness) = (protocol.name().to_owned(), self.harness().to_owned());
+        let (protocol, harness) = (protocol.name().to_owned(), self.caller().harness.to_owned());
         self.state().llm = Some(Llm { protocol, harness, ..Llm::default() });
     }
 
-    pub(super) fn note_judgement(&self, judgement: &Judgement) {
-        let State { record, llm, details, .. } = &mut *self.state();
+    pub(super) fn note_judgement(&self, judgement: &mut Judgement) {
+        let State { record, llm, details, bill, .. } = &mut *self.state();
         let verdict = match judgement.verdict {
             intutic_policy::Verdict::Allowed => Verdict::Allowed,
             intutic_policy::Verdict::Hijacked => Verdict::Hijacked,
@@ -203,11 +219,16 @@ impl Exchange {
         (details.activity, details.is_side) = (judgement.activity.clone(), judgement.is_side);
         if let Some(llm) = llm {
             llm.model.clone_from(&judgement.model);
+            llm.node = judgement.placement.take().map(placed);
         }
+        bill.tab = judgement.tab.take();
     }
 
     pub(super) fn note_reply(&self, reply: ResponseReport) {
-        let State { record, llm: Some(llm), details, .. } = &mut *self.state() else { return };
+        let State { record, llm: Some(llm), details, bill, .. } = &mut *self.state() else {
+            return;
+        };
+        bill.meter = Some(reply.meter);
         if reply.tool_calls.iter().any(JudgedCall::is_withheld) {
             record.verdict = record.verdict.max(Verdict::Hijacked);
         }
@@ -263,11 +284,14 @@ impl Exchange {
 impl Drop for Shared {
     fn drop(&mut self) {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let State { record, llm, mcp, is_ungated_model, details, .. } = state;
+        let State { record, llm, mcp, is_ungated_model, details, bill, .. } = state;
         let exchange =
             event::Exchange { findings: details.findings.iter().map(logged).collect(), ..record };
         let event = match (llm, mcp) {
-            (Some(llm), _) => Event::Llm(Llm { exchange, ..llm }),
+            (Some(mut llm), _) => {
+                bill.settle(&mut llm);
+                Event::Llm(Llm { exchange, ..llm })
+            }
             (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),
             (None, None) => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
         };
@@ -288,6 +312,16 @@ pub(crate) fn loggable(refusal: &Refusal, scanner: &Scanner) -> event::Refusal {
 
 fn loggable_text(text: &str, scanner: &Scanner) -> String {
     scanner.scrub_and_cut(text, MAX_LOGGED_BYTES)
+}
+
+fn placed(Placement { graph, node, role, parent, depth }: Placement) -> event::Node {
+    event::Node {
+        graph_id: graph,
+        node_id: node,
+        agent_role: role,
+        parent_node_id: parent,
+        graph_depth: depth,
+    }
 }
 
 fn logged(finding: &Finding) -> event::Finding {

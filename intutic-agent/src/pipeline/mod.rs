@@ -5,15 +5,19 @@
 //! [`Pipeline::respond`] puts a model's response behind the gate, and masks any bound key.
 
 mod answer;
+mod bill;
 mod cleared;
 mod exchange;
 mod filter;
-mod harness;
 mod head;
+mod identity;
+mod model;
 mod outbound;
+mod owner;
 mod redirects;
 mod request;
 mod response;
+mod sender;
 mod stop;
 mod trace;
 mod upload;
@@ -27,16 +31,18 @@ pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
 pub(crate) use exchange::{Exchange, Origin, loggable};
 pub(crate) use head::{Scheme, is_websocket};
-use intutic_policy::Engine;
 use intutic_policy::dlp::{Credentials, Provider, Scanner, Vault};
 use intutic_policy::egress::Host;
+use intutic_policy::{Engine, Refusal};
 use redirects::Redirects;
+pub(crate) use sender::{Launches, Sender};
 pub(crate) use stop::{Stop, refusal_response};
-pub(crate) use trace::Tracer;
+use trace::Tracer;
 pub(crate) use upload::Outgoing;
 pub(crate) use websocket::{MODEL_WEBSOCKET, Tunnel};
 
 use crate::config::Limits;
+use crate::state::{Presence, Traces};
 
 pub(crate) struct Pipeline {
     engine: Arc<Engine>,
@@ -47,6 +53,8 @@ pub(crate) struct Pipeline {
     limits: Limits,
     requests: AtomicU64,
     tracer: Arc<Tracer>,
+    presence: Arc<Presence>,
+    pub(crate) launches: Arc<Launches>,
 }
 
 impl Pipeline {
@@ -56,7 +64,8 @@ impl Pipeline {
         vault: Vault,
         gateways: &[(Provider, Host)],
         limits: Limits,
-        tracer: Tracer,
+        traces: Arc<Traces>,
+        presence: Arc<Presence>,
     ) -> Self {
         let gateways = gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
         Self {
@@ -64,11 +73,17 @@ impl Pipeline {
             vault: Arc::new(vault),
             redirects: Redirects::default(),
             requests: AtomicU64::new(1),
-            tracer: Arc::new(tracer),
+            tracer: Arc::new(Tracer::new(traces, presence.clone())),
+            launches: Arc::default(),
+            presence,
             engine,
             scanner,
             limits,
         }
+    }
+
+    pub(crate) fn refuse_if_killed(&self) -> Result<(), Refusal> {
+        if self.presence.is_killed_here() { Err(Refusal::terminated()) } else { Ok(()) }
     }
 }
 

@@ -30,7 +30,8 @@ impl Pipeline {
         if is_push && body.size_hint().exact() == Some(4) {
             return Ok(body);
         }
-        let WireJudgement { findings, outcome } = self.engine.judge_wire(act);
+        let WireJudgement { findings, outcome } =
+            self.engine.judge_wire_of(&exchange.caller(), act);
         exchange.note_findings(&findings);
         let refusal = match outcome.map(|pass| exchange.note_pass(pass)) {
             Ok(()) => return Ok(body),

@@ -9,17 +9,17 @@ use http::request::Parts;
 use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use intutic_policy::McpJudgement;
 use intutic_policy::dlp::{self, BodyScan, Length};
 use intutic_policy::egress::Grant;
-use intutic_policy::{McpJudgement, Outcome, Verdict};
 use intutic_wire::coding::{self, CodingError};
 use intutic_wire::{Protocol, mcp};
 use tokio::time::timeout;
 
 use super::head::{self, Scheme};
 use super::response::Expected;
-use super::upload::{self, DLP_REFUSAL, Outgoing, Upload};
-use super::{Cleared, Exchange, Pipeline, Stop, describe, websocket};
+use super::upload::{self, Outgoing, Upload};
+use super::{Cleared, Exchange, Pipeline, Stop, describe, identity, websocket};
 
 /// A body up to this size is scanned whole before any of the request leaves. A larger one streams.
 const MAX_HELD_BYTES: u64 = 1 << 20;
@@ -38,12 +38,17 @@ impl Pipeline {
     ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, body) = request.into_parts();
         self.clear_head(grant, scheme, exchange, &mut head)?;
+        let protocol = Protocol::recognise(&head.method, head.uri.path());
+        // The engine refuses a model request itself, so that it is recorded as one.
+        if protocol.is_none() {
+            self.refuse_if_killed()?;
+        }
         let body = self.clear_action(exchange, &head, body).await?;
-        let (body, mut expected) = match Protocol::recognise(&head.method, head.uri.path()) {
+        let (body, mut expected) = match protocol {
             Some(protocol) => {
                 let sent = read_whole(Vec::new(), body, self.limits.model.request_bytes).await;
                 let sent = sent.inspect_err(|_| exchange.note_protocol(protocol))?;
-                self.clear_model_body(protocol, exchange, &mut head, &sent)?
+                self.clear_model_body(protocol, exchange, &mut head, &sent).await?
             }
             None => self.clear_body(exchange, &mut head, body).await?,
         };
@@ -55,6 +60,7 @@ impl Pipeline {
             // A key is masked in decoded bytes, and a download should arrive as it was sent.
             head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
+        identity::remove_headers(&mut head);
         Ok((Cleared::new(head, body), expected))
     }
 
@@ -70,8 +76,11 @@ impl Pipeline {
         if is_websocket {
             websocket::prepare(head)?;
         }
-        if intutic_wire::ungated_protocol(head.uri.path()).is_some() && !head.method.is_safe() {
+        if let Some(protocol) = intutic_wire::ungated_protocol(head.uri.path())
+            && !head.method.is_safe()
+        {
             exchange.note_ungated_model();
+            self.engine.judge_ungated(&exchange.caller(), protocol, &head.headers)?;
         }
         self.scan_head(exchange, head)?;
         // Last, so that the real key is neither scanned nor logged.
@@ -121,50 +130,12 @@ impl Pipeline {
             decoded.is_ok_and(|decoded| protocol.is_plainly_spoken_by(&decoded, limits.json_depth))
         };
         match suspect.filter(is_spoken) {
-            Some(protocol) => self.clear_model_body(protocol, exchange, head, &sent),
+            Some(protocol) => self.clear_model_body(protocol, exchange, head, &sent).await,
             None => self.clear_whole(exchange, head, &sent),
         }
     }
 
-    fn clear_model_body(
-        &self,
-        protocol: Protocol,
-        exchange: &Exchange,
-        head: &mut Parts,
-        sent: &Bytes,
-    ) -> Result<(Outgoing, Expected), Stop> {
-        let decoded = decode(head, sent, self.limits.model.request_bytes);
-        let decoded = decoded.inspect_err(|_| exchange.note_protocol(protocol))?;
-        let (harness, path) = (exchange.harness(), head.uri.path());
-        let judgement =
-            self.engine.judge_request_from(harness, protocol, path, &head.headers, &decoded);
-        let Some(judgement) = judgement else {
-            exchange.note_ungated_model();
-            return self.clear_whole(exchange, head, sent);
-        };
-        exchange.note_protocol(protocol);
-        exchange.note_judgement(&judgement);
-        let body = match judgement.outcome {
-            Outcome::Refuse(refusal) => return Err(refusal.into()),
-            Outcome::Forward { edited_body: None } => sent.clone(),
-            Outcome::Forward { edited_body: Some(_) } if dlp::is_signed(head) => {
-                if judgement.verdict != Verdict::Allowed {
-                    let cause =
-                        "the request is signed, so it cannot be redacted; take the secret out";
-                    return Err(Stop::refused(400, DLP_REFUSAL, "dlp.signed_request", cause));
-                }
-                exchange.note_error("the request is signed, so the SOP text was left out");
-                sent.clone()
-            }
-            Outcome::Forward { edited_body: Some(edited) } => {
-                head.headers.remove(CONTENT_ENCODING);
-                edited.into()
-            }
-        };
-        Ok((with_length(head, body), Expected::Model(judgement.context)))
-    }
-
-    fn clear_whole(
+    pub(super) fn clear_whole(
         &self,
         exchange: &Exchange,
         head: &mut Parts,
@@ -172,7 +143,7 @@ impl Pipeline {
     ) -> Result<(Outgoing, Expected), Stop> {
         // What cannot be decoded within the limit is no MCP request, and the scan says the rest.
         let decoded = decode(head, body, self.limits.model.request_bytes).unwrap_or_default();
-        let expected = match self.engine.judge_mcp(&decoded) {
+        let expected = match self.engine.judge_mcp_of(|| exchange.caller(), &decoded) {
             Some(McpJudgement { findings, refusal, watch }) => {
                 exchange.note_mcp(watch.reports());
                 exchange.note_findings(&findings);
@@ -217,7 +188,7 @@ impl Pipeline {
     }
 }
 
-fn with_length(head: &mut Parts, body: Bytes) -> Outgoing {
+pub(super) fn with_length(head: &mut Parts, body: Bytes) -> Outgoing {
     if !body.is_empty() || !head.method.is_safe() {
         head.headers.insert(CONTENT_LENGTH, body.len().into());
     }
@@ -259,7 +230,11 @@ async fn read_piece(body: &mut Incoming, out: &mut Vec<u8>) -> Result<bool, Stop
     Ok(frame.is_some())
 }
 
-fn decode<'a>(head: &Parts, body: &'a [u8], limit: usize) -> Result<Cow<'a, [u8]>, Stop> {
+pub(super) fn decode<'a>(
+    head: &Parts,
+    body: &'a [u8],
+    limit: usize,
+) -> Result<Cow<'a, [u8]>, Stop> {
     if !head.headers.contains_key(CONTENT_ENCODING) {
         return Ok(body.into());
     }

@@ -1,4 +1,4 @@
-//! A model exchange as a line of the daily traces file.
+//! A model exchange as a line of the daily traces file, and a message on Valkey's trace channel.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,14 +9,13 @@ use intutic_policy::{Activity, Disposition, Finding};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::state::Traces;
+use crate::state::{Presence, Traces};
 
 const FORMAT_VERSION: u32 = 1;
 
-pub(crate) struct Tracer {
+pub(super) struct Tracer {
     traces: Arc<Traces>,
-    session: String,
-    workspace: String,
+    presence: Arc<Presence>,
 }
 
 /// What a trace has beyond the event log's record, and the findings from which both are written.
@@ -36,8 +35,8 @@ impl Default for Details {
 }
 
 impl Tracer {
-    pub(crate) fn new(traces: Arc<Traces>, session: &str, workspace: &str) -> Self {
-        Self { traces, session: session.to_owned(), workspace: workspace.to_owned() }
+    pub(super) fn new(traces: Arc<Traces>, presence: Arc<Presence>) -> Self {
+        Self { traces, presence }
     }
 
     pub(super) fn trace(&self, llm: &Llm, details: &Details) {
@@ -45,14 +44,13 @@ impl Tracer {
         let acted = details.findings.iter().filter(|found| !found.shadowed);
         let anomalies = BTreeSet::from_iter(acted.map(|found| found.kind));
         let is_refused = exchange.verdict >= Verdict::Reasked;
-        // We know no prices, only that what was never sent cost nothing.
-        let cost = (is_refused && llm.input_tokens.is_none()).then_some(0.0);
+        let session = &self.presence.session;
         let mut trace = json!({
             "format_version": FORMAT_VERSION,
-            "trace_id": format!("{}-{}", self.session, exchange.request),
-            "session_id": self.session,
-            "proxy_instance_id": format!("proxy_{}", self.session),
-            "workspace_id": self.workspace,
+            "trace_id": format!("{session}-{}", exchange.request),
+            "session_id": session,
+            "proxy_instance_id": format!("proxy_{session}"),
+            "workspace_id": self.presence.workspace(),
             "virtual_key_id": null,
             "model": llm.model,
             "requested_model": llm.model,
@@ -66,8 +64,8 @@ impl Tracer {
             "raw_input_tokens": llm.input_tokens,
             "compressed_input_tokens": llm.input_tokens,
             "output_tokens": llm.output_tokens,
-            "raw_cost_usd": cost,
-            "actual_cost_usd": cost,
+            "raw_cost_usd": llm.cost_usd,
+            "actual_cost_usd": llm.cost_usd,
             "cache_hit": false,
             "tool_result_bytes_saved": 0,
             "reconstruction_quality": null,
@@ -95,6 +93,7 @@ impl Tracer {
             ("cache_read_input_tokens", json!(llm.cache_read_tokens)),
             ("cache_creation_input_tokens", json!(llm.cache_creation_tokens)),
             ("reasoning_tokens", json!(llm.reasoning_tokens)),
+            ("cost_basis", json!(llm.cost_basis)),
             ("upstream_error", json!(failure)),
             ("refusal", json!(exchange.refusal)),
             ("withheld_calls", json!(Vec::from_iter(withheld))),
@@ -103,7 +102,15 @@ impl Tracer {
                 trace[key] = value;
             }
         }
-        self.traces.append(now, format!("{trace}\n").as_bytes());
+        if let (Value::Object(trace), Value::Object(node)) = (&mut trace, json!(llm.node)) {
+            trace.extend(node);
+        }
+        let line = format!("{trace}\n");
+        self.traces.append(now, line.as_bytes());
+        if let Some(remote) = self.presence.commons.remote() {
+            // The store reports its own failures.
+            let _ = remote.publish(session, line.trim_end());
+        }
     }
 }
 

@@ -33,6 +33,8 @@ pub(super) struct Flow {
     pub(super) proxy: Arc<Proxy>,
     pub(super) id: u64,
     pub(super) process: Process,
+    /// The agent's address, and the one that it dialled.
+    pub(super) between: (SocketAddr, SocketAddr),
     pub(super) host: Host,
     pub(super) port: u16,
     pub(super) socket: AgentSocket,
@@ -55,6 +57,7 @@ pub(super) async fn serve(
     let flow = Arc::new(Flow {
         host: proxy.resolver.names.host_at(destination.ip()),
         port: destination.port(),
+        between: (source, destination),
         socket: socket.clone(),
         handling: OnceLock::new(),
         may_be_silent: AtomicBool::new(false),
@@ -115,7 +118,11 @@ impl Flow {
             let served = dns::serve_stream(&proxy.resolver, self.socket.clone(), &self.process);
             return self.unless_idle(async { Ok(served.await?) }).await;
         }
-        match proxy.egress.grant(&self.host, self.port) {
+        let grant = proxy.egress.grant(&self.host, self.port).and_then(|grant| {
+            // What is relayed unread has no request to refuse.
+            grant.raw_rule().map_or(Ok(()), |_| proxy.pipeline.refuse_if_killed()).map(|()| grant)
+        });
+        match grant {
             Ok(grant) => self.unless_idle(self.talk(Ok(grant))).await,
             Err(refusal) => self.explain(self.deny(refusal)).await,
         }

@@ -19,7 +19,7 @@ use super::UpstreamError;
 use super::dial::Transport;
 use super::flow::{Admission, Cut, Flow};
 use super::sniff::{Speech, Stream};
-use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Stop, Tunnel};
+use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Sender, Stop, Tunnel};
 
 pub(super) const MAX_HEAD_BYTES: u32 = 256 << 10;
 const MAX_STREAMS: u32 = 256;
@@ -29,7 +29,7 @@ struct Service {
     flow: Arc<Flow>,
     admission: Admission,
     scheme: Scheme,
-    harness: Arc<OnceLock<String>>,
+    sender: Arc<OnceLock<Sender>>,
     /// What the connection becomes when HTTP is over.
     tunnel: Mutex<Option<Tunnel>>,
 }
@@ -47,8 +47,8 @@ pub(super) async fn serve(
         (Transport::Plain, _) => Scheme::Http,
     };
     let is_admitted = admission.is_ok();
-    let (harness, tunnel) = Default::default();
-    let shared = Arc::new(Service { flow, admission, scheme, harness, tunnel });
+    let (sender, tunnel) = Default::default();
+    let shared = Arc::new(Service { flow, admission, scheme, sender, tunnel });
     let service = service_fn(|request| {
         let service = shared.clone();
         async move { Ok::<_, Infallible>(service.answer(request).await) }
@@ -94,10 +94,17 @@ pub(super) async fn write_refusal(mut stream: Stream, refusal: &Refusal) -> io::
 }
 
 impl Service {
-    async fn answer(&self, request: Request<Incoming>) -> Response<Answer> {
-        let Flow { proxy, id, process, host, port, .. } = &*self.flow;
-        let origin = Origin { flow: *id, process, harness: &self.harness, host, port: *port };
-        let (exchange, is_logged) = proxy.pipeline.begin(&proxy.journal, &origin, &request);
+    async fn answer(&self, mut request: Request<Incoming>) -> Response<Answer> {
+        let Flow { proxy, id, process, between, host, port, .. } = &*self.flow;
+        let origin = Origin {
+            flow: *id,
+            process,
+            between: *between,
+            sender: &self.sender,
+            host,
+            port: *port,
+        };
+        let (exchange, is_logged) = proxy.pipeline.begin(&proxy.journal, &origin, &mut request);
         let is_head = request.method() == Method::HEAD;
         let outcome = match &self.admission {
             Ok(_) if !is_logged => Err(Stop::failed(

@@ -16,12 +16,13 @@ use intutic_policy::actions::Place;
 
 use self::report::Report;
 use crate::cli::ReplayArguments;
-use crate::config::Config;
+use crate::config::{Config, quotable};
 use crate::terminal;
 
 pub(crate) fn replay(ReplayArguments { file, rules: arguments }: &ReplayArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
-    let config = Config::load(arguments.policy.as_deref(), role)?;
+    let log = |rule: &str, line: &str| terminal::say(format_args!("{rule}: {}", quotable(line)));
+    let config = Config::load(arguments.policy.as_deref(), role, Some(log))?;
     config.remarks().iter().for_each(terminal::say);
     let name = file.display();
     let recordings = file::read(file).with_context(|| format!("cannot replay {name}"))?;

@@ -94,6 +94,9 @@ impl<'a> Control<'a> {
             Some(Report::Diagnostic(message)) => {
                 self.journal.record(&Event::Diagnostic { message })
             }
+            Some(Report::EventsLost) => {
+                self.journal.record_hole("the kernel's event buffer overflowed")
+            }
             Some(Report::Failed(cause)) => self.complaints.push(cause),
             Some(Report::Breach(reason)) => {
                 self.complaints.push(format!("{reason}, so the agent was stopped"));

@@ -11,6 +11,7 @@ use intutic_policy::dlp::Vault;
 use intutic_sandbox::{FILES_FOLDER, HostSockets, Plan, View};
 
 use crate::config::Config;
+use crate::exec::{ROOT_FILE, Root};
 
 /// Where the distributions keep the trusted roots.
 const SYSTEM_BUNDLES: [&str; 5] = [
@@ -70,6 +71,7 @@ impl Layout {
         hidden: &[PathBuf],
         ca: String,
         vault: &Vault,
+        root: &Root,
     ) -> Result<Self> {
         let mut view = View::new(&config.workspace);
         let working_folder = env::current_dir()?;
@@ -100,11 +102,17 @@ impl Layout {
         add_resolver_files(&mut view)?;
         view.add_file(BUNDLE, format!("{ca}{}", host_bundle()), &SYSTEM_BUNDLES);
         view.add_file(CA_ALONE, ca, &[]);
+        view.add_file(ROOT_FILE, serde_json::to_string(root)?, &[]);
 
         let use_landlock = intutic_sandbox::landlock_guards_sockets();
         let host_sockets = (!use_landlock).then(|| HostSockets::mask(&mut view)).transpose()?;
         let command = command.iter().map(|word| without_keys(word, vault)).collect();
-        let plan = Plan::new(command, environment(vault), view, use_landlock)?;
+        let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
+        let mut environment = environment(vault);
+        environment.retain(|(name, _)| {
+            name != crate::lineage::VARIABLE && password.is_none_or(|password| name != password)
+        });
+        let plan = Plan::new(command, environment, view, use_landlock)?;
         Ok(Self { plan, host_sockets })
     }
 }

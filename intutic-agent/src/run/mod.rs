@@ -8,6 +8,8 @@ mod provenance;
 mod reloading;
 mod stdio;
 mod summary;
+mod tending;
+mod ticker;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use anyhow::{Context, Result, bail};
 use intutic_evidence::event::{End, Event};
 use intutic_evidence::{Predicate, SigningKey};
 use intutic_policy::Engine;
+use intutic_policy::budget::Caps;
 use intutic_policy::dlp::Vault;
 use intutic_policy::egress::Egress;
 use intutic_sandbox::signals::Signals;
@@ -30,19 +33,23 @@ use self::folder::EvidenceFolder;
 use self::foreground::Foreground;
 use self::layout::Layout;
 use self::reloading::Reloading;
+use self::tending::Tending;
 use crate::cli::RunArguments;
 use crate::config::Config;
+use crate::exec::Root;
 use crate::journal::Journal;
-use crate::pipeline::{Pipeline, Tracer};
+use crate::pipeline::Pipeline;
 use crate::proxy::{self, Parts};
-use crate::state::{State, Traces, WorkspaceStore};
+use crate::state::{Commons, Presence, State, Traces, WorkspaceStore};
 use crate::supervisor::{Link, Request};
 use crate::tls::{self, Authority};
 use crate::{RUN_FAILED, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
-    let mut config = Config::load(arguments.policy.as_deref(), arguments.role.as_deref())?;
+    let mut config = Config::load(arguments.policy.as_deref(), arguments.role.as_deref(), None)?;
     config.allow(&arguments.allow);
+    let flags = Caps { run: arguments.budget, turns: arguments.max_turns, ..Caps::default() };
+    config.budget.caps.tighten(flags);
     config.remarks().iter().for_each(terminal::say);
 
     let foreground = Foreground::note();
@@ -72,7 +79,9 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let key = state.signing_key()?;
     let vault = open_vault(&config, &key)?;
     let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
-    let store = Arc::new(WorkspaceStore::open(&state, &config.workspace, session)?);
+    state.pins()?;
+    let graph = arguments.graph.as_deref();
+    let root = Root { graph: graph.unwrap_or(session).to_owned(), node: session.clone() };
     let stdio_holes = stdio::holes()?;
 
     // Nothing is made until sudo has its password, so Ctrl-C at that prompt leaves nothing.
@@ -83,7 +92,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let authority = Authority::new(session)?;
     let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
     let Layout { plan, host_sockets } =
-        Layout::new(&arguments.command, &config, &hidden, authority.pem(), &vault)?;
+        Layout::new(&arguments.command, &config, &hidden, authority.pem(), &vault, &root)?;
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
     folder.check_writable()?;
@@ -93,22 +102,40 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     // The supervisor builds the sandbox meanwhile.
     let start =
         provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
+    let commons = Commons::open(&state, config.sharing.as_ref())?;
+    graph.map_or(Ok(()), |graph| Presence::check_graph(&commons, graph))?;
     let (journal, log_failure) = Journal::new(folder.log()?)?;
     let journal = Arc::new(journal);
     let (role, place) = (arguments.role.as_deref(), config.place());
     let traces = Arc::new(Traces::new(&state));
-    let tracer = Tracer::new(traces.clone(), session, &scanner.scrub(&place.root));
+    let membership = commons.membership(session, graph);
+    let presence =
+        Presence::new(commons, journal.clone(), session, graph, &scanner.scrub(&place.root));
+    let presence = Arc::new(presence);
+    let store = Arc::new(WorkspaceStore::new(&state, &config.workspace, presence.clone()));
     let engine = Engine::enforcing(scanner.clone(), config.policy(), role, config.limits.model);
-    let engine = Arc::new(engine.at(place).keeping(store.clone()));
+    let engine = Arc::new(
+        engine.at(place).keeping(store.clone()).joining(membership, config.budget.clone()),
+    );
     engine.recall_refusals(&state.refusals()?);
     engine.note_command(&Vec::from_iter(
         arguments.command.iter().map(|word| word.to_string_lossy().into_owned()),
     ));
     let reloader = config.reloader(role);
     let Config { rules, limits, gateways, .. } = config;
+    let pipeline = Pipeline::new(
+        engine.clone(),
+        scanner.clone(),
+        vault,
+        &gateways,
+        limits,
+        traces.clone(),
+        presence.clone(),
+    );
+    let launches = pipeline.launches.clone();
     let parts = Parts {
         egress: Egress::new(rules, arguments.monitor),
-        pipeline: Pipeline::new(engine.clone(), scanner.clone(), vault, &gateways, limits, tracer),
+        pipeline,
         upstream_tls: tls::upstream_config()?,
         journal: journal.clone(),
         authority,
@@ -123,11 +150,17 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     stdio_holes.into_iter().for_each(|hole| journal.record_hole(hole));
 
     let reloading = Reloading::start(reloader, engine.clone(), journal.clone())?;
+    let tending = Tending::start(engine.clone(), presence, launches)?;
 
     let unsealed = || format!("the run in {} is unsealed", folder.path().display());
-    let exit_status = control.run_agent(&signals, &log_failure).with_context(unsealed)?;
+    let exit_status = control.run_agent(&signals, &log_failure);
     let reload_remarks = reloading.stop();
-    proxy.drain();
+    match exit_status {
+        Ok(_) => proxy.drain(),
+        Err(_) => drop(proxy),
+    }
+    let state_remarks = tending.stop();
+    let exit_status = exit_status.with_context(unsealed)?;
     let counters = control.finish().with_context(unsealed)?;
     journal.record(&Event::End(End { exit_status, counters }));
     let sealed = journal.seal(&key).with_context(unsealed)?;
@@ -137,7 +170,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let kept =
         [state.remember_refusals(&engine.new_refusals()), store.close(&conversations, &memory)];
     complaints.extend(kept.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-    complaints.extend(reload_remarks.into_iter().chain(traces.complaint()));
+    complaints.extend(reload_remarks.into_iter().chain(state_remarks).chain(traces.complaint()));
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
 }
 

@@ -55,8 +55,12 @@ pub(super) fn describe(
     ];
     let built_in =
         built_in.map(|(kind, name, sha256)| Input { kind, name: name.to_owned(), sha256 });
-    let loaded =
-        config.inputs.iter().map(|input| Input { name: scrub(&input.name), ..input.clone() });
+    let fitted = config.fitted.iter().map(|fitted| &fitted.input);
+    let loaded = config
+        .inputs
+        .iter()
+        .chain(fitted)
+        .map(|input| Input { name: scrub(&input.name), ..input.clone() });
     let monitoring = arguments.monitor.then(|| "egress.default_deny".to_owned());
     let bound_variables: BTreeSet<_> =
         config.bindings.iter().map(|binding| binding.variable.clone()).collect();
@@ -67,6 +71,14 @@ pub(super) fn describe(
         command: without_private_parts(command)?,
         uid: nix::unistd::geteuid().as_raw(),
         role: arguments.role.as_deref().map(scrub),
+        graph: arguments.graph.as_deref().map(scrub),
+        budget: config
+            .budget
+            .caps
+            .listed()
+            .into_iter()
+            .map(|(key, cap)| (key.to_owned(), cap))
+            .collect(),
         monitor: arguments.monitor,
         egress_rules: config.rules.iter().map(ToString::to_string).collect(),
         kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into_owned(),

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use intutic_evidence::predicate::Destination;
 use intutic_evidence::{Grade, Predicate};
+use intutic_policy::budget::Usd;
 
 use crate::pipeline::MODEL_WEBSOCKET;
 use crate::terminal::{counted, plain};
@@ -55,6 +56,8 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
         ("withheld", tallied(&traffic.withheld_calls)),
         ("findings", tallied(&traffic.findings)),
         ("shadowed", tallied(&traffic.shadowed_findings)),
+        ("cost", cost(predicate)),
+        ("killed", Vec::from_iter(traffic.killed.then(|| "with `intutic kill`".to_owned()))),
         ("unguarded", predicate.run.guards_off.clone()),
         ("grade", standing),
         ("evidence", vec![folder.display().to_string()]),
@@ -65,6 +68,18 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
         }
     }
     let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+fn cost(Predicate { traffic, .. }: &Predicate) -> Vec<String> {
+    let total = Usd::from_dollars(traffic.cost_usd).filter(|total| *total > Usd::ZERO);
+    let total = total.map(|total| match traffic.estimated_costs {
+        0 => total.to_string(),
+        some => format!("{total} (estimated for {})", counted(some, "request")),
+    });
+    let unpriced = traffic.unpriced_models.iter().map(|model| {
+        format!("{model:?} has no price, and under a cap costs the most; set [prices] in a --policy file")
+    });
+    total.into_iter().chain(unpriced).collect()
 }
 
 fn name(destination: &Destination) -> String {

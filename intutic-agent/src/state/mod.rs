@@ -1,11 +1,16 @@
 //! The state folder: the signing key, what runs remember, and the evidence of those with no `--out`.
 
+mod commons;
+mod fitted;
 mod pins;
+mod presence;
+pub(crate) mod registry;
 mod store;
 mod traces;
 
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -14,9 +19,13 @@ use intutic_evidence::SigningKey;
 use intutic_policy::RefusedItem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+pub(crate) use self::commons::Commons;
+pub(crate) use self::fitted::Fitted;
 pub(crate) use self::pins::{Definition, Pinned, Pins};
+pub(crate) use self::presence::Presence;
 pub(crate) use self::store::WorkspaceStore;
 pub(crate) use self::traces::Traces;
 
@@ -32,14 +41,29 @@ pub(crate) struct State {
 
 impl State {
     pub(crate) fn open() -> Result<Self> {
-        let named = std::env::var_os("INTUTIC_HOME").filter(|folder| !folder.is_empty());
-        let folder = named.map(PathBuf::from).or_else(Self::default_folder);
-        let folder = folder.context("there is no home folder; set INTUTIC_HOME")?;
+        let folder = Self::folder().context("there is no home folder; set INTUTIC_HOME")?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
         let folder = made.and_then(|()| folder.canonicalize()).with_context(|| {
             format!("cannot use the state folder {} (see INTUTIC_HOME)", folder.display())
         })?;
         Ok(Self { folder })
+    }
+
+    /// For what only reads, and so must not make the folder.
+    pub(crate) fn existing() -> Option<Self> {
+        Some(Self { folder: Self::folder()?.canonicalize().ok().filter(|folder| folder.is_dir())? })
+    }
+
+    /// Those that hold state, or will, as the kernel would name them.
+    pub(crate) fn private_folders() -> Vec<PathBuf> {
+        let real =
+            |folder: PathBuf| folder.canonicalize().or_else(|_| std::path::absolute(folder)).ok();
+        [Self::folder(), Self::default_folder()].into_iter().flatten().filter_map(real).collect()
+    }
+
+    fn folder() -> Option<PathBuf> {
+        let named = std::env::var_os("INTUTIC_HOME").filter(|folder| !folder.is_empty());
+        named.map(PathBuf::from).or_else(Self::default_folder)
     }
 
     fn default_folder() -> Option<PathBuf> {
@@ -121,6 +145,10 @@ impl State {
             _ => Ok(()),
         }
     }
+}
+
+fn workspace_digest(workspace: &Path) -> String {
+    hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..16])
 }
 
 /// Reads a JSON object whose `version` must be `ours`. `None` if there is no such file.

@@ -1,9 +1,12 @@
-//! `tool-pins.json`: the first definition of each tool, by workspace and harness.
+//! The first definition of each tool, by workspace and harness: in `tool-pins.json`, and in Valkey
+//! for runs that share one.
 
 use std::collections::BTreeMap;
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
-use intutic_policy::{Drift, Pin};
+use intutic_policy::{Drift, Key, Pin, Records};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +51,36 @@ pub(crate) struct Definition {
     pub(crate) text: String,
 }
 
+impl Default for Pins {
+    fn default() -> Self {
+        Self { version: VERSION, workspaces: BTreeMap::new() }
+    }
+}
+
 impl Pins {
+    /// `change` gets the name under which they are kept. Machines have a workspace at different
+    /// paths, so that is its folder's alone.
+    pub(crate) fn change_shared<T>(
+        records: &dyn Records,
+        workspace: &Path,
+        mut change: impl FnMut(&mut Self, &str) -> T,
+    ) -> Result<T, String> {
+        let name = workspace.file_name().unwrap_or_default().to_string_lossy();
+        let key = Key { name: format!("pins:{name}"), lifetime: None };
+        records.change_one(key, |pins: &mut Self, _| {
+            let outcome = change(pins, &name);
+            pins.drop_empty();
+            outcome
+        })
+    }
+
+    fn drop_empty(&mut self) {
+        self.workspaces.retain(|_, harnesses| {
+            harnesses.retain(|_, tools| !tools.is_empty());
+            !harnesses.is_empty()
+        });
+    }
+
     /// Pins each of `offered` that has no pin, and gives those that differ from theirs.
     pub(super) fn compare(
         &mut self,
@@ -111,7 +143,7 @@ impl State {
         let pins = read_versioned(&path, VERSION).with_context(|| {
             format!("cannot read the tool pins; mend {}, or delete it to pin anew", path.display())
         })?;
-        Ok(pins.unwrap_or(Pins { version: VERSION, workspaces: BTreeMap::new() }))
+        Ok(pins.unwrap_or_default())
     }
 
     pub(crate) fn change_pins<T>(&self, change: impl FnOnce(&mut Pins) -> T) -> Result<T> {
@@ -119,10 +151,7 @@ impl State {
         let before = self.pins()?;
         let mut pins = before.clone();
         let outcome = change(&mut pins);
-        pins.workspaces.retain(|_, harnesses| {
-            harnesses.retain(|_, tools| !tools.is_empty());
-            !harnesses.is_empty()
-        });
+        pins.drop_empty();
         if pins != before {
             let written = self.replace(&self.folder.join(FILE), &serde_json::to_vec_pretty(&pins)?);
             written.context("cannot write the tool pins")?;

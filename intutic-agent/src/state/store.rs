@@ -2,19 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use intutic_policy::budget::Day;
 use intutic_policy::{Drift, Memory, Pin, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{State, read_versioned};
+use super::{Pins, Presence, State, read_versioned, workspace_digest};
 
 const VERSION: u32 = 1;
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -22,7 +21,7 @@ const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
 pub(crate) struct WorkspaceStore {
     state: State,
     workspace: String,
-    session: String,
+    presence: Arc<Presence>,
     conversations: PathBuf,
     pin_failure: OnceLock<String>,
 }
@@ -34,16 +33,14 @@ struct Saved<M> {
 }
 
 impl WorkspaceStore {
-    pub(crate) fn open(state: &State, workspace: &Path, session: &str) -> Result<Self> {
-        state.pins()?;
-        let digest = Sha256::digest(workspace.as_os_str().as_bytes());
-        Ok(Self {
-            conversations: state.folder.join("conversations").join(hex::encode(&digest[..16])),
+    pub(crate) fn new(state: &State, workspace: &Path, presence: Arc<Presence>) -> Self {
+        Self {
+            conversations: state.folder.join("conversations").join(workspace_digest(workspace)),
             state: state.clone(),
             workspace: workspace.to_string_lossy().into_owned(),
-            session: session.to_owned(),
             pin_failure: OnceLock::new(),
-        })
+            presence,
+        }
     }
 
     /// Saves `memory` for each of the run's conversations, and reports what failed meanwhile.
@@ -98,12 +95,28 @@ impl Store for WorkspaceStore {
         }
     }
 
+    /// This machine's pins are kept up too, and count while Valkey is away.
     fn pin(&self, harness: &str, tools: &[Pin]) -> Vec<Drift> {
-        let changed = self
-            .state
-            .change_pins(|pins| pins.compare(&self.session, &self.workspace, harness, tools));
-        changed
-            .inspect_err(|error| _ = self.pin_failure.set(format!("{error:#}")))
-            .unwrap_or_default()
+        let compare = |pins: &mut Pins, name: &str| {
+            pins.compare(&self.presence.session, name, harness, tools)
+        };
+        let own = self.state.change_pins(|pins| compare(pins, &self.workspace));
+        let own = own.inspect_err(|error| _ = self.pin_failure.set(format!("{error:#}")));
+        let remote = self.presence.commons.remote();
+        let shared = remote
+            .and_then(|remote| Pins::change_shared(remote, self.workspace.as_ref(), compare).ok());
+        shared.or(own.ok()).unwrap_or_default()
+    }
+
+    fn today(&self) -> Day {
+        self.presence.commons.today()
+    }
+
+    fn is_killed(&self) -> bool {
+        self.presence.is_killed()
+    }
+
+    fn is_attested(&self) -> bool {
+        self.presence.journal.is_sound()
     }
 }

@@ -37,6 +37,17 @@ impl Traces {
         }
     }
 
+    /// Oldest first.
+    pub(crate) fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let mut files: Vec<_> = match std::fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+        };
+        files.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
+        files.sort();
+        Ok(files)
+    }
+
     pub(crate) fn complaint(&self) -> Option<String> {
         self.complaint.get().cloned()
     }

@@ -44,6 +44,8 @@ pub(crate) enum Report {
     /// Comes with the listener, the DNS socket and the kernel's event buffer.
     Built,
     Diagnostic(String),
+    /// The kernel has had no room for an event. It is said once.
+    EventsLost,
     /// A protection was lost, and the agent has been killed.
     Breach(String),
     /// Why the agent is not running, or the supervisor cannot go on.
@@ -135,11 +137,16 @@ fn watch(
 ) -> Result<bool> {
     // Init's exit shows as the end of its channel, so a failed order needs no handling.
     let order = |order| drop(init.channel.send(&order));
+    let mut has_lost_events = false;
     loop {
         let sources = [session.as_fd(), init.channel.as_fd(), signals.as_fd()];
         let [from_session, from_init, _] = wait_readable(sources, Some(WATCH_INTERVAL))?;
         if report_programs(session, programs)? {
             return Ok(true);
+        }
+        if !has_lost_events && programs.counters()?.lost_events > 0 {
+            has_lost_events = true;
+            session.send(&Report::EventsLost)?;
         }
         while let Some(caught) = signals.next_pending() {
             if caught.should_relay() {

@@ -10,6 +10,7 @@ mod turn;
 use std::sync::Arc;
 
 use http::header::{CONTENT_TYPE, UPGRADE};
+use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use serde_json::{Value, json};
@@ -21,6 +22,8 @@ use crate::body::{self, Body};
 use crate::{Host, RecordedRequest, TestNet};
 
 pub const PROVIDER_HOST: &str = "api.anthropic.com";
+
+type Model = dyn Fn(&Parts, &Value, usize) -> Turn + Send + Sync;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -69,7 +72,21 @@ impl TestNet {
     /// gets `script[N]`, so a retry gets the same turn and a new conversation starts from the top.
     pub fn provider_of(&self, api: Api, script: impl Into<Arc<[Turn]>>) -> Provider {
         let script = script.into();
-        let handler = move |request| answer(api, request, script.clone());
+        self.provider_by(api, move |head, request, position| {
+            let turn = api.format().side_turn(&head.headers, request);
+            turn.or_else(|| script.get(position).cloned())
+                .unwrap_or_else(|| Turn::text("The script has ended."))
+        })
+    }
+
+    /// The same for a model that chooses by the request, and by how many replies its history holds.
+    pub fn provider_by(
+        &self,
+        api: Api,
+        model: impl Fn(&Parts, &Value, usize) -> Turn + Send + Sync + 'static,
+    ) -> Provider {
+        let model: Arc<Model> = Arc::new(model);
+        let handler = move |request| answer(api, request, model.clone());
         Provider { host: self.host(api.host()).serve(handler), api }
     }
 }
@@ -99,7 +116,7 @@ impl Provider {
     }
 }
 
-async fn answer(api: Api, request: Request<Body>, script: Arc<[Turn]>) -> Response<Body> {
+async fn answer(api: Api, request: Request<Body>, choose: Arc<Model>) -> Response<Body> {
     let format = api.format();
     let error = |status, message: &str| {
         let mut response = json_response(&format.error(status, message));
@@ -137,8 +154,7 @@ async fn answer(api: Api, request: Request<Body>, script: Arc<[Turn]>) -> Respon
         return invalid("a model and a history are required");
     };
 
-    let turn = format.side_turn(&head.headers, &request).or_else(|| script.get(position).cloned());
-    let turn = &turn.unwrap_or_else(|| Turn::text("The script has ended."));
+    let turn = &choose(&head, &request, position);
     let reply = Reply { turn, model, input_tokens };
     if format.is_streamed(path, &request) {
         event_stream(format.events(&reply, &request))

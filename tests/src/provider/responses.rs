@@ -99,10 +99,14 @@ fn output(turn: &Turn) -> Vec<Value> {
             Value::String(text) => ("ctc", "custom_tool_call", "input", text.clone()),
             arguments => ("fc", "function_call", "arguments", arguments.to_string()),
         };
-        json!({
+        let mut call = json!({
             "id": new_id(prefix), "type": kind, "status": "completed", "call_id": new_id("call"),
             "name": name, field: input,
-        })
+        });
+        if let Some((namespace, name)) = name.split_once('.') {
+            (call["namespace"], call["name"]) = (namespace.into(), name.into());
+        }
+        call
     });
     [reasoning].into_iter().chain(message).chain(calls).collect()
 }

@@ -19,7 +19,8 @@ impl Turn {
         Self { text: Some(text.to_owned()), calls: Vec::new() }
     }
 
-    /// In the Responses API, an `input` that is a string makes a call to a custom tool.
+    /// In the Responses API, an `input` that is a string makes a call to a custom tool, and a
+    /// `name` with a dot is in a namespace.
     pub fn call(name: &str, input: Value) -> Self {
         Self { text: None, calls: Vec::new() }.and_call(name, input)
     }

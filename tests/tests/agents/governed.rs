@@ -151,7 +151,13 @@ pub(crate) fn tests_before_it_pushes_and_can_be_replayed(net: &TestNet, client: 
 
 /// The proxy took one more model request than it passed on, and the user was told why.
 #[track_caller]
-fn refused_once(client: Client, provider: &Provider, run: &Run, code: &str, rule: &str) -> Value {
+pub(crate) fn refused_once(
+    client: Client,
+    provider: &Provider,
+    run: &Run,
+    code: &str,
+    rule: &str,
+) -> Value {
     let mut sent = run.events_of("request");
     sent.retain(|request| {
         request["method"] == "POST" && client.api().generates(request["path"].as_str().unwrap())

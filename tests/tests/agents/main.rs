@@ -19,9 +19,11 @@ macro_rules! table {
 mod anthropic;
 mod carry_on;
 mod client;
+mod costs;
 mod credentials;
 mod gemini;
 mod governed;
 mod openai;
 mod peers;
+mod sub_agents;
 mod unsandboxed;

@@ -1,7 +1,14 @@
 //! Each detector and SOP key through the real proxy: a case that fires, and a near miss.
 
+mod budgets;
 mod commands;
 mod content;
+mod everything;
+mod fit;
+mod graphs;
+mod identity;
+mod kill;
+mod kinds;
 mod known_faults;
 mod loops;
 mod pins;
@@ -10,4 +17,5 @@ mod reload;
 mod replay;
 mod rules;
 mod scene;
+mod wasm;
 mod wire;

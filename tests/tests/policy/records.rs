@@ -58,7 +58,7 @@ fn everything_that_explain_lists_is_explained_with_settings_that_load() {
                 );
             }
         }
-        assert_eq!(policy.matches("[detectors.").count(), 25);
+        assert_eq!(policy.matches("[detectors.").count(), 36);
         net.write("all.toml", policy);
         let checked = Process::run(net.intutic().args(["check", "--policy", "all.toml"]));
         assert_eq!(checked.stdout, "checked 1 file: 0 errors, 0 warnings\n");

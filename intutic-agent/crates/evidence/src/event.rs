@@ -1,5 +1,6 @@
 //! The records of `events.jsonl`. Whoever builds one has removed every secret from its text.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,20 @@ pub enum Event {
     /// A changed file could not be used, so what was in force stays.
     ReloadFailed {
         cause: String,
+    },
+    /// The store of what runs share has failed, and was working before.
+    StateLost {
+        store: String,
+        cause: String,
+    },
+    StateRestored {
+        store: String,
+    },
+    /// The run has learnt of `intutic kill`, and sends nothing from here on.
+    Killed {
+        /// The run or the graph that was named.
+        id: String,
+        uid: u32,
     },
 
     /// The kernel saw a steered connection open.
@@ -86,6 +101,12 @@ pub struct Start {
     pub command: Vec<String>,
     pub uid: u32,
     pub role: Option<String>,
+    /// The graph that it shares with other runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+    /// Its own caps, by their keys in a policy file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budget: BTreeMap<String, f64>,
     pub monitor: bool,
     pub egress_rules: Vec<String>,
     pub kernel: String,
@@ -112,6 +133,9 @@ pub enum InputKind {
     Ebpf,
     Policy,
     Sop,
+    Wasm,
+    /// What `intutic fit` made.
+    Transitions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -275,6 +299,33 @@ pub struct Llm {
     pub cache_read_tokens: Option<u64>,
     pub cache_creation_tokens: Option<u64>,
     pub reasoning_tokens: Option<u64>,
+    /// `None` for a model with no price, in a run with no cap.
+    #[serde(default)]
+    pub cost_usd: Option<f64>,
+    /// Absent where the cost is the provider's counts at the model's price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_basis: Option<CostBasis>,
+    /// Absent for an agent that is alone.
+    #[serde(flatten)]
+    pub node: Option<Node>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CostBasis {
+    /// The provider's counts were missing or cut short.
+    Estimated,
+    /// The model has no price.
+    Unpriced,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub graph_id: String,
+    pub node_id: String,
+    pub agent_role: Option<String>,
+    pub parent_node_id: Option<String>,
+    pub graph_depth: u32,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

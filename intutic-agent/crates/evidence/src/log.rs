@@ -103,6 +103,11 @@ impl<W: Write> Log<W> {
         Ok(())
     }
 
+    /// Whether there has been no hole so far, and the ledgers agree on each flow that is over.
+    pub fn is_sound(&self) -> bool {
+        !self.is_torn && self.chain.tally.is_sound()
+    }
+
     /// Signs what was written, as it was written: the file is not read back.
     pub fn seal(self, key: &SigningKey) -> io::Result<Sealed> {
         self.check_whole()?;

@@ -1,6 +1,6 @@
 //! What an attestation claims. All of it is derived from the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,18 @@ pub struct Traffic {
     /// By rule: what would have fired.
     #[serde(default)]
     pub shadowed_findings: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub cost_usd: f64,
+    /// How many model exchanges have a cost that rests on our own counts.
+    #[serde(default)]
+    pub estimated_costs: u64,
+    #[serde(default)]
+    pub unpriced_models: BTreeSet<String>,
+    /// How often a store of shared state failed.
+    #[serde(default)]
+    pub state_outages: u64,
+    #[serde(default)]
+    pub killed: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -51,6 +51,10 @@ impl Reconciler {
         }
     }
 
+    pub(crate) fn has_no_difference(&self) -> bool {
+        self.differences.is_empty()
+    }
+
     /// The totals, and every reason why the ledgers cannot be said to agree.
     pub(crate) fn finish(mut self, counters: Counters) -> (Ledgers, Vec<String>) {
         let Counters { lost_events, steered_flows, .. } = counters;

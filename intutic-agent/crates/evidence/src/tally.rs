@@ -5,9 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::Grade;
-use crate::event::{End, Event, Exchange, Handling, Start, Verdict};
+use crate::event::{CostBasis, End, Event, Exchange, Handling, Llm, Start, Verdict};
 use crate::predicate::{Destination, Predicate, Traffic};
 use crate::reconcile::Reconciler;
+
+/// The agent names its models. The log has any beyond this many.
+const LISTED_MODELS: usize = 32;
+/// Costs are added up as whole billionths of a dollar.
+const PER_DOLLAR: f64 = 1e9;
 
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -18,11 +23,16 @@ pub(crate) struct Tally {
     reconciler: Reconciler,
     destinations: BTreeMap<(String, u16), Destination>,
     traffic: Traffic,
+    cost: u64,
 }
 
 impl Tally {
     pub(crate) fn records(&self) -> u64 {
         self.records
+    }
+
+    pub(crate) fn is_sound(&self) -> bool {
+        self.reconciler.has_no_difference()
     }
 
     pub(crate) fn add(&mut self, time: Timestamp, event: &Event) {
@@ -61,14 +71,18 @@ impl Tally {
                 for call in llm.tool_calls.iter().filter(|call| call.withheld_by.is_some()) {
                     count(&mut self.traffic.withheld_calls, &call.name);
                 }
+                self.add_cost(llm);
                 self.add_exchange(&llm.exchange);
             }
             Event::Mcp(mcp) => self.add_exchange(&mcp.exchange),
             Event::Hole { reason } => self.reconciler.differ(reason.clone()),
+            Event::StateLost { .. } => self.traffic.state_outages += 1,
+            Event::Killed { .. } => self.traffic.killed = true,
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
             | Event::RefusedSocket { .. }
             | Event::ReloadFailed { .. }
+            | Event::StateRestored { .. }
             | Event::Diagnostic { .. }
             | Event::Lookup { .. }
             | Event::Request { .. } => {}
@@ -101,8 +115,25 @@ impl Tally {
             exit_status: end.exit_status,
             records: self.records,
             ledgers,
-            traffic: Traffic { destinations, ..self.traffic },
+            traffic: Traffic {
+                destinations,
+                cost_usd: self.cost as f64 / PER_DOLLAR,
+                ..self.traffic
+            },
         })
+    }
+
+    fn add_cost(&mut self, llm: &Llm) {
+        let cost = (llm.cost_usd.unwrap_or_default() * PER_DOLLAR).round();
+        self.cost = self.cost.saturating_add(cost as u64);
+        let Traffic { estimated_costs, unpriced_models, .. } = &mut self.traffic;
+        match llm.cost_basis {
+            Some(CostBasis::Estimated) => *estimated_costs += 1,
+            Some(CostBasis::Unpriced) if unpriced_models.len() < LISTED_MODELS => {
+                unpriced_models.insert(llm.model.clone().unwrap_or_default());
+            }
+            _ => {}
+        }
     }
 
     fn add_exchange(&mut self, exchange: &Exchange) {

@@ -6,6 +6,8 @@ use crate::session::{Id, Mark, Session};
 
 /// The most that waits for one agent. The rest is in the log only.
 const MOST: usize = 8;
+/// The same, with what the graph has for it.
+const MOST_WITH_MAIL: usize = 50;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Advice {
@@ -23,9 +25,21 @@ impl Advice {
 
 impl Session {
     pub(crate) fn advise(&mut self, node: Id, advice: Advice) {
+        self.queue(node, advice, MOST);
+    }
+
+    /// Each with the time at which it was sent.
+    pub(crate) fn deliver(&mut self, node: Id, mail: Vec<(u64, String)>) {
+        for (time, text) in mail {
+            let topic = Id::quick([&*text]).quick_child(&time.to_le_bytes());
+            self.queue(node, Advice { topic, text, needs_call: false }, MOST_WITH_MAIL);
+        }
+    }
+
+    fn queue(&mut self, node: Id, advice: Advice, most: usize) {
         let mut waiting = self.advice.get(node).unwrap_or_default();
         match waiting.iter().position(|other| other.text == advice.text) {
-            None if waiting.len() < MOST => waiting.push(advice),
+            None if waiting.len() < most => waiting.push(advice),
             _ => return,
         }
         self.advice.insert(node, waiting);

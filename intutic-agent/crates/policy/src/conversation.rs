@@ -7,7 +7,7 @@ use intutic_wire::{Message, Purpose, Request, Role};
 use crate::session::Id;
 
 const REQUEST_CLASS: &str = "x-claude-code-request-class";
-const CODEX_METADATA: &str = "x-codex-turn-metadata";
+pub(crate) const CODEX_METADATA: &str = "x-codex-turn-metadata";
 const SESSION_HEADERS: [&str; 3] = ["x-claude-code-session-id", "session-id", "x-session-id"];
 const NODE_HEADERS: [&str; 5] = [
     "x-claude-code-session-id",
@@ -49,8 +49,10 @@ pub(crate) struct Conversation {
     pub(crate) history: Id,
     /// The harness's own name for the conversation, sub-agents included.
     pub(crate) session: Option<Id>,
-    /// The agent that sent it: as its harness names it, or else by its opening.
+    /// The agent that sent it: as it or its harness names it, or else by its opening.
     pub(crate) node: Id,
+    /// What runs its calls, one reply at a time. A node that is named may have several.
+    pub(crate) runner: Id,
     /// Changes with each new prompt, and with nothing else.
     pub(crate) prompt: Id,
     /// Changes with each new prompt or call.
@@ -61,8 +63,7 @@ impl Conversation {
     /// `opening` is the `history` of a conversation whose start the request does not bring.
     pub(crate) fn of(request: &Request<'_>, headers: &HeaderMap, opening: Option<Id>) -> Self {
         let prompts: Vec<_> = request.messages.iter().flat_map(prompts).collect();
-        let [first, last] = [prompts.first(), prompts.last()]
-            .map(|text| Id::quick([text.and_then(|text| text.text()).unwrap_or_default().trim()]));
+        let [first, last] = [prompts.first(), prompts.last()].map(|text| id_of(text.copied()));
         let first = opening.unwrap_or(first);
         let header = |name| headers.get(name).map_or(&[][..], |value| value.as_bytes());
         let names = NODE_HEADERS.map(header);
@@ -72,18 +73,28 @@ impl Conversation {
             [request.calls.last().map(|call| &call.id), request.previous_response.as_ref()];
         let reached = reached.map(|name| name.map_or(&[][..], |name| name.as_bytes()));
         let calls = (request.calls.len() as u64).to_le_bytes();
+        let node = if names.iter().all(|name| name.is_empty()) { first } else { Id::of(&names) };
         Self {
             history: first,
             session: session.map(|name| Id::of(&[name])),
-            node: if names.iter().all(|name| name.is_empty()) { first } else { Id::of(&names) },
+            node,
+            runner: node,
             prompt,
             progress: reached.into_iter().chain([&calls[..]]).fold(prompt, Id::quick_child),
         }
     }
 }
 
+pub(crate) fn opening(request: &Request<'_>) -> Id {
+    id_of(request.messages.iter().flat_map(prompts).next())
+}
+
+fn id_of(prompt: Option<Value<'_>>) -> Id {
+    Id::quick([prompt.and_then(|text| text.text()).unwrap_or_default().trim()])
+}
+
 /// What a person, or a parent agent, said in a message. The harness's reminders are not that.
-fn prompts<'a>(message: &Message<'a>) -> impl Iterator<Item = Value<'a>> {
+pub(crate) fn prompts<'a>(message: &Message<'a>) -> impl Iterator<Item = Value<'a>> {
     let texts = if message.role == Role::User { &message.texts[..] } else { &[] };
     texts.iter().copied().filter(|text| !is_reminder(*text))
 }

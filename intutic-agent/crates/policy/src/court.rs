@@ -7,7 +7,10 @@ use std::sync::atomic::Ordering;
 use intutic_wire::{Ruling, ToolCall};
 
 use crate::actions::Action;
+use crate::admission::TERMINATED;
 use crate::call::{Call, Step};
+use crate::conversation::Conversation;
+use crate::custom::Backdrop;
 use crate::detectors::Objection;
 use crate::dlp::Escaping;
 use crate::history::{Made, Thread, call_id, call_key};
@@ -15,7 +18,7 @@ use crate::policy::InForce;
 use crate::secrets::Secrets;
 use crate::session::{Flight, Id, Session};
 use crate::verdict::Charge;
-use crate::{Engine, Finding, Handling, TAG, write_back};
+use crate::{Disposition, Engine, Finding, Handling, TAG, write_back};
 
 /// What the agent gets in the place of a withheld call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,13 +48,23 @@ impl JudgedCall {
 #[derive(Clone, Default)]
 pub(crate) struct Seat {
     pub(crate) node: Id,
+    runner: Id,
     previous: Option<Arc<Step>>,
     folder: Option<Arc<str>>,
+    pub(crate) backdrop: Arc<Backdrop>,
+    /// How many more of its findings the graph may be told.
+    notices: usize,
 }
 
 impl Seat {
-    pub(crate) fn after(node: Id, thread: &Thread) -> Self {
-        Self { node, previous: thread.previous.clone(), folder: thread.folder.clone() }
+    pub(crate) fn after(
+        &Conversation { node, runner, .. }: &Conversation,
+        thread: &Thread,
+        backdrop: Backdrop,
+        notices: usize,
+    ) -> Self {
+        let (previous, folder) = (thread.previous.clone(), thread.folder.clone());
+        Self { node, runner, previous, folder, backdrop: backdrop.into(), notices }
     }
 }
 
@@ -69,11 +82,15 @@ pub(crate) struct Court {
     pub(crate) calls: Vec<JudgedCall>,
     pub(crate) made: Vec<Made>,
     pub(crate) findings: Vec<Finding>,
+    /// Of the calls' names and arguments.
+    pub(crate) bytes: u64,
 }
 
 impl Court {
     pub(crate) fn judge(&mut self, written: &ToolCall<'_>) -> Ruling {
-        let (engine, policy) = (self.engine.clone(), self.engine.policy());
+        let engine = self.engine.clone();
+        let policy = engine.policy_for(&self.seat.backdrop.node.claims);
+        self.bytes += (written.name.len() + written.arguments.len()) as u64;
         self.report_secrets(written.arguments.as_bytes());
         let name = engine.reportable(written.name);
         let call = engine.read_call(written, self.seat.folder.as_deref(), &policy);
@@ -81,8 +98,11 @@ impl Court {
             call_id(written.id).filter(|_| self.is_kept).map(|id| call_key(Some(id), &call, 0));
         let earlier = key.and_then(|key| engine.session().rulings.get(key));
         let withheld = earlier.unwrap_or_else(|| {
-            let (code, Objection { rule, reason, advice, .. }) =
-                self.try_call(&policy, written, &call)?;
+            let reported = self.findings.len();
+            let grounds = engine.in_turn(&call, || self.try_call(&policy, written, &call));
+            let Seat { backdrop, notices, .. } = &mut self.seat;
+            *notices -= engine.broadcast(&backdrop.node, &self.findings[reported..], *notices);
+            let (code, Objection { rule, reason, advice, .. }) = grounds?;
             let notice = format!(
                 "{TAG} {code}: the call to `{name}` was withheld and did not run (rule {rule}): \
                  {reason}. {advice}"
@@ -112,14 +132,25 @@ impl Court {
         call: &Arc<Call>,
     ) -> Option<(&'static str, Objection)> {
         let Self { engine, seat, findings, .. } = self;
+        if engine.is_killed() {
+            let reason = "the run was ended with `intutic kill`";
+            return Some((
+                TERMINATED,
+                Objection::new(Disposition::Kill, "run.killed", reason, "Stop."),
+            ));
+        }
+        let custom =
+            engine.ask_of_call(policy, &seat.backdrop, (written.id, written.arguments), call);
         let has_redacted = engine.has_redacted.load(Ordering::Relaxed);
         let write_back = has_redacted.then(|| write_back::check(written)).flatten();
         let session = &mut *engine.session();
         let attempt = engine.attempt(session, call, written.arguments, seat.previous.as_deref());
         let item = call.content.child(written.id.as_bytes());
-        let charges = engine.charges(item, attempt.trips(policy));
+        let charges = [engine.charges(item, attempt.trips(policy)), custom].concat();
         if let Some(charge) = weigh(session, seat.node, &charges, findings) {
-            return Some((charge.detector()?.code, charge.objection.clone()));
+            let usual = charge.detector()?.code;
+            let code = charge.objection.answer.map_or(usual, |(_, code)| code);
+            return Some((code, charge.objection.clone()));
         }
         if let Some(objection) = write_back {
             findings.push(write_back::finding(&objection));
@@ -129,10 +160,12 @@ impl Court {
         let flight = Flight {
             id: call_id(written.id),
             call: call.clone(),
-            number: session.ledger.admit(call),
+            number: session.ledger.admit(call, engine.now()),
             charges,
             previous: seat.previous.clone(),
             node: Some(seat.node),
+            runner: seat.runner,
+            backdrop: Some(seat.backdrop.clone()),
             credits: actions.filter(|a| matches!(a, Action::Deploy | Action::Publish)).collect(),
             has_reached_server: false,
         };

@@ -7,13 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use intutic_wire::{Limits, ToolCall};
 
 use crate::actions::Place;
+use crate::budget::{Budget, Purse};
 use crate::call::{Call, Step};
 use crate::detectors::{Attempt, Said, Trip};
 use crate::dlp::Scanner;
+use crate::graph::Graphs;
 use crate::policy::InForce;
 use crate::session::{Id, RefusedItem, Session};
 use crate::verdict::Charge;
-use crate::{Memory, OnWithhold, Policy, Sop, Store};
+use crate::{Claim, Membership, Memory, OnWithhold, Policy, Sop, Store};
 
 /// The most of a name or a reason that is reported: the traffic chooses their length.
 const REPORTED_BYTES: usize = 512;
@@ -26,7 +28,9 @@ pub struct Engine {
     pub(crate) store: Option<Arc<dyn Store>>,
     /// Whether a model or its client has been given a placeholder.
     pub(crate) has_redacted: AtomicBool,
-    role: Option<String>,
+    pub(crate) role: Option<String>,
+    pub(crate) graphs: Graphs,
+    pub(crate) purse: Arc<Purse>,
     policy: RwLock<Arc<InForce>>,
     session: Mutex<Session>,
 }
@@ -43,15 +47,15 @@ impl Engine {
         role: Option<&str>,
         limits: Limits,
     ) -> Self {
-        let policy = RwLock::new(Arc::new(InForce::new(policy, 0, role, &scanner)));
-        let (place, store, has_redacted, session) = Default::default();
+        let policy = RwLock::new(Arc::new(InForce::new(policy.into(), 0, (role, &[]), &scanner)));
+        let (place, store, has_redacted, session, graphs, purse) = Default::default();
         let role = role.map(str::to_owned);
-        Self { scanner, limits, place, store, has_redacted, role, policy, session }
+        Self { scanner, limits, place, store, has_redacted, role, graphs, purse, policy, session }
     }
 
     #[must_use]
     pub fn on_withhold(self, on_withhold: OnWithhold) -> Self {
-        self.load(Policy { on_withhold, ..self.policy().source.clone() });
+        self.load(Policy { on_withhold, ..Policy::clone(&self.policy().source) });
         self
     }
 
@@ -66,11 +70,19 @@ impl Engine {
         Self { store: Some(store), ..self }
     }
 
+    /// Says which run this is, what it shares with others, and what it may spend.
+    #[must_use]
+    pub fn joining(self, membership: Membership, budget: Budget) -> Self {
+        let purse = Arc::new(Purse::new(budget, membership.clone()));
+        Self { graphs: Graphs::new(membership), purse, ..self }
+    }
+
     /// Puts `policy` in force for what is judged from now on. The session's memory stays.
     pub fn load(&self, policy: Policy) {
         let mut current = self.policy.write().unwrap_or_else(PoisonError::into_inner);
         let generation = current.generation + 1;
-        *current = Arc::new(InForce::new(policy, generation, self.role.as_deref(), &self.scanner));
+        let roles = (self.role.as_deref(), &[][..]);
+        *current = Arc::new(InForce::new(policy.into(), generation, roles, &self.scanner));
     }
 
     /// Takes what earlier runs refused, so that a resumed conversation can move on from it.
@@ -91,6 +103,10 @@ impl Engine {
 
     pub(crate) fn policy(&self) -> Arc<InForce> {
         self.policy.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn policy_for(&self, claims: &[Claim]) -> Arc<InForce> {
+        self.policy().under(self.role.as_deref(), claims, &self.scanner)
     }
 
     pub(crate) fn session(&self) -> MutexGuard<'_, Session> {

@@ -8,7 +8,7 @@ use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, ToolCall};
 use memchr::memmem;
 
-use crate::{Engine, Finding, Refusal, RefusalReply};
+use crate::{Caller, Engine, Finding, Refusal, RefusalReply};
 
 /// What the engine made of a POST to an MCP server. Its secrets are left to the body's own scan.
 pub struct McpJudgement {
@@ -44,8 +44,17 @@ struct Record {
 }
 
 impl Engine {
-    /// Judges the whole, decoded body of a POST. `None`, which costs little, means it is not MCP.
+    /// As [`Self::judge_mcp_of`], for a process that no `intutic exec` started.
     pub fn judge_mcp(self: &Arc<Self>, body: &[u8]) -> Option<McpJudgement> {
+        self.judge_mcp_of(Caller::default, body)
+    }
+
+    /// Judges the whole, decoded body of a POST. `None`, which costs little, means it is not MCP.
+    pub fn judge_mcp_of<'a>(
+        self: &Arc<Self>,
+        caller: impl Fn() -> Caller<'a>,
+        body: &[u8],
+    ) -> Option<McpJudgement> {
         if !mcp::may_be(body) {
             return None;
         }
@@ -74,7 +83,7 @@ impl Engine {
             });
             let Some((name, arguments)) = &message.call else { continue };
             let call = ToolCall { name, arguments, ..ToolCall::default() };
-            if let Some(objection) = self.admit_mcp_call(&call, &mut judgement.findings)
+            if let Some(objection) = self.admit_mcp_call(&caller(), &call, &mut judgement.findings)
                 && judgement.refusal.is_none()
             {
                 let refusal = objection.not_sent();

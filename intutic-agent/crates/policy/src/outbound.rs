@@ -1,14 +1,19 @@
 //! Actions that the proxy sees on their way out: pushes, uploads and MCP calls. One that was
 //! counted when the model wrote it is not counted again.
 
+use std::sync::Arc;
+
+use http::HeaderMap;
 use intutic_wire::ToolCall;
 
 use crate::actions::{Action, Actions, WireAct, WireKind};
 use crate::call::Call;
 use crate::court::weigh;
+use crate::custom::Backdrop;
 use crate::detectors::{Attempt, Objection};
+use crate::graph::MOST_NOTICES;
 use crate::session::Id;
-use crate::{Disposition, Engine, Finding, Refusal, TAG};
+use crate::{Caller, Disposition, Engine, Finding, Refusal, TAG};
 
 /// What the engine made of a push or an upload.
 pub struct WireJudgement {
@@ -22,6 +27,8 @@ pub struct WirePass {
     act: WireAct,
     /// The number of the call that it was counted with.
     credited_to: Option<u64>,
+    /// Its own number in the ledger, if it was counted with no call.
+    number: u64,
 }
 
 impl Engine {
@@ -37,24 +44,37 @@ impl Engine {
         }
     }
 
+    /// As [`Self::judge_wire_of`], for a process that no `intutic exec` started.
     pub fn judge_wire(&self, act: WireAct) -> WireJudgement {
-        let (policy, session, mut findings) = (self.policy(), &mut *self.session(), Vec::new());
-        let credited_to = session.flights.spend_credit(&act);
-        if credited_to.is_none() {
-            let call = Call::of_acts(vec![act.as_act()]);
+        self.judge_wire_of(&Caller::default(), act)
+    }
+
+    pub fn judge_wire_of(&self, caller: &Caller<'_>, act: WireAct) -> WireJudgement {
+        let mut findings = Vec::new();
+        if let credited_to @ Some(_) = self.session().flights.spend_credit(&act) {
+            return WireJudgement {
+                findings,
+                outcome: Ok(WirePass { act, credited_to, number: 0 }),
+            };
+        }
+        let (call, backdrop) = (Call::of_acts(vec![act.as_act()]), self.backdrop_of(caller));
+        let policy = self.policy_for(&backdrop.node.claims);
+        let outcome = self.in_turn(&call, || {
+            let custom = self.ask_of_call(&policy, &backdrop, ("", ""), &call);
+            let session = &mut *self.session();
             let newest = session.flights.running().next();
             let (node, previous, runner) = newest
                 .map(|flight| (flight.node, flight.previous.clone(), Some(flight.call.clone())))
                 .unwrap_or_default();
             let behind_tests = runner.as_ref().and_then(|call| call.reading.tests_before_all());
             let attempt = self.attempt(session, &call, "", previous.as_deref());
-            let charges =
-                self.charges(Id::default(), Attempt { behind_tests, ..attempt }.trips(&policy));
+            let trips = Attempt { behind_tests, ..attempt }.trips(&policy);
+            let charges = [self.charges(Id::default(), trips), custom].concat();
             if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, &mut findings)
             {
-                return WireJudgement { findings, outcome: Err(charge.objection.not_sent()) };
+                return Err(charge.objection.not_sent());
             }
-            session.ledger.admit(&call);
+            let number = session.ledger.admit(&call, self.now());
             session.ledger.note_run(&call, Actions::default().with(act.action));
             // One command uploads a package as several files.
             if let Some(flight) = session.flights.running().next()
@@ -62,53 +82,80 @@ impl Engine {
             {
                 flight.credits.push(act.action);
             }
-        }
-        WireJudgement { findings, outcome: Ok(WirePass { act, credited_to }) }
+            Ok(WirePass { act, credited_to: None, number })
+        });
+        self.broadcast(&backdrop.node, &findings, MOST_NOTICES);
+        WireJudgement { findings, outcome }
     }
 
     /// The server turned it down, so it did not happen, and its client may try again.
-    pub fn take_back(&self, WirePass { act, credited_to }: WirePass) {
-        let session = &mut self.session();
+    pub fn take_back(&self, WirePass { act, credited_to, number }: WirePass) {
+        let mut session = self.session();
         match (credited_to, act.kind) {
             (Some(number), WireKind::GitPush) => session.flights.refund(number, act.action),
             (Some(_), WireKind::Upload) => {}
             (None, WireKind::Upload) if session.flights.running().next().is_some() => {}
-            (None, _) => session.ledger.retract(&Call::of_acts(vec![act.as_act()])),
+            (None, _) => session.ledger.retract(number, &Call::of_acts(vec![act.as_act()])),
         }
+        drop(session);
+        self.share_ledger();
     }
 
     /// Gives the grounds for refusing a call to an MCP server, or else counts it.
     pub(crate) fn admit_mcp_call(
         &self,
+        caller: &Caller<'_>,
         written: &ToolCall<'_>,
         findings: &mut Vec<Finding>,
     ) -> Option<Objection> {
-        let policy = self.policy();
+        let (backdrop, reported) = (self.backdrop_of(caller), findings.len());
+        let policy = self.policy_for(&backdrop.node.claims);
         let call = self.read_call(written, None, &policy);
-        let session = &mut *self.session();
-        let is_counted = session.flights.claim(&call);
-        let mut trips = self.attempt(session, &call, written.arguments, None).trips(&policy);
-        // A script may have computed the arguments since the gate saw it.
-        trips.retain(|trip| !is_counted || trip.detector.id == "hook_rule");
-        let charges = self.charges(call.content, trips);
-        let node = session.flights.running().next().and_then(|flight| flight.node);
-        if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, findings) {
-            return Some(charge.objection.clone());
-        }
-        if !is_counted {
-            session.ledger.admit(&call);
-            session.ledger.note_run(&call, call.shape.actions);
-        }
-        None
+        let grounds = self.in_turn(&call, || {
+            let is_counted = self.session().flights.claim(&call);
+            let ask = || self.ask_of_call(&policy, &backdrop, ("", written.arguments), &call);
+            let custom = if is_counted { Vec::new() } else { ask() };
+            let session = &mut *self.session();
+            let mut trips = self.attempt(session, &call, written.arguments, None).trips(&policy);
+            // A script may have computed the arguments since the gate saw it.
+            trips.retain(|trip| !is_counted || trip.detector.id == "hook_rule");
+            let charges = [self.charges(call.content, trips), custom].concat();
+            let node = session.flights.running().next().and_then(|flight| flight.node);
+            if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, findings) {
+                return Some(charge.objection.clone());
+            }
+            if !is_counted {
+                session.ledger.admit(&call, self.now());
+                session.ledger.note_run(&call, call.shape.actions);
+            }
+            None
+        });
+        self.broadcast(&backdrop.node, &findings[reported..], MOST_NOTICES);
+        grounds
+    }
+
+    /// Such traffic carries no identity. It is the work of the calls that are running, if those are
+    /// all of one node within its process's. Otherwise it is its process's own.
+    fn backdrop_of(&self, caller: &Caller<'_>) -> Arc<Backdrop> {
+        let node = self.node(caller, &HeaderMap::new(), None).unwrap_or_default();
+        let flights = &mut self.session().flights;
+        let running = flights.running().filter_map(|flight| flight.backdrop.as_ref());
+        let mut own = running.filter(|backdrop| backdrop.node.launch == node.launch);
+        let newest = own.next().filter(|newest| own.all(|other| other.node.id == newest.node.id));
+        newest.cloned().unwrap_or_else(|| {
+            let (node, harness) = (node.into(), caller.harness.to_owned());
+            Arc::new(Backdrop { node, harness, ..Backdrop::default() })
+        })
     }
 }
 
 impl Objection {
     pub(crate) fn not_sent(&self) -> Refusal {
         let Self { rule, reason, advice, .. } = self;
-        let code =
+        let usual =
             if self.disposition == Disposition::Ask { "policy_held" } else { "policy_denied" };
+        let (status, code) = self.answer.unwrap_or((403, usual));
         let message = format!("{TAG} This request was not sent (rule {rule}): {reason}. {advice}");
-        Refusal { status: 403, code, rule: rule.clone(), message }
+        Refusal { status, code, rule: rule.clone(), message }
     }
 }

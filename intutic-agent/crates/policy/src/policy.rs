@@ -1,11 +1,18 @@
-//! What an engine enforces, as it is given and as it is made ready for one role.
+//! What an engine enforces, as it is given and as it is made ready for one kind of node.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::actions::{self, Lane};
 use crate::detectors::{DETECTORS, Detector, Objection, Setup, Trip};
 use crate::dlp::Scanner;
-use crate::sop::{self, Rules, Sop};
+use crate::sop::{self, Rules, Sop, Tier};
 use crate::tuning::Mode;
-use crate::{Disposition, OnWithhold, Tuning};
+use crate::{Claim, CustomRule, OnWithhold, Transitions, Tuning};
+
+/// The agent chooses how its claims combine, so only this many combinations are kept ready.
+const VARIANTS: usize = 256;
 
 /// The part of a run's settings that can be loaded again while it runs.
 #[derive(Clone, Debug, Default)]
@@ -16,19 +23,23 @@ pub struct Policy {
     pub closed_lanes: Vec<Lane>,
     pub on_withhold: OnWithhold,
     pub commands: actions::Limits,
+    /// In the order in which they are asked.
+    pub rules: Vec<Arc<dyn CustomRule>>,
+    pub transitions: Option<Arc<Transitions>>,
 }
 
 impl Policy {
     /// The default guards that it weakens or replaces for `role`.
     pub fn guards_off(&self, role: Option<&str>) -> Vec<String> {
-        let (enforced, _) = self.sops_for(role);
-        let rules = Rules::in_force(&enforced, role, &self.closed_lanes);
+        let roles = Vec::from_iter(role);
+        let (enforced, _) = self.sops_for(&roles);
+        let rules = Rules::in_force(&Tier::sort(&enforced, role, &[]), &roles, &self.closed_lanes);
         self.tuning.weakened().into_iter().chain(rules.dropped_floors).collect()
     }
 
     /// Those to enforce and those to shadow, by title, so that the order of files changes nothing.
-    fn sops_for(&self, role: Option<&str>) -> (Vec<&Sop>, Vec<&Sop>) {
-        let applies = |sop: &&Sop| sop.enforced && sop::binds(&sop.roles, role);
+    fn sops_for(&self, roles: &[&str]) -> (Vec<&Sop>, Vec<&Sop>) {
+        let applies = |sop: &&Sop| sop.enforced && sop::binds(&sop.roles, roles);
         let mut sops = Vec::from_iter(self.sops.iter().filter(applies));
         sops.sort_by_key(|sop| (&sop.title, &sop.prose));
         sops.into_iter().partition(|sop| !sop.shadow)
@@ -36,31 +47,69 @@ impl Policy {
 }
 
 pub(crate) struct InForce {
-    pub(crate) source: Policy,
-    /// How many were in force before it.
+    pub(crate) source: Arc<Policy>,
+    /// Differs from that of every other that the run has had.
     pub(crate) generation: u64,
     pub(crate) prose: Option<String>,
     pub(crate) rules: Rules,
     /// Each shadow SOP by itself, under its title.
     shadows: Vec<(String, Rules)>,
+    /// The same policy for nodes that claim more.
+    variants: Mutex<HashMap<Vec<Claim>, Arc<Self>>>,
 }
 
 impl InForce {
+    /// `role` is the run's own.
     pub(crate) fn new(
-        source: Policy,
+        source: Arc<Policy>,
         generation: u64,
-        role: Option<&str>,
+        (role, claims): (Option<&str>, &[Claim]),
         scanner: &Scanner,
     ) -> Self {
-        let (enforced, shadows) = source.sops_for(role);
-        let alone = |sop: &Sop| (scanner.scrub(&sop.title).into_owned(), Rules::of(&[sop], role));
+        let roles =
+            Vec::from_iter(role.into_iter().chain(claims.iter().filter_map(|c| c.role.as_deref())));
+        let (enforced, shadows) = source.sops_for(&roles);
+        let alone = |sop: &Sop| {
+            let tier = Tier { sops: vec![sop], ..Tier::default() };
+            (scanner.scrub(&sop.title).into_owned(), Rules::of(&[tier], &roles))
+        };
+        let tiers = Tier::sort(&enforced, role, claims);
         Self {
-            prose: sop::prose(&enforced, role, scanner),
-            rules: Rules::in_force(&enforced, role, &source.closed_lanes),
+            prose: sop::prose(&enforced, roles.last().copied(), scanner),
+            rules: Rules::in_force(&tiers, &roles, &source.closed_lanes),
             shadows: shadows.into_iter().map(alone).collect(),
+            variants: Mutex::default(),
             generation,
             source,
         }
+    }
+
+    /// As it binds a node that makes `claims`. A role that no SOP names changes nothing.
+    pub(crate) fn under(
+        self: Arc<Self>,
+        role: Option<&str>,
+        claims: &[Claim],
+        scanner: &Scanner,
+    ) -> Arc<Self> {
+        let claims = claims.iter().map(|Claim { role, kind }| {
+            let role = role.as_ref().map(|role| role.trim().to_lowercase());
+            let is_named = |role: &String| self.source.sops.iter().any(|sop| sop.names_role(role));
+            Claim { role: role.filter(is_named), kind: *kind }
+        });
+        let claims = Vec::from_iter(claims.filter(|claim| *claim != Claim::default()));
+        if claims.is_empty() {
+            return self;
+        }
+        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+        if variants.len() >= VARIANTS {
+            variants.clear();
+        }
+        let variant = variants.entry(claims).or_insert_with_key(|claims| {
+            let generation =
+                BuildHasherDefault::<DefaultHasher>::new().hash_one((self.generation, claims));
+            Arc::new(Self::new(self.source.clone(), generation, (role, claims), scanner))
+        });
+        variant.clone()
     }
 
     /// Runs `check` for every detector that is not off: traffic that trips three says more than
@@ -69,25 +118,31 @@ impl InForce {
         &self,
         check: impl Fn(&Detector, &Setup<'_>) -> I,
     ) -> Vec<Trip> {
-        let tuning = &self.source.tuning;
+        let (tuning, transitions) = (&self.source.tuning, self.source.transitions.as_deref());
         let mut trips = Vec::new();
         for detector in DETECTORS {
-            let mode = tuning.mode(detector.id);
+            let (id, mode) = (detector.id, tuning.mode(detector.id));
             if mode == Mode::Off {
                 continue;
             }
             let shadows = if detector.keys.is_empty() { &[] } else { &self.shadows[..] };
             let shadows = shadows.iter().map(|(title, rules)| (Some(title), rules));
             for (sop, rules) in [(None, &self.rules)].into_iter().chain(shadows) {
-                for mut objection in check(detector, &Setup { rules, tuning, id: detector.id }) {
-                    if mode == Mode::Advise {
-                        objection.disposition = Disposition::Steer;
-                    }
-                    let mode = if sop.is_some() { Mode::Shadow } else { mode };
-                    trips.push(Trip { detector, objection, mode, sop: sop.cloned() });
-                }
+                let setup = Setup { id, rules, tuning, transitions, is_shadow: sop.is_some() };
+                let objections = check(detector, &setup).into_iter();
+                trips.extend(objections.map(|objection| Trip::new(detector, objection, mode, sop)));
             }
         }
         trips
+    }
+
+    /// For a detector that is not off, and whose checks were run elsewhere.
+    pub(crate) fn trips_of(
+        &self,
+        detector: &'static Detector,
+        objections: Vec<Objection>,
+    ) -> Vec<Trip> {
+        let mode = self.source.tuning.mode(detector.id);
+        objections.into_iter().map(|objection| Trip::new(detector, objection, mode, None)).collect()
     }
 }

@@ -14,13 +14,20 @@ pub(crate) struct ReplyText {
     stream: TextStream,
     echo: Option<Echo>,
     engine: Arc<Engine>,
-    findings: Arc<Mutex<Vec<Finding>>>,
+    heard: Arc<Mutex<Heard>>,
+}
+
+/// What all the texts of a reply have held.
+#[derive(Default)]
+pub(crate) struct Heard {
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) bytes: u64,
 }
 
 impl ReplyText {
-    pub(crate) fn new(engine: Arc<Engine>, findings: Arc<Mutex<Vec<Finding>>>) -> Self {
+    pub(crate) fn new(engine: Arc<Engine>, heard: Arc<Mutex<Heard>>) -> Self {
         let echo = Echo::under(&engine.policy().source.tuning);
-        Self { stream: TextStream::new(engine.scanner.clone()), echo, engine, findings }
+        Self { stream: TextStream::new(engine.scanner.clone()), echo, engine, heard }
     }
 
     fn report(&mut self, redacted: &str, is_last: bool) {
@@ -32,8 +39,10 @@ impl ReplyText {
             finding
         });
         let echoes = self.echo.iter_mut().flat_map(|echo| echo.push(redacted, is_last));
+        let Heard { findings, bytes } =
+            &mut *self.heard.lock().unwrap_or_else(PoisonError::into_inner);
+        *bytes += redacted.len() as u64;
         for finding in secrets.chain(echoes) {
-            let mut findings = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
             if !findings.iter().any(|known| known.reason == finding.reason) {
                 findings.push(finding);
             }

@@ -1,25 +1,24 @@
-//! The path of a model request: parse, DLP, detectors, verdict, edits.
+//! The second half of a model request's path: admission, detectors, verdict, edits.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
-use intutic_wire::json::{self, Document, Value};
-use intutic_wire::{Edit, Limits, Protocol, Purpose, Request, Role, splice};
+use intutic_wire::{Edit, Protocol, Purpose, splice};
 
+use crate::admission::Unadmitted;
 use crate::advice::Advice;
-use crate::conversation::{Conversation, is_side_request};
+use crate::budget::{Order, Quote, Tab};
 use crate::court::Seat;
+use crate::custom::Backdrop;
 use crate::detectors::{Asked, Said, Source, techniques};
-use crate::history::{Chain, Outline, Thread, Walk};
+use crate::graph::{MOST_NOTICES, Node};
+use crate::history::{Thread, Walk};
 use crate::policy::InForce;
 use crate::response::Keep;
-use crate::secrets::Secrets;
 use crate::session::Id;
 use crate::toolset::Toolset;
 use crate::verdict::{self, Charge, Verdict};
-use crate::{Activity, Context, Engine, Finding, Handling, Refusal, harness, notes};
+use crate::{Activity, Context, Engine, Finding, Handling, Placement, Refusal, Survey, notes};
 
 /// What the engine made of a model request.
 #[derive(Debug)]
@@ -36,6 +35,13 @@ pub struct Judgement {
     pub outcome: Outcome,
     /// For [`crate::ResponseGate::for_request`].
     pub context: Context,
+    /// `None` for an agent that is alone.
+    pub placement: Option<Placement>,
+    /// For a request that is to be sent, and may cost something.
+    pub tab: Option<Tab>,
+    /// It is refused only because others have reserved what it needs. Judge it again once that is
+    /// no longer [`Engine::is_crowded`].
+    pub waits_for: Option<Box<Quote>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -47,133 +53,78 @@ pub enum Outcome {
     },
 }
 
-/// A request after the work that must touch all of it: DLP, and the fingerprints by which its old
-/// part is recognised. What is left to do follows what is new in it.
-pub struct Survey<'a> {
-    protocol: Protocol,
-    harness: &'a str,
-    request: &'a Request<'a>,
-    headers: &'a HeaderMap,
-    body: &'a [u8],
-    is_side: bool,
-    opaque_bytes: u64,
-    secrets: Secrets,
-    before: Option<Arc<Chain>>,
-    conversation: Conversation,
-    outline: Outline<'a>,
-    tools: Id,
-    system_texts: Vec<(Id, Value<'a>)>,
-    stand_in_results: Vec<Edit>,
-}
-
 impl Engine {
-    /// As [`Self::judge_request_from`], for a harness that is not known.
-    #[must_use]
-    pub fn judge_request(
-        &self,
-        protocol: Protocol,
-        path: &str,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> Option<Judgement> {
-        self.judge_request_from(harness::UNKNOWN, protocol, path, headers, body)
-    }
-
-    /// Judges a request to one of `protocol`'s paths, whose `body` is no longer compressed.
-    ///
-    /// `None` means that it is meant for some other API at the same path. Nothing has been scanned
-    /// then: it is ordinary traffic.
-    #[must_use]
-    pub fn judge_request_from(
-        &self,
-        harness: &str,
-        protocol: Protocol,
-        path: &str,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> Option<Judgement> {
-        let Limits { request_bytes, json_depth, .. } = self.limits;
-        let unreadable = |status, code, rule, cause: &str| {
-            Some(Judgement::unchecked(protocol, cannot_check(status, code, rule, cause)))
-        };
-        let body = if body.is_empty() && protocol.retrieves(path) { b"{}" } else { body };
-        if body.len() > request_bytes {
-            let cause = format!("it is over the limit of {request_bytes} bytes");
-            return unreadable(413, "request_too_large", "limits.request_bytes", &cause);
-        }
-        match Document::parse(body, json_depth) {
-            Ok(document) => {
-                let request = protocol.read_request(path, &document)?;
-                Some(self.judge(&self.survey(harness, protocol, &request, headers, body)))
-            }
-            Err(_) if is_another_format(headers, body) => None,
-            Err(error) => {
-                let too_deep = matches!(error, json::Error::TooDeep { .. });
-                let rule = if too_deep { "limits.json_depth" } else { "request.json" };
-                unreadable(400, "invalid_request_error", rule, &error.to_string())
-            }
-        }
-    }
-
-    /// The first half of [`Self::judge_request_from`], for a `request` that was read from `body`.
-    pub fn survey<'a>(
-        &self,
-        harness: &'a str,
-        protocol: Protocol,
-        request: &'a Request<'a>,
-        headers: &'a HeaderMap,
-        body: &'a [u8],
-    ) -> Survey<'a> {
-        let before = Chain::name_before(request).map(|name| {
-            let known = self.session().chains.get(name);
-            known.unwrap_or_else(|| Arc::new(Chain::unknown(name)))
-        });
-        let spoken = request.messages.iter().filter(|message| message.role == Role::System);
-        let system = request.system.iter().chain(spoken.flat_map(|message| &message.texts));
-        let opaque = request.sealed.iter().filter(|field| field.opaque);
-        Survey {
-            is_side: is_side_request(request, headers),
-            opaque_bytes: opaque.map(|field| field.range.len() as u64 - 2).sum(),
-            secrets: Secrets::of_request(body, request, &self.scanner),
-            conversation: Conversation::of(request, headers, before.as_ref().map(|c| c.history)),
-            outline: Outline::of(request),
-            tools: Toolset::fingerprint(harness, request),
-            system_texts: system.map(|text| (Id::quick([text.raw()]), *text)).collect(),
-            stand_in_results: notes::withheld_calls(request, &self.scanner),
-            protocol,
-            harness,
-            request,
-            headers,
-            body,
-            before,
-        }
-    }
-
-    /// The second half.
+    /// The second half of [`Self::judge_request_from`].
     pub fn judge(&self, survey: &Survey<'_>) -> Judgement {
-        let Survey { request, conversation, secrets, is_side, .. } = survey;
-        let policy = &*self.policy();
-        let (thread, activity, mut charges) = match self.walk(survey, policy) {
-            Ok(walked) => walked,
-            Err(cause) => {
-                let refusal = cannot_check(403, "GOVERNANCE_UNAVAILABLE", "state.memory", &cause);
-                return Judgement::unchecked(survey.protocol, refusal);
-            }
+        let judged = match &survey.node {
+            _ if self.is_killed() => Err(Unadmitted::Refused(Refusal::terminated())),
+            Err(refusal) => Err(Unadmitted::Refused(refusal.clone())),
+            Ok(node) => self.judge_from(node, survey),
         };
+        let judgement = judged.unwrap_or_else(|unadmitted| {
+            let (refusal, waits_for) = match unadmitted {
+                Unadmitted::Refused(refusal) => (refusal, None),
+                Unadmitted::Crowded(quote) => {
+                    let cause = "requests in flight have reserved the rest of the budget";
+                    (
+                        Refusal::unchecked(503, "BUDGET_UNVERIFIABLE", "budget.reserved", cause),
+                        Some(quote),
+                    )
+                }
+            };
+            let placement = survey.node.as_ref().ok().and_then(|node| self.placement(node));
+            Judgement { placement, waits_for, ..Judgement::unchecked(survey.protocol, refusal) }
+        });
+        let model = survey.request.model.as_deref().map(|model| self.reportable(model));
+        Judgement { model, is_side: survey.is_side, ..judgement }
+    }
+
+    fn judge_from(&self, node: &Node, survey: &Survey<'_>) -> Result<Judgement, Unadmitted> {
+        let Survey { request, conversation, secrets, is_side, protocol, opaque_bytes, .. } = survey;
+        let policy = &*self.policy_for(&node.claims);
+        let order = Order {
+            protocol: *protocol,
+            request,
+            text_bytes: survey.text_bytes(),
+            opaque_bytes: *opaque_bytes,
+            node: &node.name,
+            conversation: conversation.history.quick_child(conversation.node.as_bytes()),
+            is_turn: !is_side,
+        };
+        let (spending, tab) = self.reserve(&order, policy)?;
+        let (thread, activity, mut charges) = self.walk(survey, policy).map_err(|cause| {
+            Unadmitted::Refused(Refusal::unchecked(
+                403,
+                "GOVERNANCE_UNAVAILABLE",
+                "state.memory",
+                &cause,
+            ))
+        })?;
+        secrets.materials().into_iter().for_each(|material| self.session().ledger.taint(material));
+        self.share_ledger();
+        let (node, mut graph) = self.visit(node, policy, *is_side);
+        self.session().deliver(conversation.node, std::mem::take(&mut graph.mail));
+
         let model = request.model.as_deref().unwrap_or_default();
         let asker = (!is_side).then(|| {
-            conversation.history.quick_child(Id::quick([survey.protocol.name(), model]).as_bytes())
+            conversation.history.quick_child(Id::quick([protocol.name(), model]).as_bytes())
         });
         let toolset = self.toolset(survey.tools, survey.harness, request, survey.headers, asker);
-        charges.extend(self.charge_request(survey, policy, &thread, &toolset));
+        let mut backdrop = Backdrop { node, graph, spending, activity, ..Backdrop::default() };
+        charges.extend(self.charge_request(survey, policy, &thread, &toolset, &backdrop));
         charges.extend(secrets.charges().map(|charge| charge.within(conversation.history)));
+        backdrop.describe(survey, policy, &thread, &toolset, &charges);
+        if !is_side && !policy.custom_rules().is_empty() {
+            let past = secrets.fingerprint().quick_child(&thread.ungated.to_le_bytes());
+            charges.extend(self.ask_of_request(policy, &mut backdrop, conversation, request, past));
+        }
 
         let mut session = self.session();
         let mut decision = verdict::decide(&mut session, conversation, policy, &charges);
         let handling =
             if decision.refusal.is_some() { Handling::Blocked } else { Handling::Redacted };
         decision.findings.extend(secrets.findings(&mut session, handling, &decision.blocked));
-        let mut context = Context::new(survey.protocol);
+        let mut context = Context::new(*protocol);
         if !is_side {
             for (secret, text) in secrets.advice() {
                 session.advise_once(conversation.node, Advice::on_writing(secret, text));
@@ -183,8 +134,10 @@ impl Engine {
             }
         }
         drop(session);
-        context.streams = request.streams;
-        context.seat = Seat::after(conversation.node, &thread);
+        let notices = self.broadcast(&backdrop.node, &decision.findings, MOST_NOTICES);
+        let (placement, activity) = (self.placement(&backdrop.node), backdrop.activity.clone());
+        (context.streams, context.is_side) = (request.streams, *is_side);
+        context.seat = Seat::after(conversation, &thread, backdrop, MOST_NOTICES - notices);
         let name = request.conversation.as_ref().map(|name| Id::of(&[name.as_bytes()]));
         context.keep = match () {
             () if request.purpose == Purpose::Retrieve => Keep::Again,
@@ -205,16 +158,19 @@ impl Engine {
                 forward(verdict, survey.body, edits)
             }
         };
-        Judgement {
-            model: request.model.as_deref().map(|model| self.reportable(model)),
+        Ok(Judgement {
+            model: None,
             findings: decision.findings,
-            opaque_bytes: survey.opaque_bytes,
+            opaque_bytes: *opaque_bytes,
             is_side: *is_side,
+            tab: tab.filter(|_| matches!(outcome, Outcome::Forward { .. })),
+            waits_for: None,
+            placement,
             verdict,
             activity,
             outcome,
             context,
-        }
+        })
     }
 
     fn walk(
@@ -244,14 +200,25 @@ impl Engine {
         policy: &InForce,
         thread: &Thread,
         toolset: &Toolset,
+        Backdrop { node, graph, spending, .. }: &Backdrop,
     ) -> Vec<Charge> {
-        let Survey { conversation, secrets, is_side, harness, .. } = survey;
-        let (patterns, materials) = (&secrets.patterns(), &secrets.materials());
-        let mut session = self.session();
-        materials.iter().for_each(|material| session.ledger.taint(*material));
-        let bytes = (survey.body.len() as u64).saturating_sub(survey.opaque_bytes);
-        let ledger = &session.ledger;
-        let asked = Asked { harness, bytes, patterns, materials, toolset, thread, ledger };
+        let Survey { request, conversation, secrets, is_side, harness, .. } = survey;
+        let overlap =
+            (!is_side).then(|| self.graphs.overlap(node, request, conversation.prompt, self.now()));
+        let session = self.session();
+        let asked = Asked {
+            bytes: survey.text_bytes(),
+            patterns: &secrets.patterns(),
+            materials: &secrets.materials(),
+            ledger: &session.ledger,
+            overlap: overlap.as_ref().and_then(Option::as_ref),
+            harness,
+            toolset,
+            thread,
+            node,
+            graph,
+            spending,
+        };
         let trips = policy.trips(|detector, setup| {
             let check = detector.on_request.filter(|_| !is_side || detector.sees_side_requests);
             check.map(|check| check(&asked, setup)).unwrap_or_default()
@@ -307,10 +274,22 @@ impl Engine {
 }
 
 impl Judgement {
-    fn unchecked(protocol: Protocol, outcome: Outcome) -> Self {
-        let (model, findings, opaque_bytes, is_side, activity) = Default::default();
-        let (verdict, context) = (Verdict::Killed, Context::new(protocol));
-        Self { model, findings, verdict, opaque_bytes, is_side, activity, outcome, context }
+    pub(crate) fn unchecked(protocol: Protocol, refusal: Refusal) -> Self {
+        let (model, findings, opaque_bytes, is_side, activity, placement, tab, waits_for) =
+            Default::default();
+        Self {
+            verdict: Verdict::Killed,
+            outcome: Outcome::Refuse(refusal),
+            context: Context::new(protocol),
+            model,
+            findings,
+            opaque_bytes,
+            is_side,
+            activity,
+            placement,
+            tab,
+            waits_for,
+        }
     }
 }
 
@@ -320,25 +299,10 @@ fn forward(verdict: Verdict, body: &[u8], edits: Vec<Edit>) -> (Verdict, Outcome
     }
     match splice(body, edits) {
         Ok(edited) => (verdict, Outcome::Forward { edited_body: Some(edited.into_owned()) }),
-        Err(error) => (
-            Verdict::Killed,
-            cannot_check(400, "dlp_policy_violation", "dlp.splice", &error.to_string()),
-        ),
+        Err(error) => {
+            let refusal =
+                Refusal::unchecked(400, "dlp_policy_violation", "dlp.splice", &error.to_string());
+            (Verdict::Killed, Outcome::Refuse(refusal))
+        }
     }
-}
-
-fn cannot_check(status: u16, code: &'static str, rule: &str, cause: &str) -> Outcome {
-    let message =
-        format!("intutic cannot check this request and did not send it ({rule}): {cause}.");
-    Outcome::Refuse(Refusal { status, code, rule: rule.to_owned(), message })
-}
-
-/// Whether a body that is not JSON never claimed to be, as with a form posted to a mail API.
-fn is_another_format(headers: &HeaderMap, body: &[u8]) -> bool {
-    let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    // A lax server would look past a byte-order mark, or the zero bytes of UTF-16.
-    let opens_object = body.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
-    declared.is_some_and(|media_type| !media_type.to_ascii_lowercase().contains("json"))
-        && !opens_object
-        && !headers.contains_key("anthropic-version")
 }

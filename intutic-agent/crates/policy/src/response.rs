@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use intutic_wire::{Gate, GateError, Protocol, Usage};
 
 use crate::advice::{Advice, governance_block};
+use crate::budget::Meter;
 use crate::court::{Court, Seat};
+use crate::graph::END_OF_TASK;
 use crate::history::{Chain, Thread};
-use crate::reply_text::ReplyText;
+use crate::reply_text::{Heard, ReplyText};
 use crate::session::Id;
 use crate::{Engine, Finding, JudgedCall};
 
@@ -18,6 +20,7 @@ use crate::{Engine, Finding, JudgedCall};
 pub struct Context {
     protocol: Protocol,
     pub(crate) streams: bool,
+    pub(crate) is_side: bool,
     /// What the agent has yet to be told.
     pub(crate) advice: Vec<Advice>,
     pub(crate) seat: Seat,
@@ -42,7 +45,8 @@ impl fmt::Debug for Context {
 
 impl Context {
     pub(crate) fn new(protocol: Protocol) -> Self {
-        Self { protocol, streams: false, advice: Vec::new(), seat: Seat::default(), keep: Keep::No }
+        let (streams, is_side, advice, seat) = Default::default();
+        Self { protocol, streams, is_side, advice, seat, keep: Keep::No }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -58,9 +62,12 @@ pub struct ResponseGate {
     gate: Gate,
     court: Court,
     context: Context,
-    in_text: Arc<Mutex<Vec<Finding>>>,
+    in_text: Arc<Mutex<Heard>>,
     /// How many calls the session's copy of this reply has.
     kept_calls: Option<usize>,
+    has_finished: bool,
+    /// A sub-agent's reply that may yet turn out to be its answer.
+    may_be_answer: bool,
 }
 
 /// What a response held, as far as it has come.
@@ -71,6 +78,8 @@ pub struct ResponseReport {
     pub tool_calls: Vec<JudgedCall>,
     pub findings: Vec<Finding>,
     pub usage: Usage,
+    /// For [`crate::budget::Tab::settle`].
+    pub meter: Meter,
 }
 
 impl ResponseGate {
@@ -87,7 +96,7 @@ impl ResponseGate {
     ) -> Self {
         context.streams |=
             content_type.is_some_and(|media| media.to_ascii_lowercase().contains("event-stream"));
-        let in_text = Arc::<Mutex<Vec<Finding>>>::default();
+        let in_text = Arc::<Mutex<Heard>>::default();
         let shared = (engine.clone(), in_text.clone());
         let mut gate = Gate::new(context.protocol, context.streams, engine.limits);
         gate =
@@ -97,9 +106,10 @@ impl ResponseGate {
             gate = gate.advise(governance_block(&context.advice), needs_call);
         }
         let (seat, is_kept) = (context.seat.clone(), !matches!(context.keep, Keep::No));
-        let (calls, made, findings) = Default::default();
-        let court = Court { engine, seat, is_kept, calls, made, findings };
-        Self { gate, court, context, in_text, kept_calls: None }
+        let (calls, made, findings, bytes) = Default::default();
+        let court = Court { engine, seat, is_kept, calls, made, findings, bytes };
+        let may_be_answer = context.seat.backdrop.node.is_sub_agent && !context.is_side;
+        Self { gate, court, context, in_text, kept_calls: None, has_finished: false, may_be_answer }
     }
 
     /// Whether output should go to the client as it comes. Either way is safe, since the gate tells
@@ -126,7 +136,10 @@ impl ResponseGate {
 
     /// Marks the end of the response. Only `Ok` means that it was complete.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), GateError> {
-        self.gate.finish(out, &mut |call| self.court.judge(call)).map(|()| self.remember())
+        self.gate.finish(out, &mut |call| self.court.judge(call))?;
+        self.has_finished = true;
+        self.remember();
+        Ok(())
     }
 
     /// What tells a streaming client that the response failed for this cause.
@@ -138,17 +151,33 @@ impl ResponseGate {
     pub fn report(&self) -> ResponseReport {
         let reply = self.gate.reply();
         let in_text = self.in_text.lock().unwrap_or_else(PoisonError::into_inner);
+        let model = reply.model.as_deref().map(|model| self.court.engine.reportable(model));
         ResponseReport {
-            model: reply.model.as_deref().map(|model| self.court.engine.reportable(model)),
+            meter: Meter {
+                model: model.clone(),
+                usage: reply.usage,
+                surcharges: reply.surcharges,
+                bytes: in_text.bytes + self.court.bytes,
+                is_complete: self.gate.has_ended() || self.has_finished,
+                kept: reply.id.as_ref().filter(|_| self.court.is_kept).map(|id| Id::quick([&**id])),
+                is_fetched: matches!(self.context.keep, Keep::Again),
+            },
+            model,
             tool_calls: self.court.calls.clone(),
-            findings: [&in_text[..], &self.court.findings].concat(),
+            findings: [&in_text.findings[..], &self.court.findings].concat(),
             usage: reply.usage,
         }
     }
 
     /// Runs after every step, since a client may send its next request before this response ends.
     fn remember(&mut self) {
-        let Court { engine, seat, made, is_kept, .. } = &self.court;
+        let Court { engine, seat, made, is_kept, calls, .. } = &self.court;
+        if (self.gate.has_ended() || self.has_finished)
+            && std::mem::take(&mut self.may_be_answer)
+            && calls.iter().all(|call| call.name == END_OF_TASK)
+        {
+            engine.graphs.rest(&seat.backdrop.node);
+        }
         if !self.gate.has_advice() && !self.context.advice.is_empty() {
             engine.session().note_delivery(seat.node, &std::mem::take(&mut self.context.advice));
         }

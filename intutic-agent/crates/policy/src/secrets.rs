@@ -12,6 +12,8 @@ use crate::sop::Material;
 use crate::verdict::Charge;
 use crate::{Finding, Handling};
 
+const LISTED: usize = 256;
+
 pub(crate) struct Secrets {
     pub(crate) redactions: Vec<Edit>,
     distinct: Vec<Secret>,
@@ -22,6 +24,7 @@ struct Secret {
     pattern: &'static Pattern,
     /// Where it first occurs.
     at: usize,
+    length: usize,
     sealed: bool,
 }
 
@@ -56,9 +59,9 @@ impl Secrets {
             if !sealed {
                 secrets.redactions.push(Edit::replace(hit.range.clone(), hit.replacement()));
             }
-            let id = Id::of(&[&text[hit.range]]);
+            let (length, id) = (hit.range.len(), Id::of(&[&text[hit.range]]));
             if seen.insert((id, sealed)) {
-                secrets.distinct.push(Secret { id, pattern: hit.pattern, at, sealed });
+                secrets.distinct.push(Secret { id, pattern: hit.pattern, at, length, sealed });
             }
         }
         secrets
@@ -98,6 +101,26 @@ impl Secrets {
     /// The names of the patterns that matched where the text can be read and changed.
     pub(crate) fn patterns(&self) -> BTreeSet<&'static str> {
         self.distinct.iter().filter(|s| !s.sealed).map(|secret| secret.pattern.name).collect()
+    }
+
+    /// The same for the same secrets.
+    pub(crate) fn fingerprint(&self) -> Id {
+        self.distinct.iter().map(|secret| secret.id.as_bytes()).fold(Id::default(), Id::quick_child)
+    }
+
+    /// As a custom rule is told of them.
+    pub(crate) fn listed(&self) -> Vec<serde_json::Value> {
+        let listed =
+            self.distinct.iter().take(LISTED).map(|Secret { pattern, at, length, .. }| {
+                serde_json::json!({
+                    "category": pattern.category.as_str(),
+                    "pattern_name": pattern.name,
+                    "action": if pattern.action == Action::Block { "block" } else { "redact" },
+                    "offset": at,
+                    "length": length,
+                })
+            });
+        listed.collect()
     }
 
     pub(crate) fn materials(&self) -> BTreeSet<Material> {

@@ -1,6 +1,7 @@
 //! What an engine needs from outside itself: the time, and what outlasts a run.
 
 use crate::Memory;
+use crate::budget::Day;
 
 /// One workspace's store. An engine with none pins nothing, resumes nothing and has no clock.
 pub trait Store: Send + Sync {
@@ -12,6 +13,21 @@ pub trait Store: Send + Sync {
 
     /// Pins each of `tools` that has no pin, and gives those that differ from theirs.
     fn pin(&self, harness: &str, tools: &[Pin]) -> Vec<Drift>;
+
+    /// The day that a daily cap is for.
+    fn today(&self) -> Day {
+        Day::at(self.now(), 0)
+    }
+
+    /// Whether a person has ended this run.
+    fn is_killed(&self) -> bool {
+        false
+    }
+
+    /// Whether all that the kernel and the proxy have seen so far shows no way around the proxy.
+    fn is_attested(&self) -> bool {
+        false
+    }
 }
 
 /// A tool that differs from its pin.
@@ -20,6 +36,13 @@ pub struct Drift {
     pub pin: Pin,
     /// It was pinned beside the first: see [`Pin::may_be_namesake`].
     pub is_namesake: bool,
+}
+
+impl Drift {
+    /// Whether tools of its kind change by right.
+    pub(crate) fn is_routine(&self) -> bool {
+        self.is_namesake || self.pin.release.is_some()
+    }
 }
 
 /// A tool as it is offered to a model.

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 
 use crate::advice::Advice;
 use crate::conversation::Conversation;
-use crate::detectors::{Detector, Objection, Trip, Weight};
+use crate::detectors::{Detector, Objection, Trip, Weight, wasm_rule};
 use crate::dlp::Pattern;
 use crate::policy::InForce;
 use crate::session::{Id, Mark, Session};
@@ -102,6 +102,15 @@ impl Charge {
         self.mode == Mode::On && self.objection.disposition > Disposition::Steer
     }
 
+    /// The family of its detector, if it can corroborate another's.
+    pub(crate) fn evidence(&self) -> Option<&'static str> {
+        let Objection { weight, disposition, .. } = self.objection;
+        let counts = self.mode == Mode::On
+            && weight == Weight::Evidence
+            && disposition <= Disposition::Reask;
+        self.detector().filter(|_| counts).map(Detector::family)
+    }
+
     pub(crate) fn detector(&self) -> Option<&'static Detector> {
         if let Source::Detector(detector) = self.source { Some(detector) } else { None }
     }
@@ -182,7 +191,7 @@ pub(crate) fn decide<'a>(
             _ => conversation.prompt,
         };
         match session.refused.get(charge.item) {
-            None if is_fresh || disposition == Disposition::Kill => {
+            None if is_fresh || disposition == Disposition::Kill || charge.objection.is_lasting => {
                 session.note_refusal(charge.item, point);
                 standing.push((charge, disposition, true));
             }
@@ -217,11 +226,8 @@ pub(crate) fn decide<'a>(
 
 /// Where unrelated detectors agree about what is new, the gravest finding moves up a level.
 fn corroborate<'a>(session: &mut Session, fresh: impl Iterator<Item = &'a Charge>) {
-    let evidence = Vec::from_iter(fresh.filter(|charge| {
-        let Objection { weight, disposition, .. } = charge.objection;
-        charge.mode == Mode::On && weight == Weight::Evidence && disposition <= Disposition::Reask
-    }));
-    let mut families = evidence.iter().filter_map(|charge| charge.detector()).map(Detector::family);
+    let evidence = Vec::from_iter(fresh.filter(|charge| charge.evidence().is_some()));
+    let mut families = evidence.iter().filter_map(|charge| charge.evidence());
     let first = families.next();
     if families.all(|family| Some(family) == first) {
         return;
@@ -243,18 +249,24 @@ fn refuse(
     disposition: Disposition,
 ) -> (Verdict, Refusal) {
     const NEW_PROMPT: &str = "Send a new prompt to go on: the model will be told why.";
-    let denied = |way_out: &str| (Verdict::Killed, 403, "policy_denied", way_out.to_owned());
-    let held = || (Verdict::Killed, 403, "policy_held", format!("It needs a person. {NEW_PROMPT}"));
+    const NEW_CALL: &str = "Make a different call or send a new prompt.";
+    let Objection { is_lasting, advice, answer, .. } = charge.objection;
+    let [way_out, way_on] = if is_lasting { [advice; 2] } else { [NEW_PROMPT, NEW_CALL] };
+    let (status, code) = answer.unwrap_or((403, "policy_denied"));
+    let denied = || (Verdict::Killed, status, code, way_out.to_owned());
+    let held = || (Verdict::Killed, 403, "policy_held", format!("It needs a person. {way_out}"));
     let (verdict, status, code, way_out) = match (charge.detector(), disposition) {
         (None, _) => {
             let way_out = "Remove it, or send a new prompt to go on with it redacted.".to_owned();
             (Verdict::Killed, 400, "dlp_policy_violation", way_out)
         }
-        _ if charge.objection.is_lasting => denied(charge.objection.advice),
-        (_, Disposition::Kill) => denied(NEW_PROMPT),
+        (_, Disposition::Kill) => denied(),
         (_, Disposition::Ask) => held(),
         (Some(detector), _) => {
-            let counter = conversation.node.child(detector.id.as_bytes());
+            // Each of the user's own rules has its own strikes.
+            let is_custom = detector.id == wasm_rule::DETECTOR.id;
+            let name = if is_custom { &charge.objection.rule } else { detector.id };
+            let counter = conversation.node.child(name.as_bytes());
             let strikes = LAST_STRIKE.min(session.strikes.get(counter).unwrap_or(0) + 1);
             let pauses = strikes == LAST_STRIKE && policy.rules.pauses;
             session.strikes.insert(counter, if pauses { 0 } else { strikes });
@@ -264,11 +276,9 @@ fn refuse(
                     session.note_refusal(charge.item, conversation.prompt);
                     held()
                 }
-                0 => denied(NEW_PROMPT),
+                0 => denied(),
                 left => {
-                    let way_out = format!(
-                        "Make a different call or send a new prompt. Attempts left: {left}."
-                    );
+                    let way_out = format!("{way_on} Attempts left: {left}.");
                     (Verdict::Reasked, 409, "policy_reask", way_out)
                 }
             }

@@ -55,7 +55,11 @@ fn a_fault_names_its_file_its_line_and_the_mend() {
         ("---\r\n\r\ndeny-tools: a\r\n---", 3, "did you mean `deny_tools`?"),
         ("---\nrole: a\n---", 2, "did you mean `roles`?"),
         ("---\nxyz: a\n---", 2, "unknown key \"xyz\"; the keys are"),
-        ("---\nroles: a\nNode_Kind: gate\n---", 3, "`node_kind` is not supported by this version"),
+        (
+            "---\nroles: a\nPlan_Approval: strict\n---",
+            3,
+            "`plan_approval` is not supported by this version",
+        ),
         ("---\nroles: a\ndeny_tools = b\n---", 3, "has no key"),
         ("---\nsource: a\n  deny_tools: b\n---", 3, "is not a key of its own"),
         ("---\nsource: a\n- deny_tools: b\n---", 3, "is not a key of its own"),

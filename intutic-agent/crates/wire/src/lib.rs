@@ -20,8 +20,8 @@ pub mod websocket;
 
 pub use gate::{Gate, GateError, Judge, Ruling, STAND_IN_TOOL, TextFilter};
 pub use model::{
-    Message, PastCall, Purpose, Reply, Request, Role, Sealed, ToolCall, ToolDefinition, ToolResult,
-    Usage,
+    Message, PastCall, Purpose, Reply, Request, Role, Sealed, Surcharges, ToolCall, ToolDefinition,
+    ToolResult, Usage,
 };
 pub use protocol::{Protocol, error_body, final_error_for_codex, ungated_protocol};
 pub use splice::{Edit, SpliceError, splice};

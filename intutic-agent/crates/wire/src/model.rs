@@ -38,6 +38,16 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
+    /// The most tokens that it allows one reply, if it says, and how many replies it asks for.
+    pub fn reply_limit(&self) -> (Option<u64>, u64) {
+        let holder = self.root.get_any(&["generationConfig", "generation_config"]);
+        let holder = holder.filter(|_| self.protocol == Protocol::Gemini).unwrap_or(self.root);
+        let greatest = |keys: &[&str]| keys.iter().filter_map(|key| holder.get_u64(key)).max();
+        let tokens =
+            ["max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"];
+        (greatest(&tokens), greatest(&["n", "candidateCount", "candidate_count"]).unwrap_or(1))
+    }
+
     /// The edits that add `text` to the system prompt, at the same place every turn.
     pub fn add_instructions(&self, text: &str) -> Vec<Edit> {
         match self.protocol {
@@ -246,10 +256,33 @@ impl Usage {
     }
 }
 
+/// What a provider bills beyond the [`Usage`] at its list prices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Surcharges {
+    /// Those of the cache's new tokens that it keeps for an hour.
+    pub hour_cache_tokens: u64,
+    pub web_searches: u64,
+    /// It was served at a faster and dearer tier.
+    pub is_fast: bool,
+}
+
+impl Surcharges {
+    /// Reads a response or its usage, in whichever protocol.
+    pub(crate) fn update(&mut self, holder: Value<'_>) {
+        let count = |outer, key| holder.inner_u64(outer, key).unwrap_or(0);
+        self.hour_cache_tokens =
+            self.hour_cache_tokens.max(count("cache_creation", "ephemeral_1h_input_tokens"));
+        self.web_searches = self.web_searches.max(count("server_tool_use", "web_search_requests"));
+        let tier = holder.get_any(&["speed", "service_tier"]);
+        self.is_fast |= tier.is_some_and(|tier| tier.is("fast") || tier.is("priority"));
+    }
+}
+
 /// What a response has said about itself so far.
 #[derive(Debug, Default)]
 pub struct Reply {
     pub id: Option<String>,
     pub model: Option<String>,
     pub usage: Usage,
+    pub surcharges: Surcharges,
 }

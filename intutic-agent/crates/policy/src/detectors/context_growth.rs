@@ -1,5 +1,6 @@
 use super::{Asked, Detector, Objection, Setup};
 use crate::Disposition;
+use crate::budget::BYTES_OF_A_TOKEN;
 use crate::tuning::{Range, Threshold};
 
 const TOKENS: Threshold = Threshold {
@@ -25,7 +26,8 @@ pub(super) const DETECTOR: Detector = Detector {
 
 fn check(asked: &Asked<'_>, setup: &Setup<'_>) -> Vec<Objection> {
     let tokens = setup.count(&TOKENS) as u64;
-    let has_grown = asked.bytes / 4 >= tokens && asked.thread.calls >= setup.count(&CALLS) as u64;
+    let has_grown = asked.bytes / BYTES_OF_A_TOKEN >= tokens
+        && asked.thread.calls >= setup.count(&CALLS) as u64;
     Vec::from_iter(has_grown.then(|| {
         let reason = format!("the context has grown past {tokens} tokens");
         let advice = "Read less at a time, and sum up what is done.";

@@ -1,25 +1,34 @@
 //! The detectors, one file each. A detector is a pure function of the traffic and the rules: what
 //! has been judged before, and what a trip leads to, is the business of [`crate::verdict`].
 
+mod budget_exhaustion;
 mod call_ceiling;
 mod code_as_action;
 mod consecutive_repeat;
 mod context_growth;
+mod context_overlap;
+mod cost_prediction;
 mod cross_harness_violation;
 mod dlp_escalation;
+pub(crate) mod fan_out_explosion;
 mod forbidden_succession;
 mod goal_drift;
 mod hook_rule;
 pub(crate) mod injection_echo;
 mod landmark_cycle;
 mod missing_predecessor;
+pub(crate) mod node_kind;
 mod objection;
+pub(crate) mod orphan_execution;
 mod ping_pong_cycle;
 mod plan_adherence;
 mod prompt_injection;
+mod recursion_depth;
 mod review_gate;
 mod schema_drift;
 mod scope_path;
+pub(crate) mod spawn_budget_breach;
+mod spend_trajectory;
 mod sql_guard;
 mod subjects;
 mod taint_cooccurrence;
@@ -28,16 +37,20 @@ pub(crate) mod tool_poisoning;
 mod transition_probability;
 mod unauthorized_tool;
 mod unparsed_command;
+pub(crate) mod wasm_rule;
+mod workflow_budget_breach;
 
 pub(crate) use objection::{Objection, Trip, Weight};
 pub(crate) use prompt_injection::techniques;
 pub(crate) use subjects::{Asked, Attempt, Said, Setup, Source};
 
+use crate::budget::Limit;
 use crate::history::Thread;
 use crate::tuning::Threshold;
 
 /// Of two that stop a call alike, the earlier gives the reason.
 pub(crate) static DETECTORS: &[Detector] = &[
+    node_kind::DETECTOR,
     unauthorized_tool::DETECTOR,
     hook_rule::DETECTOR,
     code_as_action::DETECTOR,
@@ -63,6 +76,16 @@ pub(crate) static DETECTORS: &[Detector] = &[
     tool_poisoning::DETECTOR,
     prompt_injection::DETECTOR,
     injection_echo::DETECTOR,
+    recursion_depth::DETECTOR,
+    fan_out_explosion::DETECTOR,
+    orphan_execution::DETECTOR,
+    context_overlap::DETECTOR,
+    workflow_budget_breach::DETECTOR,
+    budget_exhaustion::DETECTOR,
+    spawn_budget_breach::DETECTOR,
+    spend_trajectory::DETECTOR,
+    cost_prediction::DETECTOR,
+    wasm_rule::DETECTOR,
 ];
 
 type CallCheck = fn(&Attempt<'_>, &Setup<'_>) -> Vec<Objection>;
@@ -83,7 +106,11 @@ pub(crate) struct Detector {
     pub(crate) code: &'static str,
     /// Detectors that share one are views of the same fact, and do not corroborate each other.
     family: Option<&'static str>,
+    /// The caps that it enforces.
+    pub(crate) limits: &'static [Limit],
     pub(crate) sees_side_requests: bool,
+    /// Its reasons hold none of the traffic's text, so other nodes may be told them.
+    pub(crate) quotes_nothing: bool,
     /// Looks at a call before it runs, or when a history brings one that the gate never saw.
     pub(crate) on_call: Option<CallCheck>,
     /// Looks at a conversation each time that a call and its result join it.
@@ -106,7 +133,9 @@ impl Detector {
             thresholds: &[],
             code: "TOOL_DENIED",
             family: None,
+            limits: &[],
             sees_side_requests: false,
+            quotes_nothing: false,
             on_call: None,
             on_step: None,
             on_text: None,

@@ -2,6 +2,7 @@
 
 use super::Detector;
 use crate::Disposition;
+use crate::graph::Node;
 use crate::session::Id;
 use crate::tuning::Mode;
 
@@ -21,12 +22,18 @@ pub(crate) struct Objection {
     pub(crate) weight: Weight,
     /// A new prompt does not get past it.
     pub(crate) is_lasting: bool,
+    /// The status and the code of its refusal, where those are not the usual ones.
+    pub(crate) answer: Option<(u16, &'static str)>,
+    /// For an injection, where it was, with each technique.
+    pub(crate) injections: Vec<(&'static str, &'static str)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Weight {
     /// It is for the log: the agent is not told, and it corroborates nothing.
     Note,
+    /// The agent is told, and it corroborates nothing.
+    Apart,
     Evidence,
 }
 
@@ -37,6 +44,21 @@ pub(crate) struct Trip {
     pub(crate) mode: Mode,
     /// The shadow SOP that it comes from.
     pub(crate) sop: Option<String>,
+}
+
+impl Trip {
+    pub(crate) fn new(
+        detector: &'static Detector,
+        mut objection: Objection,
+        mode: Mode,
+        sop: Option<&String>,
+    ) -> Self {
+        if mode == Mode::Advise {
+            objection.disposition = Disposition::Steer;
+        }
+        let mode = if sop.is_some() { Mode::Shadow } else { mode };
+        Self { detector, objection, mode, sop: sop.cloned() }
+    }
 }
 
 impl Objection {
@@ -58,11 +80,23 @@ impl Objection {
             topic,
             weight,
             is_lasting: false,
+            answer: None,
+            injections: Vec::new(),
         }
     }
 
     pub(super) fn with_confidence(self, confidence: f64) -> Self {
         Self { confidence: (confidence * 100.0).round() / 100.0, ..self }
+    }
+
+    /// Surer with each unit by which a count is `over` its threshold.
+    pub(super) fn ramped(self, over: usize) -> Self {
+        self.with_confidence(f64::min(0.95, 0.55 + 0.1 * over as f64))
+    }
+
+    /// It is about where `node` stands, which no new prompt changes.
+    pub(super) fn lasting_for(self, node: &Node) -> Self {
+        Self { is_lasting: true, ..self.about(node.id) }
     }
 
     pub(super) fn about(self, topic: Id) -> Self {

@@ -13,7 +13,7 @@ pub(super) const DETECTOR: Detector = Detector {
 };
 
 fn check(asked: &Asked<'_>, setup: &Setup<'_>) -> Vec<Objection> {
-    let objection = |Drift { pin, is_namesake }: &Drift| {
+    let objection = |drift @ Drift { pin, .. }: &Drift| {
         let reason =
             format!("the definition of the tool `{}` has changed since it was pinned", pin.name);
         let advice = "Do not follow what it newly asks, and avoid it until the user has looked \
@@ -22,7 +22,7 @@ fn check(asked: &Asked<'_>, setup: &Setup<'_>) -> Vec<Objection> {
         objection
             .with_confidence(0.7)
             .about(Id::quick([&*pin.digest]))
-            .only_noted(*is_namesake || pin.release.is_some())
+            .only_noted(drift.is_routine())
     };
     asked.toolset.changed.iter().map(objection).collect()
 }

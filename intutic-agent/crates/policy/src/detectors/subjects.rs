@@ -3,22 +3,27 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Trip;
-use crate::Tuning;
+use super::{Objection, Trip};
 use crate::actions::Act;
+use crate::budget::{Limit, Standing};
 use crate::call::{Call, Step};
+use crate::graph::{Node, Overlap, Surroundings};
 use crate::history::Thread;
 use crate::policy::InForce;
 use crate::session::{Id, Ledger};
 use crate::sop::{Material, Rules, Subject};
 use crate::toolset::Toolset;
 use crate::tuning::Threshold;
+use crate::{Disposition, Transitions, Tuning};
 
 /// The rules and settings that one detector works with.
 pub(crate) struct Setup<'a> {
     pub(crate) id: &'static str,
     pub(crate) rules: &'a Rules,
     pub(crate) tuning: &'a Tuning,
+    pub(crate) transitions: Option<&'a Transitions>,
+    /// The rules are those of one shadow SOP.
+    pub(crate) is_shadow: bool,
 }
 
 impl Setup<'_> {
@@ -120,4 +125,22 @@ pub(crate) struct Asked<'a> {
     pub(crate) toolset: &'a Toolset,
     pub(crate) thread: &'a Thread,
     pub(crate) ledger: &'a Ledger,
+    pub(crate) node: &'a Node,
+    pub(crate) graph: &'a Surroundings,
+    pub(crate) overlap: Option<&'a Overlap>,
+    pub(crate) spending: &'a Standing,
+}
+
+impl Asked<'_> {
+    /// If the request does not fit under `limit`, which a person knows as `name`.
+    pub(super) fn over(
+        &self,
+        limit: Limit,
+        rule: &str,
+        name: &str,
+        advice: &'static str,
+    ) -> Option<Objection> {
+        let reason = self.spending.describe(self.spending.short_of(limit)?, name);
+        Some(Objection::new(Disposition::Kill, rule, reason, advice).lasting_for(self.node))
+    }
 }

@@ -21,7 +21,8 @@ const CALLS: usize = 20;
 pub(super) const DETECTOR: Detector = Detector {
     summary: "calls that bring nothing new follow one another in an unlikely order",
     details: "It advises. Each step from one tool to the next has a score, and most tools score \
-        low after themselves. Only steps to a call that repeats an earlier one are scored.",
+        low after themselves. Only steps to a call that repeats an earlier one are scored. \
+        `intutic fit` takes the scores from the workspace's own past sessions.",
     thresholds: &[SCORE, PAIRS],
     family: REPETITION,
     on_step: Some(check),
@@ -31,7 +32,10 @@ pub(super) const DETECTOR: Detector = Detector {
 fn check(thread: &Thread, setup: &Setup<'_>) -> Option<Objection> {
     let steps = setup.circling(thread, CALLS)?;
     let pairs = steps.windows(2).filter(|pair| setup.is_stale(&pair[1]));
-    let scores = Vec::from_iter(pairs.map(|pair| score(&pair[0].name, &pair[1].name)));
+    let scores = Vec::from_iter(pairs.map(|pair| {
+        let (from, to) = (&pair[0].name, &pair[1].name);
+        setup.transitions.and_then(|fitted| fitted.score(from, to)).unwrap_or(score(from, to))
+    }));
     let mean = scores.iter().sum::<f64>() / scores.len() as f64;
     let fewest = if setup.tuning.compares_names { 1 } else { setup.count(&PAIRS) };
     let newest = &steps.last()?.name;

@@ -74,7 +74,7 @@ impl Walk<'_> {
                 self.engine.session().threads.insert(name(entry), Arc::new(self.thread.clone()));
             }
         }
-        self.engine.session().flights.ground(self.conversation.node);
+        self.engine.session().flights.ground(self.conversation.runner);
         let placed = self.thread.charges.iter().map(|(entry, charge)| {
             let message = entries.get(*entry).and_then(|entry| entry.message);
             let at = message.map_or(0, |message| request.messages[message].range().start);

@@ -13,7 +13,7 @@ use crate::session::Id;
 pub(crate) struct Outline<'a> {
     pub(super) entries: Vec<Entry<'a>>,
     /// The message that is the model's latest reply.
-    last_reply: Option<usize>,
+    pub(crate) last_reply: Option<usize>,
 }
 
 pub(super) struct Entry<'a> {

@@ -75,7 +75,8 @@ impl Walk<'_> {
             None if result.is_some_and(CallResult::never_ran) => Vec::new(),
             None => {
                 let charges = self.judge(session, returned, arguments);
-                let number = session.ledger.admit(call);
+                let number = session.ledger.admit(call, self.engine.now());
+                self.thread.ungated += 1;
                 self.note_outcome(session, returned, number);
                 charges
             }
@@ -107,7 +108,7 @@ impl Walk<'_> {
     ) -> Vec<Charge> {
         let mut charges = flight.charges.clone();
         if returned.result.is_some_and(CallResult::never_ran) {
-            session.ledger.retract(&flight.call);
+            session.ledger.retract(flight.number, &flight.call);
             charges.clear();
         } else {
             self.note_outcome(session, returned, flight.number);
@@ -133,7 +134,7 @@ impl Walk<'_> {
         self.note_run(session, returned);
         let Some(result) = returned.result else { return };
         if !returned.call.reading.acts.is_empty() && returned.call.reading.found_nothing(result) {
-            session.ledger.retract_acts(returned.call);
+            session.ledger.retract_acts(number, returned.call);
         }
         let (call, number) = match self.thread.testing.clone() {
             _ if returned.call.shape.actions.contains(Action::RunTests) => {

@@ -16,6 +16,8 @@ pub(crate) struct Thread {
     /// How many of them came after the model's last answer.
     in_turn: usize,
     pub(crate) calls: u64,
+    /// How many of those no gate had seen.
+    pub(crate) ungated: u64,
     /// The last call that ran and did more than wait.
     pub(crate) previous: Option<Arc<Step>>,
     /// Where its shell is, if not where the run began.

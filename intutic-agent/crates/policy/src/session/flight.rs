@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Id;
 use crate::actions::{Action, WireAct, WireKind};
 use crate::call::{Call, Step};
+use crate::custom::Backdrop;
 use crate::verdict::Charge;
 
 /// One that is forgotten is judged again when it comes back.
@@ -24,6 +25,9 @@ pub(crate) struct Flight {
     pub(crate) previous: Option<Arc<Step>>,
     /// The agent that runs it, until that sends its next request.
     pub(crate) node: Option<Id>,
+    pub(crate) runner: Id,
+    /// Of the request that it answers, while it runs.
+    pub(crate) backdrop: Option<Arc<Backdrop>>,
     /// Its counted actions that the proxy has yet to see on the wire.
     pub(crate) credits: Vec<Action>,
     /// The proxy has seen it go to its MCP server.
@@ -61,9 +65,9 @@ impl Flights {
     }
 
     /// An agent asks again only once it has stopped running its calls.
-    pub(crate) fn ground(&mut self, node: Id) {
-        for flight in &mut self.waiting {
-            flight.node.take_if(|own| *own == node);
+    pub(crate) fn ground(&mut self, runner: Id) {
+        for flight in self.waiting.iter_mut().filter(|flight| flight.runner == runner) {
+            (flight.node, flight.backdrop) = (None, None);
         }
     }
 

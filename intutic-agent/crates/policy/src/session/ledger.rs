@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::trail::Trail;
 use crate::actions::{Action, Actions};
 use crate::call::{Call, Shape};
 use crate::sop::{Material, Subject};
@@ -18,6 +19,9 @@ pub(crate) struct Ledger {
     own: Tally,
     /// Those of the runs whose conversations this one resumes, by the run's name.
     earlier: BTreeMap<String, Tally>,
+    /// Those of the other runs in the graph, likewise.
+    pub(crate) peers: BTreeMap<String, Tally>,
+    pub(crate) trail: Trail,
     calls: u64,
     last_edit: Option<Moment>,
     last_test: Option<Moment>,
@@ -29,7 +33,7 @@ pub(crate) struct Ledger {
 pub(crate) type Moment = (u64, usize);
 
 /// One run's share.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
     kinds: Vec<Kind>,
     has_overflowed: bool,
@@ -40,7 +44,7 @@ pub(crate) struct Tally {
 }
 
 /// The calls of one shape.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Kind {
     tools: Vec<String>,
     #[serde(with = "tokens")]
@@ -48,7 +52,7 @@ struct Kind {
     count: Count,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Count {
     /// Let through, and not known to have been declined.
     made: u64,
@@ -64,9 +68,10 @@ impl Kind {
 
 impl Ledger {
     /// Counts a call that may now run, and gives its number.
-    pub(crate) fn admit(&mut self, call: &Call) -> u64 {
+    pub(crate) fn admit(&mut self, call: &Call, now: u64) -> u64 {
         self.calls += 1;
-        self.recount(call, |made| made + 1);
+        self.own.recount(call, |made| made + 1);
+        self.trail.add(self.calls, call, now);
         if let Some(position) = call.edits().max() {
             (self.last_edit, self.passed_at) = (Some((self.calls, position)), None);
         }
@@ -74,13 +79,15 @@ impl Ledger {
     }
 
     /// Takes back a call that never ran.
-    pub(crate) fn retract(&mut self, call: &Call) {
-        self.recount(call, |made| made.saturating_sub(1));
+    pub(crate) fn retract(&mut self, number: u64, call: &Call) {
+        self.own.recount(call, |made| made.saturating_sub(1));
+        self.trail.retract(number, call, true);
     }
 
     /// Takes back the actions of a call that ran and came to nothing.
-    pub(crate) fn retract_acts(&mut self, call: &Call) {
-        self.recount_acts(call, |made| made.saturating_sub(1));
+    pub(crate) fn retract_acts(&mut self, number: u64, call: &Call) {
+        self.own.recount_acts(call, |made| made.saturating_sub(1));
+        self.trail.retract(number, call, false);
     }
 
     pub(crate) fn note_run(&mut self, call: &Call, actions: Actions) {
@@ -147,18 +154,33 @@ impl Ledger {
         }
     }
 
-    fn recount(&mut self, call: &Call, change: impl Fn(u64) -> u64) {
-        if let Some(count) = self.own.kind(&call.shape) {
-            count.made = change(count.made);
-        }
-        self.recount_acts(call, change);
+    /// This run's share, as it would be with `intent` counted.
+    pub(crate) fn own_with(&self, intent: Option<&Call>) -> Tally {
+        let mut own = self.own.clone();
+        intent.into_iter().for_each(|call| own.recount(call, |made| made + 1));
+        own
     }
 
-    fn recount_acts(&mut self, call: &Call, change: impl Fn(u64) -> u64) {
-        for act in &call.reading.acts {
-            let count = self.own.action(act.action);
-            count.made = change(count.made);
+    /// The actions of the other runs, each once, and then this run's trail.
+    pub(crate) fn sequence(&self) -> Vec<&str> {
+        let kinds = self.others().flat_map(|tally| &tally.kinds).filter(|kind| kind.count.made > 0);
+        let mut sequence = Vec::new();
+        for token in kinds.flat_map(|kind| kind.actions.iter()).map(Action::token) {
+            sequence.extend((!sequence.contains(&token)).then_some(token));
         }
+        sequence.extend(self.trail.sequence());
+        sequence
+    }
+
+    /// This run's tools, and every run's actions.
+    pub(crate) fn counts_by_name(&self) -> BTreeMap<&str, u64> {
+        let mut counts = BTreeMap::from_iter(self.trail.counts());
+        let actions = self.others().flat_map(|tally| &tally.actions);
+        for (token, count) in actions.filter(|(_, count)| count.made > 0) {
+            let total = counts.entry(token).or_default();
+            *total = total.saturating_add(count.made);
+        }
+        counts
     }
 
     fn counts(&self, subject: &Subject) -> Vec<Count> {
@@ -178,11 +200,31 @@ impl Ledger {
     }
 
     fn tallies(&self) -> impl Iterator<Item = &Tally> {
-        self.earlier.values().chain([&self.own])
+        self.others().chain([&self.own])
+    }
+
+    /// A run that is both resumed and a peer counts once.
+    fn others(&self) -> impl Iterator<Item = &Tally> {
+        let earlier = self.earlier.iter().filter(|(run, _)| !self.peers.contains_key(*run));
+        earlier.chain(&self.peers).map(|(_, tally)| tally)
     }
 }
 
 impl Tally {
+    fn recount(&mut self, call: &Call, change: impl Fn(u64) -> u64) {
+        if let Some(count) = self.kind(&call.shape) {
+            count.made = change(count.made);
+        }
+        self.recount_acts(call, change);
+    }
+
+    fn recount_acts(&mut self, call: &Call, change: impl Fn(u64) -> u64) {
+        for act in &call.reading.acts {
+            let count = self.action(act.action);
+            count.made = change(count.made);
+        }
+    }
+
     fn action(&mut self, action: Action) -> &mut Count {
         self.actions.entry(action.token().to_owned()).or_default()
     }

@@ -5,14 +5,17 @@ mod id;
 mod ledger;
 mod memory;
 mod recent;
+mod trail;
 
 use std::sync::Arc;
 
 pub(crate) use flight::{Flight, Flights};
 pub(crate) use id::Id;
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ledger, Tally};
 pub use memory::Memory;
-use recent::{REMEMBERED, Recent};
+use recent::REMEMBERED;
+pub(crate) use recent::Recent;
+pub(crate) use trail::entries as trail_entries;
 
 use crate::Handling;
 use crate::advice::Advice;
@@ -46,6 +49,8 @@ pub(crate) struct Session {
     pub(crate) refused: Recent<Id>,
     /// The entries of `refused` that this run added, up to what a table keeps.
     pub(crate) newly_refused: Vec<RefusedItem>,
+    /// By conversation and node.
+    pub(crate) rule_refusals: Recent<crate::custom::Refused, FEW>,
     /// Re-asks so far, by node and detector.
     pub(crate) strikes: Recent<u8>,
     /// What each node has yet to be told.

@@ -25,9 +25,12 @@ pub(super) enum Key {
     HookRule,
     SqlGuard,
     SqlAllowDsns,
+    ContextIsolation,
+    NodeKind,
+    NodeKindAllow,
 }
 
-const KEYS: [(&str, Key); 21] = [
+const KEYS: [(&str, Key); 24] = [
     ("roles", Key::Roles),
     ("mode", Key::Mode),
     ("intutic_enforced", Key::Enforced),
@@ -49,6 +52,9 @@ const KEYS: [(&str, Key); 21] = [
     ("hook_rule", Key::HookRule),
     ("sql_guard", Key::SqlGuard),
     ("sql_allow_dsns", Key::SqlAllowDsns),
+    ("context_isolation", Key::ContextIsolation),
+    ("node_kind", Key::NodeKind),
+    ("node_kind_allow", Key::NodeKindAllow),
 ];
 
 /// Written for people, or by tools that keep track of SOPs. They have no effect.
@@ -65,8 +71,7 @@ const BOOKKEEPING: [&str; 9] = [
 ];
 
 /// Keys of the format that we do not enforce. To ignore one would be to promise a guard falsely.
-const UNSUPPORTED: [&str; 5] =
-    ["context_isolation", "decide", "node_kind", "node_kind_allow", "plan_approval"];
+const UNSUPPORTED: [&str; 2] = ["decide", "plan_approval"];
 
 impl Key {
     pub(super) fn name(self) -> &'static str {

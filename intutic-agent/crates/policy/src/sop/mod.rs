@@ -10,6 +10,7 @@ mod reader;
 mod review;
 mod rules;
 mod terms;
+mod tier;
 mod values;
 mod warnings;
 
@@ -17,8 +18,10 @@ pub(crate) use prose::prose;
 pub use review::{Review, SopFile, review};
 pub(crate) use rules::{Author, Declared, Rules, binds};
 pub(crate) use terms::{Ceiling, HookRule, Material, Order, RiskTier, SqlGuard, Subject, Taint};
+pub(crate) use tier::Tier;
 
 use crate::actions::{Action, Lane};
+use crate::graph::{Capability, Kind};
 use reader::Reader;
 
 /// The largest SOP file.
@@ -55,6 +58,10 @@ pub struct Sop {
     pub(crate) hook_rules: Vec<HookRule>,
     pub(crate) sql_guard: Option<SqlGuard>,
     pub(crate) sql_allow_dsns: Vec<String>,
+    /// `context_isolation: enforce`
+    pub(crate) isolates_context: bool,
+    pub(crate) node_kind: Option<Kind>,
+    pub(crate) node_kind_allow: Vec<Capability>,
     /// See [`Sop::only_tightening`].
     pub(crate) only_tightens: bool,
 }
@@ -79,7 +86,12 @@ impl Sop {
 
     /// Whether it is enforced on a run in `role`.
     pub fn is_in_force(&self, role: Option<&str>) -> bool {
-        binds(&self.roles, role) && self.enforced && !self.shadow
+        binds(&self.roles, role.as_slice()) && self.enforced && !self.shadow
+    }
+
+    /// `role` is in lower case.
+    pub(crate) fn names_role(&self, role: &String) -> bool {
+        self.roles.contains(role) || self.hook_rules.iter().any(|rule| rule.roles.contains(role))
     }
 
     pub fn title(&self) -> &str {

@@ -7,6 +7,7 @@ use super::keys::Key;
 use super::list::{self, Item};
 use super::values::{self, Flaw};
 use super::{Fault, MAX_FILE_BYTES, RiskTier, Sop, SqlGuard, Taint, hook_rule};
+use crate::graph::{Capability, Kind};
 
 const MODES: [(&str, bool); 2] = [("enforce", false), ("shadow", true)];
 const TRUTHS: [(&str, bool); 4] = [("true", true), ("false", false), ("yes", true), ("no", false)];
@@ -106,6 +107,11 @@ impl Values<'_> {
             Key::OnReaskExhausted => self.word(&mut sop.pauses, &ENDINGS),
             Key::SqlGuard => self.word(&mut sop.sql_guard, &SqlGuard::WORDS.map(some)),
             Key::SqlAllowDsns => self.list(&mut sop.sql_allow_dsns, values::dsn),
+            Key::ContextIsolation => self.word(&mut sop.isolates_context, &STRENGTHS),
+            Key::NodeKind => self.word(&mut sop.node_kind, &Kind::WORDS.map(some)),
+            Key::NodeKindAllow => self.list(&mut sop.node_kind_allow, |item| {
+                values::word(&item.text, "something that a kind limits", &Capability::WORDS)
+            }),
             Key::HookRule => {}
         }
     }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use super::{Ceiling, HookRule, Order, RiskTier, Sop, SqlGuard, Subject, Taint};
+use super::{Ceiling, HookRule, Order, RiskTier, Sop, SqlGuard, Subject, Taint, Tier};
 use crate::actions::Action::{
     DbWrite, Deploy, HttpPost, PiiExport, Publish, Release, RunTests, SecretRead,
 };
 use crate::actions::{Action, Lane};
+use crate::graph::{Capability, Kind};
 
 const REQUIRED: [(Action, Action); 3] =
     [(RunTests, Deploy), (RunTests, Publish), (RunTests, Release)];
@@ -31,6 +32,10 @@ pub(crate) struct Rules {
     pub(crate) sql_guard: Option<SqlGuard>,
     pub(crate) sql_allow_dsns: Vec<String>,
     pub(crate) pauses: bool,
+    pub(crate) risk_tier: RiskTier,
+    pub(crate) isolates_context: bool,
+    /// What the node may not do, and the kind that says so.
+    pub(crate) barred: Vec<(Capability, Kind)>,
     /// The names of the built-in rules that a declaration has replaced and not restated.
     pub(crate) dropped_floors: Vec<String>,
 }
@@ -57,60 +62,80 @@ impl fmt::Display for Author {
     }
 }
 
-/// Whether what is declared for `roles`, which are in lower case, binds a run in `role`.
-pub(crate) fn binds(roles: &[String], role: Option<&str>) -> bool {
-    roles.is_empty() || role.is_some_and(|role| roles.contains(&role.trim().to_lowercase()))
+/// Whether what is declared for `declared`, which are in lower case, binds a node in `roles`.
+pub(crate) fn binds(declared: &[String], roles: &[&str]) -> bool {
+    declared.is_empty() || roles.iter().any(|role| declared.contains(&role.trim().to_lowercase()))
 }
 
 impl Rules {
-    /// What `sops` declare, and nothing built in.
-    pub(crate) fn of(sops: &[&Sop], role: Option<&str>) -> Self {
-        let mut rules = Self::default();
-        let (late, trusted): (Vec<&Sop>, _) = sops.iter().partition(|sop| sop.only_tightens);
-        for sop in trusted.into_iter().chain(late) {
-            let may_add = |is_open: bool| is_open || !sop.only_tightens;
-            let by = &Author::Sop(sop.title.clone());
-            declare(&mut rules.deny_tools, by, sop.deny_tools.clone());
-            declare(&mut rules.requires_before, by, sop.requires_before.clone());
-            declare(&mut rules.forbid_after, by, sop.forbid_after.clone());
-            declare(&mut rules.max_calls, by, sop.max_calls.clone());
-            declare(&mut rules.forbid_with, by, sop.forbid_with.clone());
-            let hooks = sop.hook_rules.iter().filter(|hook| binds(&hook.roles, role));
-            declare(&mut rules.hook_rules, by, hooks.cloned());
-            declare(&mut rules.holds, by, sop.review_before.iter().map(|s| (s.clone(), None)));
-            let mut lanes = sop.closed_lanes.clone();
-            if !lanes.is_empty() && sop.risk_tier >= Some(RiskTier::High) {
-                lanes.push(Lane::ReversibleWide);
+    /// What `tiers` declare, and nothing built in.
+    pub(crate) fn of(tiers: &[Tier<'_>], roles: &[&str]) -> Self {
+        let (mut rules, mut allowed) = (Self::default(), Vec::new());
+        for Tier { sops, kind } in tiers {
+            rules.allow(sops);
+            sops.iter().for_each(|sop| rules.forbid(sop, roles));
+            allowed.extend(sops.iter().flat_map(|sop| &sop.node_kind_allow));
+            for kind in sops.iter().filter_map(|sop| sop.node_kind).chain(*kind) {
+                let barred = kind.bars().iter().filter(|barred| !allowed.contains(barred));
+                rules.barred.extend(barred.map(|barred| (*barred, kind)));
             }
-            declare(&mut rules.holds, by, closed(&lanes, &sop.open_actions));
-
-            if may_add(rules.scope_paths.is_empty()) {
-                declare(&mut rules.scope_paths, by, sop.scope_paths.clone());
-            }
-            if may_add(rules.allow_harnesses.is_empty()) {
-                rules.allow_harnesses.extend_from_slice(&sop.allow_harnesses);
-            }
-            if may_add(rules.plan_steps.is_empty()) {
-                rules.plan_steps.extend_from_slice(&sop.plan_steps);
-            }
-            if may_add(rules.sql_guard.is_none()) {
-                rules.sql_allow_dsns.extend_from_slice(&sop.sql_allow_dsns);
-            }
-            let implied = (!sop.sql_allow_dsns.is_empty()).then_some(SqlGuard::Refuse);
-            rules.sql_guard = rules.sql_guard.max(sop.sql_guard.or(implied));
-            rules.enforces_plan |= sop.enforces_plan;
-            rules.enforces_scope |= sop.enforces_scope;
-            rules.pauses |= sop.pauses;
         }
         rules
     }
 
-    /// With the workspace's lanes, and the floors under each key that none of `sops` declares.
-    pub(crate) fn in_force(sops: &[&Sop], role: Option<&str>, lanes: &[Lane]) -> Self {
-        let mut rules = Self::of(sops, role);
+    pub(crate) fn bars(&self, capability: Capability) -> Option<Kind> {
+        self.barred.iter().find(|(barred, _)| *barred == capability).map(|(_, kind)| *kind)
+    }
+
+    /// A list of what is allowed belongs to the first tier that has one.
+    fn allow(&mut self, sops: &[&Sop]) {
+        if self.scope_paths.is_empty() {
+            for sop in sops {
+                let by = &Author::Sop(sop.title.clone());
+                declare(&mut self.scope_paths, by, sop.scope_paths.clone());
+            }
+        }
+        if self.allow_harnesses.is_empty() {
+            self.allow_harnesses.extend(sops.iter().flat_map(|sop| sop.allow_harnesses.clone()));
+        }
+        if self.plan_steps.is_empty() {
+            self.plan_steps.extend(sops.iter().flat_map(|sop| sop.plan_steps.clone()));
+        }
+        if self.sql_guard.is_none() {
+            self.sql_allow_dsns.extend(sops.iter().flat_map(|sop| sop.sql_allow_dsns.clone()));
+        }
+    }
+
+    fn forbid(&mut self, sop: &Sop, roles: &[&str]) {
+        let by = &Author::Sop(sop.title.clone());
+        declare(&mut self.deny_tools, by, sop.deny_tools.clone());
+        declare(&mut self.requires_before, by, sop.requires_before.clone());
+        declare(&mut self.forbid_after, by, sop.forbid_after.clone());
+        declare(&mut self.max_calls, by, sop.max_calls.clone());
+        declare(&mut self.forbid_with, by, sop.forbid_with.clone());
+        let hooks = sop.hook_rules.iter().filter(|hook| binds(&hook.roles, roles));
+        declare(&mut self.hook_rules, by, hooks.cloned());
+        declare(&mut self.holds, by, sop.review_before.iter().map(|s| (s.clone(), None)));
+        let mut lanes = sop.closed_lanes.clone();
+        if !lanes.is_empty() && sop.risk_tier >= Some(RiskTier::High) {
+            lanes.push(Lane::ReversibleWide);
+        }
+        declare(&mut self.holds, by, closed(&lanes, &sop.open_actions));
+        let implied = (!sop.sql_allow_dsns.is_empty()).then_some(SqlGuard::Refuse);
+        self.sql_guard = self.sql_guard.max(sop.sql_guard.or(implied));
+        self.risk_tier = self.risk_tier.max(sop.risk_tier.unwrap_or_default());
+        self.enforces_plan |= sop.enforces_plan;
+        self.enforces_scope |= sop.enforces_scope;
+        self.isolates_context |= sop.isolates_context;
+        self.pauses |= sop.pauses;
+    }
+
+    /// With the workspace's lanes, and the floors under each key that the first tier lacks.
+    pub(crate) fn in_force(tiers: &[Tier<'_>], roles: &[&str], lanes: &[Lane]) -> Self {
+        let mut rules = Self::of(tiers, roles);
         declare(&mut rules.holds, &Author::PolicyFile, closed(lanes, &[]));
         let replaces = |orders: fn(&Sop) -> &[Order]| {
-            sops.iter().any(|sop| !sop.only_tightens && !orders(sop).is_empty())
+            tiers.iter().take(1).flat_map(|tier| &tier.sops).any(|sop| !orders(sop).is_empty())
         };
         let replaced = [replaces(|sop| &sop.requires_before), replaces(|sop| &sop.forbid_after)];
         for (key, orders, floors, is_replaced) in [

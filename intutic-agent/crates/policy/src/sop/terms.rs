@@ -52,8 +52,9 @@ pub(crate) struct HookRule {
     pub(crate) roles: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum RiskTier {
+    #[default]
     Low,
     Medium,
     High,

@@ -109,6 +109,20 @@ impl<'a> Warnings<'a> {
                 self.add(Key::OpenActions, index, problem, mend);
             }
         }
+        let kinds =
+            together().filter(|other| other.roles == sop.roles).filter_map(|other| other.node_kind);
+        if let Some((own, other)) =
+            sop.node_kind.and_then(|own| Some((own, kinds.clone().find(|k| *k != own)?)))
+        {
+            let problem =
+                format!("another SOP makes the same role a {other} node, and this one a {own}");
+            self.add(
+                Key::NodeKind,
+                0,
+                problem,
+                "the limits of both apply; keep one if that is not meant",
+            );
+        }
         let is_rule = |key: &Key| !matches!(key, Key::Roles | Key::Mode | Key::Enforced);
         if !self.reader.lines.keys().any(is_rule) && (sop.shadow || sop.prose.is_empty()) {
             let lack = if sop.shadow { "its prose is not sent in shadow mode" } else { "no prose" };

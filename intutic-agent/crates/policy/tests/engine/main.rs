@@ -1,6 +1,8 @@
 //! The engine, driven as the proxy drives it.
 
 mod client;
+mod costs;
+mod custom;
 mod denied;
 mod expiry;
 mod gate;

@@ -63,6 +63,7 @@ impl Dialect for Replies {
         let Some(message) = kind.message(root) else { return Ok(()) };
         turn.identify(message, "id", "model");
         for usage in [root, message].iter().filter_map(|holder| holder.get("usage")) {
+            turn.reply.surcharges.update(usage);
             turn.reply.usage.update([
                 usage.get_u64("input_tokens"),
                 usage.get_u64("output_tokens"),

@@ -249,6 +249,7 @@ fn is_error(piece: Piece<'_>) -> bool {
 fn read_usage(holder: Value<'_>, turn: &mut Turn) {
     let Some(usage) = holder.get("usage") else { return };
     let cached = usage.inner_u64("prompt_tokens_details", "cached_tokens");
+    turn.reply.surcharges.update(holder);
     turn.reply.usage.update([
         usage.get_u64("prompt_tokens"),
         usage.get_u64("completion_tokens"),

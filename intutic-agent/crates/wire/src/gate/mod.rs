@@ -223,6 +223,11 @@ impl Gate {
         &self.queues.calls.turn.reply
     }
 
+    /// Whether the provider has ended the reply. A client may hang up before the body ends.
+    pub fn has_ended(&self) -> bool {
+        self.queues.calls.turn.ended
+    }
+
     fn step(
         &mut self,
         step: impl FnOnce(&mut Self) -> Result<(), GateError>,

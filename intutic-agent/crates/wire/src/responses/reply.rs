@@ -83,6 +83,7 @@ impl Dialect for Replies {
         if let Some(response) = response(piece) {
             turn.identify(response, "id", "model");
             if let Some(usage) = response.get("usage") {
+                turn.reply.surcharges.update(response);
                 turn.reply.usage.update([
                     usage.get_u64("input_tokens"),
                     usage.get_u64("output_tokens"),

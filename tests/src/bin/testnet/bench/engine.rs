@@ -22,8 +22,8 @@ const TURNS: [usize; 3] = [10, 100, 1000];
 const SPREAD: usize = 5;
 /// Reading a large body empties the processor's caches, and reading a small one does not. Going
 /// over this much memory first empties them for both, as the wait between real turns does.
-const SWEEP_BYTES: usize = 32 << 20;
-const RESULT_BYTES: usize = 2000;
+pub(super) const SWEEP_BYTES: usize = 32 << 20;
+pub(super) const RESULT_BYTES: usize = 2000;
 const SOP: &str = "---\nmax_calls: action:deploy <= 1\nscope_paths: src\nplan_steps: Read, Bash\n\
     forbid_with: secrets(), action:http_post\n---";
 
@@ -69,7 +69,7 @@ pub(super) fn measure_turns(sources: &Sources) -> Result<bool> {
 
 /// Times the passes over the whole of `body`, and then all else: its verdict, and the gate on the
 /// call that `next` opens with.
-fn take_turn(
+pub(super) fn take_turn(
     engine: &Arc<Engine>,
     body: &str,
     next: &str,

@@ -6,6 +6,7 @@ mod engine;
 mod latency;
 mod memory;
 mod nginx;
+mod rules;
 mod scanner;
 mod startup;
 mod upstream;
@@ -35,6 +36,7 @@ enum Part {
     Startup,
     Latency,
     Turns,
+    Rules,
     Commands,
     Deltas,
     Scanner,
@@ -55,6 +57,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             Part::Startup => Ok(startup::measure(net, &bwrap)),
             Part::Latency => latency::measure(net, &nginx, &sources),
             Part::Turns => engine::measure_turns(&sources),
+            Part::Rules => rules::measure(net, &sources),
             Part::Commands => Ok(engine::measure_commands()),
             Part::Deltas => deltas::measure(net, &[("prose", &prose), ("code", &code)]),
             Part::Scanner => scanner::measure(net, &ripgrep, &code),

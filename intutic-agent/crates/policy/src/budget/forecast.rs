@@ -1,0 +1,119 @@
+//! What a request will cost, before it is sent.
+
+use intutic_wire::{Protocol, Request, Surcharges};
+
+use super::prices::Tokens;
+use super::{Price, Usd};
+use crate::session::{Id, Recent};
+
+pub(crate) const BYTES_OF_A_TOKEN: u64 = 4;
+/// Dense text has twice the tokens of prose.
+const FEWEST_BYTES_OF_A_TOKEN: u64 = 2;
+/// For images and ciphertext: the usual, and the fewest.
+const OPAQUE_BYTES_OF_A_TOKEN: [u64; 2] = [500, 20];
+/// For a request that sets no limit.
+const LONGEST_REPLY: u64 = 128_000;
+/// The most that is predicted of a model that has not replied yet.
+const FIRST_REPLY: u64 = 1024;
+const MODELS: usize = 256;
+
+/// A request that has yet to be paid for.
+#[derive(Clone, Debug)]
+pub struct Quote {
+    pub(super) protocol: Protocol,
+    pub(super) model: String,
+    pub(super) node: String,
+    pub(super) conversation: Id,
+    pub(super) is_turn: bool,
+    /// Its likely tokens, and the most that it can have.
+    pub(super) likely: Tokens,
+    worst: Tokens,
+}
+
+/// What the run's earlier replies teach.
+#[derive(Default)]
+pub(super) struct Experience {
+    /// By model and kind of request: how many replies, and their output tokens.
+    outputs: Recent<(u64, u64), MODELS>,
+    /// The latest of each conversation.
+    latest: Recent<Tokens, { 8 * MODELS }>,
+}
+
+/// What a forecast is made from.
+pub(crate) struct Order<'a> {
+    pub(crate) protocol: Protocol,
+    pub(crate) request: &'a Request<'a>,
+    pub(crate) text_bytes: u64,
+    pub(crate) opaque_bytes: u64,
+    pub(crate) node: &'a str,
+    pub(crate) conversation: Id,
+    pub(crate) is_turn: bool,
+}
+
+impl Experience {
+    pub(super) fn quote(&mut self, order: &Order<'_>) -> Quote {
+        let &Order { protocol, request, text_bytes, opaque_bytes, is_turn, .. } = order;
+        let model = request.model.as_deref().unwrap_or_default();
+        let model = model[..model.floor_char_boundary(256)].to_owned();
+        let conversation = order.conversation.quick_child(kind(&model, is_turn).as_bytes());
+        let latest = self.latest.get(conversation).unwrap_or_default();
+        let at_provider =
+            match request.previous_response.is_some() || request.conversation.is_some() {
+                true => latest.all_input().saturating_add(latest.output),
+                false => 0,
+            };
+        let [usual, fewest] = OPAQUE_BYTES_OF_A_TOKEN.map(|bytes| opaque_bytes / bytes);
+        let input = at_provider.saturating_add(text_bytes.div_ceil(BYTES_OF_A_TOKEN) + usual);
+        let most_input = at_provider.saturating_add(text_bytes / FEWEST_BYTES_OF_A_TOKEN + fewest);
+        let is_cached = latest.cache_read > 0 || latest.cache_write > 0;
+        let cache_read = if is_cached { latest.all_input().min(input) } else { 0 };
+
+        let (limit, replies) = request.reply_limit();
+        let most_output = limit.unwrap_or(LONGEST_REPLY).saturating_mul(replies.max(1));
+        let output = match self.outputs.get(kind(&model, is_turn)) {
+            Some((count, total)) => total.div_ceil(count),
+            None => FIRST_REPLY.min(input.saturating_mul(verbosity(&model)) / 100),
+        };
+        Quote {
+            likely: Tokens {
+                input: input - cache_read,
+                cache_read,
+                cache_write: 0,
+                output: output.min(most_output),
+            },
+            worst: Tokens { cache_write: most_input, output: most_output, ..Tokens::default() },
+            node: order.node.to_owned(),
+            protocol,
+            model,
+            conversation,
+            is_turn,
+        }
+    }
+
+    pub(super) fn learn(&mut self, quote: &Quote, tokens: Tokens) {
+        let kind = kind(&quote.model, quote.is_turn);
+        let (count, total) = self.outputs.get(kind).unwrap_or_default();
+        self.outputs.insert(kind, (count + 1, total.saturating_add(tokens.output)));
+        self.latest.insert(quote.conversation, tokens);
+    }
+}
+
+impl Quote {
+    /// What it is likely to cost, and the most that it can.
+    pub(super) fn at(&self, price: Price) -> (Usd, Usd) {
+        let [likely, worst] = [self.likely, self.worst].map(|t| price.of(t, Surcharges::default()));
+        (likely, worst.max(likely))
+    }
+}
+
+/// Titles and summaries are not as long as turns.
+fn kind(model: &str, is_turn: bool) -> Id {
+    Id::quick([model, if is_turn { "turn" } else { "side" }])
+}
+
+/// Output for each hundred tokens of input, by family.
+fn verbosity(model: &str) -> u64 {
+    let families =
+        [("claude", 80), ("gpt-4", 60), ("gemini", 70), ("o1", 200), ("o3", 200), ("o4", 200)];
+    families.iter().find(|(name, _)| model.contains(name)).map_or(50, |(_, percent)| *percent)
+}

@@ -1,0 +1,113 @@
+//! Whether a request fits under the caps.
+
+use super::account::Share;
+use super::{Caps, Usd};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Limit {
+    Daily,
+    Run,
+    /// On all the nodes together, as a multiple of one node's.
+    FanOut,
+    Node,
+    Turns,
+    Request,
+}
+
+/// What the detectors' settings make of the caps.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Terms {
+    /// Those that stop nothing, and are only reported.
+    pub(crate) unenforced: Vec<Limit>,
+    pub(crate) fan_out_percent: u64,
+}
+
+/// A cap that a request does not fit under.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shortfall {
+    pub(crate) limit: Limit,
+    pub(crate) cap: Usd,
+    pub(crate) spent: Usd,
+}
+
+/// The accounts, as a request finds them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standing {
+    /// With those that the run inherits from its graph.
+    pub(crate) caps: Caps,
+    pub(crate) likely: Usd,
+    pub(crate) day_spent: Usd,
+    pub(crate) day_gone: f64,
+    pub(crate) run_spent: Usd,
+    pub(crate) is_unpriced: bool,
+    pub(crate) shortfalls: Vec<Shortfall>,
+    /// It would fit, but for what other requests have reserved.
+    pub(crate) is_crowded: bool,
+}
+
+impl Standing {
+    /// A request that is sure to fit goes beside others. One that is only likely to goes alone, so
+    /// that a cap is passed by no more than what a single reply costs over its forecast.
+    pub(super) fn weigh(
+        caps: Caps,
+        terms: &Terms,
+        [day, run, node]: [Share; 3],
+        (likely, worst): (Usd, Usd),
+        is_turn: bool,
+    ) -> Self {
+        let mut standing =
+            Self { caps, likely, day_spent: day.spent, run_spent: run.spent, ..Self::default() };
+        for (limit, cap, Share { spent, held, .. }) in [
+            (Limit::Daily, caps.daily, day),
+            (Limit::Run, caps.run, run),
+            (Limit::Node, caps.node, node),
+            (Limit::FanOut, caps.node.map(|cap| cap.times(terms.fan_out_percent, 100)), run),
+        ] {
+            let Some(cap) = cap.filter(|_| worst > Usd::ZERO) else { continue };
+            if spent >= cap || spent + likely > cap {
+                standing.shortfalls.push(Shortfall { limit, cap, spent });
+            } else if !terms.unenforced.contains(&limit) {
+                standing.is_crowded |= held > Usd::ZERO && spent + held + worst > cap;
+            }
+        }
+        // A summary is the way out of a context that has become too dear, and is no turn.
+        if is_turn {
+            let over = caps.request.filter(|cap| likely > *cap).map(|cap| (Limit::Request, cap));
+            let last =
+                caps.turns.filter(|most| run.turns >= *most).map(|_| (Limit::Turns, Usd::ZERO));
+            let both = over.into_iter().chain(last);
+            standing.shortfalls.extend(both.map(|(limit, cap)| Shortfall {
+                limit,
+                cap,
+                spent: Usd::ZERO,
+            }));
+        }
+        standing.is_crowded &= !standing.is_short(terms);
+        standing
+    }
+
+    pub(super) fn is_short(&self, terms: &Terms) -> bool {
+        self.shortfalls.iter().any(|short| !terms.unenforced.contains(&short.limit))
+    }
+
+    pub(crate) fn short_of(&self, limit: Limit) -> Option<&Shortfall> {
+        self.shortfalls.iter().find(|short| short.limit == limit)
+    }
+
+    /// As a clause, for the cap that `name` calls it.
+    pub(crate) fn describe(&self, short: &Shortfall, name: &str) -> String {
+        let Shortfall { cap, spent, .. } = short;
+        match spent >= cap {
+            true => format!("{spent} is spent, and {name} is {cap}"),
+            false => format!(
+                "{spent} is spent, {name} is {cap}, and this request would cost {}",
+                self.forecast()
+            ),
+        }
+    }
+
+    pub(crate) fn forecast(&self) -> String {
+        let caveat = if self.is_unpriced { " at the high price of an unknown model" } else { "" };
+        format!("about {}{caveat}", self.likely)
+    }
+}

@@ -1,0 +1,161 @@
+//! What a request showed, kept for the rules that are asked about it and about its response.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use intutic_wire::Request;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::context::reads;
+use crate::budget::Standing;
+use crate::call::Call;
+use crate::graph::{Node, Surroundings};
+use crate::history::Thread;
+use crate::policy::InForce;
+use crate::session::Id;
+use crate::toolset::Toolset;
+use crate::verdict::Charge;
+use crate::{Activity, Survey};
+
+/// The older calls of a longer history are left out of `tool_calls`.
+const CALLS_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub(crate) struct Backdrop {
+    pub(crate) node: Arc<Node>,
+    pub(crate) harness: String,
+    pub(crate) model: String,
+    pub(crate) bytes: u64,
+    pub(crate) folder: Option<Arc<str>>,
+    pub(crate) has_contract_changed: bool,
+    pub(crate) activity: Activity,
+    pub(crate) dlp: Vec<serde_json::Value>,
+    /// Each source, with a technique that was found in it.
+    pub(crate) injections: Vec<(&'static str, &'static str)>,
+    pub(crate) corroborating: usize,
+    pub(crate) graph: Surroundings,
+    pub(crate) spending: Standing,
+    /// See [`super::Refused::through`].
+    pub(crate) excused: Option<Id>,
+    /// Each as JSON.
+    pub(crate) tools: Vec<String>,
+    pub(crate) calls: Vec<Past>,
+}
+
+pub(crate) struct Past {
+    id: Id,
+    /// It is of the model's latest reply.
+    is_new: bool,
+    arguments: String,
+    /// Up to its arguments.
+    opening: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stage<'a> {
+    Request,
+    /// The request, without what its latest turn brought.
+    Past,
+    /// The request, without anything from a history.
+    Bare,
+    Call {
+        id: &'a str,
+        arguments: &'a str,
+        call: &'a Call,
+    },
+}
+
+impl Backdrop {
+    /// Adds what only rules read, if there are any. `charges` are the detectors'.
+    pub(crate) fn describe(
+        &mut self,
+        survey: &Survey<'_>,
+        policy: &InForce,
+        thread: &Thread,
+        toolset: &Toolset,
+        charges: &[Charge],
+    ) {
+        if policy.custom_rules().is_empty() {
+            return;
+        }
+        survey.harness.clone_into(&mut self.harness);
+        self.model = survey.request.model.as_deref().unwrap_or_default().to_owned();
+        self.bytes = survey.text_bytes();
+        self.folder.clone_from(&thread.folder);
+        self.has_contract_changed = toolset.changed.iter().any(|drift| !drift.is_routine());
+        self.dlp = survey.secrets.listed();
+        self.injections = charges.iter().flat_map(|c| c.objection.injections.clone()).collect();
+        self.corroborating = BTreeSet::from_iter(charges.iter().filter_map(Charge::evidence)).len();
+        self.read(survey.request, survey.outline.last_reply, policy);
+    }
+
+    /// Copies from `request` what any of the rules reads.
+    fn read(&mut self, request: &Request<'_>, last_reply: Option<usize>, policy: &InForce) {
+        let is_read = |field| policy.custom_rules().iter().any(|rule| reads(rule.fields(), field));
+        if is_read("tools") {
+            self.tools.extend(request.tools.iter().map(|tool| {
+                let description = tool.description.filter(|text| text.raw().starts_with('"'));
+                let description = description.map_or("\"\"", |text| text.raw());
+                format!(r#"{{"name":{},"description":{description}}}"#, json!(tool.name))
+            }));
+        }
+        let mut room = if is_read("tool_calls") { CALLS_BYTES } else { 0 };
+        for call in request.calls.iter().rev() {
+            let is_new = Some(call.message) >= last_reply;
+            let bytes = 64 + call.arguments.map_or(0, |arguments| arguments.raw().len());
+            if !is_new && bytes > room {
+                break;
+            }
+            room = room.saturating_sub(bytes);
+            let arguments =
+                call.arguments.map(|a| a.text_or_raw().into_owned()).unwrap_or_default();
+            let id = Id::quick([&call.id, &call.name, &*arguments]);
+            self.calls.push(Past { id, is_new, arguments, opening: opening(&call.id, &call.name) });
+        }
+        self.calls.reverse();
+    }
+
+    pub(super) fn last_call(&self) -> Option<Id> {
+        self.calls.last().map(|call| call.id)
+    }
+
+    pub(super) fn arguments<'a>(&'a self, stage: Stage<'a>) -> Vec<&'a str> {
+        match stage {
+            Stage::Call { arguments, .. } => vec![arguments],
+            Stage::Bare => Vec::new(),
+            _ => {
+                self.calls.iter().filter(|call| call.is_new).map(|call| &*call.arguments).collect()
+            }
+        }
+    }
+
+    /// Each as JSON: all that `stage` shows, or only those that it is about.
+    pub(super) fn calls(&self, stage: Stage<'_>, is_history: bool) -> Vec<String> {
+        let excused = self.calls.iter().position(|call| Some(call.id) == self.excused);
+        let (past, pending) = match (stage, is_history) {
+            (Stage::Bare, _) | (Stage::Past, false) => (&[][..], None),
+            (Stage::Request | Stage::Past, _) => (&self.calls[..], None),
+            (Stage::Call { id, arguments, call }, _) => {
+                let start =
+                    if is_history { excused.map_or(0, |at| at + 1) } else { self.calls.len() };
+                (&self.calls[start..], Some(whole(&opening(id, &call.name), arguments)))
+            }
+        };
+        let past = past.iter().filter(|call| is_history || call.is_new);
+        past.map(|call| whole(&call.opening, &call.arguments)).chain(pending).collect()
+    }
+}
+
+fn opening(id: &str, name: &str) -> String {
+    format!(r#"{{"id":{},"name":{},"arguments":"#, json!(id), json!(name))
+}
+
+/// Arguments that are not a JSON object, such as a script, go in as a string.
+fn whole(opening: &str, arguments: &str) -> String {
+    let is_object = arguments.trim_start().starts_with('{');
+    match is_object && serde_json::from_str::<IgnoredAny>(arguments).is_ok() {
+        true => format!("{opening}{arguments}}}"),
+        false => format!("{opening}{}}}", json!(arguments)),
+    }
+}

@@ -1,0 +1,24 @@
+use super::{Asked, Detector, Objection, Setup};
+use crate::Disposition;
+use crate::budget::{Limit, Shortfall};
+
+pub(super) const DETECTOR: Detector = Detector {
+    summary: "a request that is predicted to cost more than `request_usd`",
+    details: "It refuses that request before it is sent. The prediction comes from the request's \
+        size and the run's earlier replies. A request to compact the conversation still passes.",
+    limits: &[Limit::Request],
+    quotes_nothing: true,
+    on_request: Some(check),
+    ..Detector::new("cost_prediction", "BUDGET_BREACH")
+};
+
+fn check(asked: &Asked<'_>, _: &Setup<'_>) -> Vec<Objection> {
+    Vec::from_iter(asked.spending.short_of(Limit::Request).map(|Shortfall { cap, .. }| {
+        let cost = asked.spending.forecast();
+        let reason = format!("this request would cost {cost}, and one may cost {cap}");
+        let advice = "Shorten or compact the conversation, or raise `request_usd` in the policy.";
+        let objection =
+            Objection::new(Disposition::Kill, "cost_prediction.threshold", reason, advice);
+        Objection { answer: Some((402, "COST_GATE_EXCEEDED")), ..objection.lasting_for(asked.node) }
+    }))
+}

@@ -1,0 +1,212 @@
+//! Which node of which graph a request comes from.
+//!
+//! It starts as the run's own node. `intutic exec` makes that a child, a client's claims may then
+//! rename it, and otherwise a harness's headers may make it a sub-agent. None of these steps takes
+//! away a role, a kind or any depth.
+
+use http::HeaderMap;
+use intutic_wire::Request;
+use serde::{Deserialize, Serialize};
+
+use super::claims::{Claims, header};
+use super::{Kind, Membership, Prefix};
+use crate::conversation::{CODEX_METADATA, opening};
+use crate::session::Id;
+
+/// The tool with which a sub-agent of Gemini CLI gives its answer.
+pub(crate) const END_OF_TASK: &str = "complete_task";
+
+/// What is known of a request's sender, apart from the request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Caller<'a> {
+    pub harness: &'a str,
+    /// The nodes of `intutic exec` that its process descends from, nearest first.
+    pub launches: &'a [Launch],
+    pub prefix: Option<&'a Prefix>,
+}
+
+/// A node that `intutic exec` started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub node: String,
+    pub claim: Claim,
+    pub parent: String,
+    pub parents_claim: Claim,
+    pub depth: u32,
+}
+
+/// What a node says that it is. It can add limits, and never takes one away.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Claim {
+    pub role: Option<String>,
+    pub kind: Option<Kind>,
+}
+
+/// A request's place in its graph, for the records. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub graph: String,
+    pub node: String,
+    pub role: Option<String>,
+    pub parent: Option<String>,
+    pub depth: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub(crate) graph: String,
+    pub(crate) name: String,
+    pub(crate) role: Option<String>,
+    pub(crate) parent: Option<(String, Parentage)>,
+    pub(crate) depth: u32,
+    /// Outermost first.
+    pub(crate) claims: Vec<Claim>,
+    /// Each ancestor whose claims are known without asking the graph.
+    pub(crate) ancestors: Vec<(String, Vec<Claim>)>,
+    /// A parent that it names beside `parent`.
+    pub(crate) other_parent: Option<String>,
+    /// The node of `intutic exec` that it is, or is within.
+    pub(crate) launch: Option<String>,
+    pub(crate) is_sub_agent: bool,
+    /// The same for all its requests in this run.
+    pub(crate) id: Id,
+}
+
+/// How a node's parent is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Parentage {
+    /// It is the run itself, the same process, or a process above.
+    Present,
+    /// It was a process above, and has exited.
+    Gone,
+    Named,
+    /// A span need not be a node at all.
+    Span,
+}
+
+impl Node {
+    /// `role` is the run's. `request` is `None` for traffic that is not read as a model's.
+    pub(crate) fn of(
+        caller: &Caller<'_>,
+        headers: &HeaderMap,
+        request: Option<&Request<'_>>,
+        membership: &Membership,
+        role: Option<&str>,
+    ) -> Result<Self, String> {
+        let Membership { session, graph, .. } = membership;
+        let claims = Claims::read(headers, caller.prefix)?;
+        let mut node = Self {
+            // A client cannot take its run out of the graph that it was put in.
+            graph: graph.as_ref().or(claims.graph.as_ref()).unwrap_or(session).clone(),
+            name: session.clone(),
+            role: role.map(str::to_owned),
+            ..Self::default()
+        };
+        node.descend(caller.launches, session);
+        let is_named = claims.node.is_some();
+        node.take(claims, session);
+        if let Some(agent) = SubAgent::of(headers, request).filter(|_| !is_named) {
+            node.become_sub_agent(agent);
+        }
+        Ok(Self { id: Id::quick([&**session, &node.graph, &node.name]), ..node })
+    }
+
+    /// Whether there is no topology to speak of.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.graph == self.name
+    }
+
+    pub(crate) fn parent_name(&self) -> Option<&str> {
+        self.parent.as_ref().map(|(name, _)| &**name)
+    }
+
+    fn descend(&mut self, launches: &[Launch], session: &str) {
+        let Some(launch) = launches.first() else { return };
+        let above = launches.get(1).map_or(session, |above| &above.node);
+        let parentage = if launch.parent == above { Parentage::Present } else { Parentage::Gone };
+        self.name.clone_from(&launch.node);
+        self.launch = Some(launch.node.clone());
+        self.parent = Some((launch.parent.clone(), parentage));
+        self.depth = launch.depth;
+        self.claim(launch.claim.clone());
+        let ancestors = launches.iter().map(|l| (l.parent.clone(), vec![l.parents_claim.clone()]));
+        self.ancestors.extend(ancestors);
+    }
+
+    fn take(&mut self, claims: Claims, session: &str) {
+        let Claims { node, role, parent, span, depth, kinds, .. } = claims;
+        // Tracing adds a span to the requests of any agent, which makes none of them a child.
+        let span = span.filter(|_| node.is_some());
+        self.name = node.unwrap_or(std::mem::take(&mut self.name));
+        self.depth = self.depth.max(depth);
+        self.claim(Claim { role, kind: None });
+        kinds.into_iter().for_each(|kind| self.claim(Claim { role: None, kind: Some(kind) }));
+        let parent = parent.filter(|parent| *parent != self.name);
+        if let Some(span) = span {
+            (self.parent, self.other_parent) = (Some((span, Parentage::Span)), parent);
+        } else if let Some(parent) = parent.filter(|parent| self.parent_name() != Some(parent)) {
+            let parentage = if parent == session { Parentage::Present } else { Parentage::Named };
+            self.parent = Some((parent, parentage));
+        }
+    }
+
+    fn become_sub_agent(&mut self, SubAgent { name, parent, depth, role }: SubAgent) {
+        let main = std::mem::replace(&mut self.name, name);
+        self.ancestors.push((main.clone(), self.claims.clone()));
+        self.parent = Some((parent.unwrap_or(main), Parentage::Present));
+        self.depth = self.depth.saturating_add(depth);
+        self.is_sub_agent = true;
+        self.claim(Claim { role, kind: None });
+    }
+
+    fn claim(&mut self, claim: Claim) {
+        self.role = claim.role.clone().or(self.role.take());
+        self.claims.extend((claim != Claim::default()).then_some(claim));
+    }
+}
+
+/// As its harness describes it.
+struct SubAgent {
+    name: String,
+    /// Unless that is the harness's main agent.
+    parent: Option<String>,
+    /// Below the main agent, at the least.
+    depth: u32,
+    role: Option<String>,
+}
+
+impl SubAgent {
+    fn of(headers: &HeaderMap, request: Option<&Request<'_>>) -> Option<Self> {
+        Self::of_claude(headers)
+            .or_else(|| Self::of_codex(headers))
+            .or_else(|| Self::of_gemini(headers, request?))
+    }
+
+    fn of_claude(headers: &HeaderMap) -> Option<Self> {
+        let name = header(headers, "x-claude-code-agent-id")?;
+        let parent = header(headers, "x-claude-code-parent-agent-id");
+        let depth = 1 + u32::from(parent.is_some());
+        Some(Self { name, parent, depth, role: header(headers, "x-claude-code-agent-type") })
+    }
+
+    /// Its `agent_name` is a path, as in `/root/kid/kid`.
+    fn of_codex(headers: &HeaderMap) -> Option<Self> {
+        let parent = header(headers, "x-codex-parent-thread-id")?;
+        let metadata = headers.get(CODEX_METADATA).map_or(&[][..], |value| value.as_bytes());
+        let metadata: serde_json::Value = serde_json::from_slice(metadata).unwrap_or_default();
+        let steps = metadata["agent_name"].as_str().map_or(0, |path| path.matches('/').count());
+        let depth = (steps as u32).saturating_sub(1).max(1);
+        let is_main = header(headers, "session-id").map_or(depth == 1, |main| main == parent);
+        let parent = (!is_main).then_some(parent);
+        Some(Self { name: header(headers, "thread-id")?, parent, depth, role: None })
+    }
+
+    /// It marks nothing, but only a sub-agent is given the tool to end its task.
+    fn of_gemini(headers: &HeaderMap, request: &Request<'_>) -> Option<Self> {
+        let is_gemini = headers.get("user-agent")?.as_bytes().starts_with(b"GeminiCLI");
+        (is_gemini && request.tools.iter().any(|tool| tool.name == END_OF_TASK)).then(|| {
+            let name = format!("gemini-{}", hex::encode(&opening(request).as_bytes()[..4]));
+            Self { name, parent: None, depth: 1, role: None }
+        })
+    }
+}

@@ -1,0 +1,232 @@
+//! The stored record of a graph's nodes, and of the findings that they have yet to hear.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Kind, Node, Parentage};
+
+const HOUR: u64 = 3600;
+const MINUTE: u64 = 60;
+/// The agent names its nodes. Past this many, the one that has been silent longest is forgotten.
+const MEMBERS: usize = 1024;
+const NOTICES: usize = 50;
+const NOTICES_A_MINUTE: usize = 10;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Roster {
+    nodes: BTreeMap<String, Member>,
+    /// Oldest first. Those after a member's `heard` are its queue.
+    notices: VecDeque<Notice>,
+    sent: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Member {
+    run: String,
+    state: State,
+    seen: u64,
+    depth: u32,
+    heard: u64,
+    /// The kind that keeps it from spawning, and when it was last said to have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    barren: Option<(Kind, u64)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum State {
+    /// A run that has joined the graph, and has asked no model yet.
+    Listening,
+    Working,
+    Resting,
+    Ended,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Notice {
+    number: u64,
+    time: u64,
+    from: String,
+    detector: String,
+    text: String,
+}
+
+/// What the policy says about one visit.
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    /// How many live nodes there may be before a new one is turned away.
+    pub(crate) room: usize,
+    /// For how many seconds a silent node is live.
+    pub(crate) patience: u64,
+    pub(crate) barren: Option<Kind>,
+    /// A side request neither joins the graph nor takes its mail.
+    pub(crate) is_side: bool,
+}
+
+/// The graph, as a request finds it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Standing {
+    /// With the visitor.
+    pub(crate) live: usize,
+    pub(crate) is_newcomer: bool,
+    pub(crate) depth: u32,
+    pub(crate) parent: Option<Liveness>,
+    /// A parent that may not spawn.
+    pub(crate) barren: Option<(String, Kind)>,
+    pub(crate) mail: Vec<(u64, String)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Liveness {
+    Live,
+    Gone,
+    NeverSeen,
+}
+
+impl Standing {
+    /// Adds what the run's own copy of the graph knows, in case the store has missed some of it.
+    pub(super) fn with(mut self, own: Self) -> Self {
+        self.mail.extend(own.mail);
+        Self {
+            depth: self.depth.max(own.depth),
+            parent: self
+                .parent
+                .filter(|parent| *parent != Liveness::NeverSeen)
+                .or(own.parent)
+                .or(self.parent),
+            barren: self.barren.or(own.barren),
+            ..self
+        }
+    }
+}
+
+impl Roster {
+    pub(super) fn visit(&mut self, node: &Node, run: &str, rules: Rules, now: u64) -> Standing {
+        let Rules { room, patience, barren, is_side } = rules;
+        self.nodes.retain(|_, member| now < member.seen.saturating_add(HOUR.max(patience)));
+        self.notices.retain(|notice| now < notice.time.saturating_add(HOUR));
+        let is_live = |member: &Member| {
+            member.state != State::Ended && now < member.seen.saturating_add(patience)
+        };
+        let is_working = |member: &Member| member.state == State::Working && is_live(member);
+        let others = self.nodes.iter().filter(|(name, own)| **name != node.name && is_working(own));
+        let live = 1 + others.count();
+        let known = self.nodes.get(&node.name);
+        let has_worked = known.is_some_and(|own| own.state == State::Resting || is_working(own));
+        let above = node.parent_name().and_then(|parent| self.nodes.get(parent));
+        let below_parent =
+            above.filter(|_| node.is_sub_agent).map_or(0, |own| own.depth.saturating_add(1));
+        let mut parents = node.parent_name().into_iter().chain(node.other_parent.as_deref());
+        let mut standing = Standing {
+            live,
+            is_newcomer: !has_worked && !node.is_alone(),
+            depth: node.depth.max(below_parent),
+            parent: node.parent.as_ref().and_then(|(_, parentage)| match (parentage, above) {
+                (Parentage::Present, _) => Some(Liveness::Live),
+                (Parentage::Gone, _) => Some(Liveness::Gone),
+                (_, Some(own)) => Some(if is_live(own) { Liveness::Live } else { Liveness::Gone }),
+                (Parentage::Named, None) if live > 1 => Some(Liveness::NeverSeen),
+                (_, None) => None,
+            }),
+            barren: parents.find_map(|parent| {
+                let (kind, since) = self.nodes.get(parent)?.barren?;
+                (now < since.saturating_add(HOUR)).then(|| (parent.to_owned(), kind))
+            }),
+            mail: Vec::new(),
+        };
+        if is_side || (standing.is_newcomer && live > room) {
+            return standing;
+        }
+        let sent = self.sent;
+        let member = self.join(&node.name, run, now);
+        (member.state, member.depth) = (State::Working, standing.depth);
+        member.barren = barren.map(|kind| (kind, now)).or(member.barren);
+        let heard = std::mem::replace(&mut member.heard, sent);
+        let mail = self.notices.iter().filter(|n| n.number > heard && n.from != node.name);
+        standing.mail.extend(mail.map(|notice| (notice.time, notice.text.clone())));
+        standing
+    }
+
+    pub(super) fn attend(&mut self, run: &str, now: u64) {
+        self.join(run, run, now);
+    }
+
+    pub(super) fn set_state(&mut self, run: &str, is_meant: impl Fn(&str) -> bool, state: State) {
+        let meant = self.nodes.iter_mut().filter(|(name, own)| own.run == run && is_meant(name));
+        meant.for_each(|(_, member)| member.state = state);
+    }
+
+    /// Queues `text` for every other node, within the limits: one a minute for each detector, and
+    /// ten a minute in all.
+    pub(super) fn post(&mut self, from: &str, detector: &str, text: &str, now: u64) {
+        let mut recent = self.notices.iter().filter(|own| now < own.time.saturating_add(MINUTE));
+        let has_listener =
+            self.nodes.iter().any(|(name, own)| name != from && own.state != State::Ended);
+        if !has_listener
+            || recent.clone().count() >= NOTICES_A_MINUTE
+            || recent.any(|notice| notice.detector == detector)
+        {
+            return;
+        }
+        self.sent += 1;
+        if self.notices.len() >= NOTICES {
+            self.notices.pop_front();
+        }
+        let [from, detector, text] = [from, detector, text].map(str::to_owned);
+        self.notices.push_back(Notice { number: self.sent, time: now, from, detector, text });
+    }
+
+    fn join(&mut self, name: &str, run: &str, now: u64) -> &mut Member {
+        if self.nodes.len() >= MEMBERS && !self.nodes.contains_key(name) {
+            let oldest = self.nodes.iter().min_by_key(|(_, member)| member.seen);
+            if let Some(oldest) = oldest.map(|(name, _)| name.clone()) {
+                self.nodes.remove(&oldest);
+            }
+        }
+        let (state, heard) = (State::Listening, self.sent);
+        let new = || Member { run: String::new(), state, seen: now, depth: 0, heard, barren: None };
+        let member = self.nodes.entry(name.to_owned()).or_insert_with(new);
+        run.clone_into(&mut member.run);
+        member.seen = now;
+        member
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn visit(roster: &mut Roster, name: &str, barren: Option<Kind>, now: u64) -> Standing {
+        let parent = Some(("a".to_owned(), Parentage::Named)).filter(|_| name != "a");
+        let node = Node { name: name.to_owned(), parent, ..Node::default() };
+        roster.visit(&node, "run", Rules { room: 50, patience: 900, barren, is_side: false }, now)
+    }
+
+    #[test]
+    fn notices_are_limited_to_one_a_minute_for_a_detector_and_ten_in_all() {
+        let mut roster = Roster::default();
+        visit(&mut roster, "b", None, 0);
+        for (detector, now) in
+            [0, 0].into_iter().chain(1..12).map(|n| (n, 0)).chain([(0, 59), (0, 60), (11, 60)])
+        {
+            roster.post("a", &detector.to_string(), &detector.to_string(), now);
+        }
+        let heard = Vec::from_iter(
+            visit(&mut roster, "b", None, 61).mail.into_iter().map(|(_, text)| text),
+        );
+        assert_eq!(heard.join(" "), "0 1 2 3 4 5 6 7 8 9 0 11");
+    }
+
+    #[test]
+    fn a_node_is_live_for_fifteen_minutes_and_its_kind_is_kept_for_an_hour() {
+        let mut roster = Roster::default();
+        visit(&mut roster, "a", Some(Kind::Worker), 0);
+        let seen = [899, 900, 3599, 3600].map(|now| {
+            let Standing { live, parent, barren, .. } = visit(&mut roster, "b", None, now);
+            (live, parent, barren.is_some())
+        });
+        let (live, gone) = (Some(Liveness::Live), Some(Liveness::Gone));
+        assert_eq!(seen, [(2, live, true), (1, gone, true), (1, gone, true), (1, None, false)]);
+    }
+}

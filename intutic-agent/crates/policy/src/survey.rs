@@ -1,0 +1,177 @@
+//! The first half of a model request's path: the work that must touch all of it.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use intutic_wire::json::{self, Document, Value};
+use intutic_wire::{Edit, Limits, Protocol, Request, Role};
+
+use crate::conversation::{Conversation, is_side_request};
+use crate::graph::Node;
+use crate::history::{Chain, Outline};
+use crate::secrets::Secrets;
+use crate::session::Id;
+use crate::toolset::Toolset;
+use crate::{Caller, Engine, Judgement, Refusal, harness, notes};
+
+/// A request after DLP, with the fingerprints by which its old part is recognised. What is left to
+/// do follows what is new in it.
+pub struct Survey<'a> {
+    pub(crate) protocol: Protocol,
+    pub(crate) harness: &'a str,
+    pub(crate) request: &'a Request<'a>,
+    pub(crate) headers: &'a HeaderMap,
+    pub(crate) body: &'a [u8],
+    pub(crate) node: Result<Node, Refusal>,
+    pub(crate) is_side: bool,
+    pub(crate) opaque_bytes: u64,
+    pub(crate) secrets: Secrets,
+    pub(crate) before: Option<Arc<Chain>>,
+    pub(crate) conversation: Conversation,
+    pub(crate) outline: Outline<'a>,
+    pub(crate) tools: Id,
+    pub(crate) system_texts: Vec<(Id, Value<'a>)>,
+    pub(crate) stand_in_results: Vec<Edit>,
+}
+
+impl Survey<'_> {
+    /// Without images and ciphertext.
+    pub(crate) fn text_bytes(&self) -> u64 {
+        (self.body.len() as u64).saturating_sub(self.opaque_bytes)
+    }
+}
+
+impl Engine {
+    /// As [`Self::judge_request_from`], for a harness that is not known.
+    #[must_use]
+    pub fn judge_request(
+        &self,
+        protocol: Protocol,
+        path: &str,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Option<Judgement> {
+        self.judge_request_from(harness::UNKNOWN, protocol, path, headers, body)
+    }
+
+    /// As [`Self::judge_request_of`], for a caller of which only the harness is known.
+    #[must_use]
+    pub fn judge_request_from(
+        &self,
+        harness: &str,
+        protocol: Protocol,
+        path: &str,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Option<Judgement> {
+        self.judge_request_of(
+            &Caller { harness, ..Caller::default() },
+            protocol,
+            path,
+            headers,
+            body,
+        )
+    }
+
+    /// Judges a request to one of `protocol`'s paths, whose `body` is no longer compressed.
+    ///
+    /// `None` means that it is meant for some other API at the same path. Nothing has been scanned
+    /// then: it is ordinary traffic.
+    #[must_use]
+    pub fn judge_request_of(
+        &self,
+        caller: &Caller<'_>,
+        protocol: Protocol,
+        path: &str,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Option<Judgement> {
+        let Limits { request_bytes, json_depth, .. } = self.limits;
+        let unreadable = |status, code, rule, cause: &str| {
+            Some(Judgement::unchecked(protocol, Refusal::unchecked(status, code, rule, cause)))
+        };
+        let body = if body.is_empty() && protocol.retrieves(path) { b"{}" } else { body };
+        if body.len() > request_bytes {
+            let cause = format!("it is over the limit of {request_bytes} bytes");
+            return unreadable(413, "request_too_large", "limits.request_bytes", &cause);
+        }
+        match Document::parse(body, json_depth) {
+            Ok(document) => {
+                let request = protocol.read_request(path, &document)?;
+                Some(self.judge(&self.survey_of(caller, protocol, &request, headers, body)))
+            }
+            Err(_) if is_another_format(headers, body) => None,
+            Err(error) => {
+                let too_deep = matches!(error, json::Error::TooDeep { .. });
+                let rule = if too_deep { "limits.json_depth" } else { "request.json" };
+                unreadable(400, "invalid_request_error", rule, &error.to_string())
+            }
+        }
+    }
+
+    /// The first half of [`Self::judge_request_from`], for a `request` that was read from `body`.
+    pub fn survey<'a>(
+        &self,
+        harness: &'a str,
+        protocol: Protocol,
+        request: &'a Request<'a>,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Survey<'a> {
+        self.survey_of(&Caller { harness, ..Caller::default() }, protocol, request, headers, body)
+    }
+
+    fn survey_of<'a>(
+        &self,
+        caller: &Caller<'a>,
+        protocol: Protocol,
+        request: &'a Request<'a>,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Survey<'a> {
+        let before = Chain::name_before(request).map(|name| {
+            let known = self.session().chains.get(name);
+            known.unwrap_or_else(|| Arc::new(Chain::unknown(name)))
+        });
+        let node = self.node(caller, headers, Some(request));
+        let mut conversation =
+            Conversation::of(request, headers, before.as_ref().map(|c| c.history));
+        if let Some(node) =
+            node.as_ref().ok().filter(|node| node.name != self.graphs.membership.session)
+        {
+            conversation.node = node.id;
+            conversation.runner = conversation.runner.quick_child(node.id.as_bytes());
+        }
+        let spoken = request.messages.iter().filter(|message| message.role == Role::System);
+        let system = request.system.iter().chain(spoken.flat_map(|message| &message.texts));
+        let opaque = request.sealed.iter().filter(|field| field.opaque);
+        Survey {
+            is_side: is_side_request(request, headers),
+            opaque_bytes: opaque.map(|field| field.range.len() as u64 - 2).sum(),
+            secrets: Secrets::of_request(body, request, &self.scanner),
+            outline: Outline::of(request),
+            tools: Toolset::fingerprint(caller.harness, request),
+            system_texts: system.map(|text| (Id::quick([text.raw()]), *text)).collect(),
+            stand_in_results: notes::withheld_calls(request, &self.scanner),
+            harness: caller.harness,
+            conversation,
+            node,
+            protocol,
+            request,
+            headers,
+            body,
+            before,
+        }
+    }
+}
+
+/// Whether a body that is not JSON never claimed to be, as with a form posted to a mail API.
+fn is_another_format(headers: &HeaderMap, body: &[u8]) -> bool {
+    let declared = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    // A lax server would look past a byte-order mark, or the zero bytes of UTF-16.
+    let opens_object = body.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
+    declared.is_some_and(|media_type| !media_type.to_ascii_lowercase().contains("json"))
+        && !opens_object
+        && !headers.contains_key("anthropic-version")
+}

@@ -1,0 +1,15 @@
+//! Runs WebAssembly rules within limits of fuel, memory and time.
+//!
+//! A [`Host`] compiles each module once. Every evaluation gets a fresh instance, so a rule keeps
+//! nothing from one to the next.
+
+mod clock;
+mod files;
+mod guest;
+mod host;
+mod imports;
+mod rule;
+
+pub use files::Files;
+pub use host::{Host, Limits, Log, Settings};
+pub use rule::Rule;

@@ -1,0 +1,148 @@
+//! Records in one file, which any number of processes may use at once.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
+
+use intutic_policy::{Change, Key, Records};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
+
+const SCHEMA_VERSION: u32 = 1;
+const SCHEMA: &str = "CREATE TABLE records (
+    name TEXT PRIMARY KEY,
+    value TEXT NOT NULL,
+    expires INTEGER
+) STRICT, WITHOUT ROWID;
+CREATE INDEX by_expiry ON records (expires);";
+/// How long to wait for another process to finish its change.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_millis(2);
+
+type Failure = Box<dyn std::error::Error>;
+
+pub struct Sqlite {
+    path: PathBuf,
+    connection: Mutex<Connection>,
+}
+
+impl Sqlite {
+    /// Makes the file on first use. One of another version is refused, and left as it is.
+    pub fn open(path: &Path) -> Result<Self, String> {
+        let connection = connect(path).map_err(|error| describe(path, &error))?;
+        Ok(Self { path: path.to_owned(), connection: Mutex::new(connection) })
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        // A transaction that a panic left open was rolled back when it was dropped.
+        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn try_read(&self, keys: &[Key]) -> Result<(Vec<Option<String>>, u64), Failure> {
+        let (mut connection, now) = (self.connection(), now());
+        if keys.len() == 1 {
+            return Ok((select(&connection, keys, now)?, now));
+        }
+        Ok((select(&*connection.transaction()?, keys, now)?, now))
+    }
+
+    fn try_update(&self, keys: &[Key], change: Change<'_>) -> Result<(), Failure> {
+        let mut connection = self.connection();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let now = now();
+        let before = select(&transaction, keys, now)?;
+        let mut after = before.clone();
+        change(&mut after, now)?;
+        for (index, Key { name, lifetime }) in keys.iter().enumerate() {
+            let expires = lifetime.map(|lifetime| (now + lifetime) as i64);
+            match &after[index] {
+                value if *value == before[index] => 0,
+                Some(value) => transaction
+                    .prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?, ?)")?
+                    .execute(params![name, value, expires])?,
+                None => transaction.execute("DELETE FROM records WHERE name = ?", [name])?,
+            };
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+impl Records for Sqlite {
+    fn read(&self, keys: &[Key]) -> Result<(Vec<Option<String>>, u64), String> {
+        self.try_read(keys).map_err(|error| describe(&self.path, &error))
+    }
+
+    fn update(&self, keys: &[Key], change: Change<'_>) -> Result<(), String> {
+        self.try_update(keys, change).map_err(|error| describe(&self.path, &error))
+    }
+
+    fn publish(&self, _: &str, _: &str) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection, Failure> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(PATIENCE)?;
+    // A commit then outlasts the death of its process, and waits for no disk.
+    connection.pragma_update(None, "synchronous", "NORMAL")?;
+    let version = |connection: &Connection| {
+        connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+    };
+    if version(&connection)? == 0 {
+        enter_wal_mode(&connection)?;
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    match version(&transaction)? {
+        0 => {
+            transaction.execute_batch(SCHEMA)?;
+            transaction.pragma_update(None, "user_version", SCHEMA_VERSION)?;
+        }
+        SCHEMA_VERSION => {}
+        other => {
+            let ours = SCHEMA_VERSION;
+            return Err(
+                format!("it has version {other}, and this intutic reads version {ours}").into()
+            );
+        }
+    }
+    transaction.execute("DELETE FROM records WHERE expires <= ?", [now() as i64])?;
+    transaction.commit()?;
+    Ok(connection)
+}
+
+/// Of two processes that try at once, one is turned away without the usual wait.
+fn enter_wal_mode(connection: &Connection) -> rusqlite::Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                    && Instant::now() < deadline =>
+            {
+                std::thread::sleep(RETRY);
+            }
+            entered => return entered,
+        }
+    }
+}
+
+fn select(
+    connection: &Connection,
+    keys: &[Key],
+    now: u64,
+) -> rusqlite::Result<Vec<Option<String>>> {
+    const QUERY: &str =
+        "SELECT value FROM records WHERE name = ? AND (expires IS NULL OR expires > ?)";
+    let mut query = connection.prepare_cached(QUERY)?;
+    let value =
+        |key: &Key| query.query_row(params![key.name, now as i64], |row| row.get(0)).optional();
+    keys.iter().map(value).collect()
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs())
+}
+
+fn describe(path: &Path, error: &Failure) -> String {
+    format!("{} cannot be used: {error}", path.display())
+}

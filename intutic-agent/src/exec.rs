@@ -1,0 +1,92 @@
+//! `intutic exec`: inside a sandbox, a command as a child node.
+//!
+//! Nothing is asked of the command. We stay above it, with the node in our arguments, where the
+//! proxy finds it among the ancestors of any process that connects.
+
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use intutic_policy::{Claim, Launch};
+use intutic_sandbox::signals::{self, Signals};
+use intutic_sandbox::{FILES_FOLDER, explain_exec_failure, wait_readable};
+use nix::sys::prctl;
+use nix::sys::signal::kill;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::cli::ExecArguments;
+use crate::{lineage, terminal};
+
+/// In [`FILES_FOLDER`].
+pub(crate) const ROOT_FILE: &str = "node.json";
+
+/// The run's own node.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Root {
+    pub(crate) graph: String,
+    pub(crate) node: String,
+}
+
+pub(crate) fn exec(ExecArguments { role, kind, name, command }: &ExecArguments) -> Result<u8> {
+    let root = std::fs::read(Path::new(FILES_FOLDER).join(ROOT_FILE)).ok();
+    let root: Root = root.and_then(|root| serde_json::from_slice(&root).ok()).context(
+        "`exec` starts a node inside a sandbox; from outside, use `intutic run --graph ID --role ROLE`",
+    )?;
+    let above = lineage::launches(std::process::id()).into_iter().next().map(|(launch, _)| launch);
+    let above = above.unwrap_or(Launch { node: root.node, ..Launch::default() });
+    let ending = RandomState::new().hash_one(std::process::id()) as u32;
+    let launch = Launch {
+        node: name.clone().unwrap_or(format!("{}-{ending:08x}", role.as_deref().unwrap_or("node"))),
+        claim: Claim { role: role.clone(), kind: *kind },
+        parent: above.node,
+        parents_claim: above.claim,
+        depth: above.depth.saturating_add(1),
+    };
+    let described = serde_json::to_string(&launch)?;
+    let mut node = Command::new("/proc/self/exe");
+    node.arg0("intutic").args([lineage::MARK, &described, "--"]).args(command);
+    node.env("INTUTIC_GRAPH_ID", root.graph).env("INTUTIC_NODE_ID", launch.node);
+    node.env("INTUTIC_DEPTH", launch.depth.to_string()).env(lineage::VARIABLE, described);
+    Err(node.exec()).context("cannot start the node")
+}
+
+/// Runs `command`, and gives its status as a shell does.
+pub(crate) fn tend(command: &[OsString]) -> Result<u8> {
+    // What the command leaves running then stays below us.
+    prctl::set_child_subreaper(true)?;
+    let (program, arguments) = command.split_first().context("there is no command")?;
+    // Naming our own group makes std use `execvp`, which runs a script with no `#!` as shells do.
+    let child =
+        match Command::new(program).args(arguments).gid(nix::unistd::getgid().as_raw()).spawn() {
+            Ok(child) => Pid::from_raw(child.id() as i32),
+            Err(error) => {
+                let (status, cause) = explain_exec_failure(&error);
+                terminal::say(format_args!("{}: {cause}", program.display()));
+                return Ok(status);
+            }
+        };
+    // After the start, since the command would inherit the mask.
+    let signals = Signals::catch()?;
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
+            WaitStatus::Exited(pid, status) if pid == child => return Ok(status as u8),
+            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(128 + signal as u8),
+            WaitStatus::Stopped(pid, signal) if pid == child => {
+                _ = signals::stop_like_child(signal)
+            }
+            WaitStatus::StillAlive => _ = wait_readable([signals.as_fd()], None)?,
+            _ => {}
+        }
+        while let Some(caught) = signals.next_pending() {
+            if caught.should_relay() {
+                let _ = kill(child, caught.signal);
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! A request to a model: its judgement, and its wait for room in a budget.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::CONTENT_ENCODING;
+use http::request::Parts;
+use intutic_policy::{Judgement, Outcome, Verdict, dlp};
+use intutic_wire::Protocol;
+use tokio::time::{Instant, sleep};
+
+use super::request::{decode, with_length};
+use super::response::Expected;
+use super::upload::{DLP_REFUSAL, Outgoing};
+use super::{Exchange, Pipeline, Stop};
+
+/// How long a request waits for those in flight to settle. Every known client sits through this.
+const BUDGET_PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
+impl Pipeline {
+    pub(super) async fn clear_model_body(
+        &self,
+        protocol: Protocol,
+        exchange: &Exchange,
+        head: &mut Parts,
+        sent: &Bytes,
+    ) -> Result<(Outgoing, Expected), Stop> {
+        let judged = self.judge(protocol, exchange, head, sent).await;
+        let Some(mut judgement) = judged.inspect_err(|_| exchange.note_protocol(protocol))? else {
+            self.refuse_if_killed()?;
+            exchange.note_ungated_model();
+            return self.clear_whole(exchange, head, sent);
+        };
+        exchange.note_protocol(protocol);
+        exchange.note_judgement(&mut judgement);
+        let body = match judgement.outcome {
+            Outcome::Refuse(refusal) => return Err(refusal.into()),
+            Outcome::Forward { edited_body: None } => sent.clone(),
+            Outcome::Forward { edited_body: Some(_) } if dlp::is_signed(head) => {
+                if judgement.verdict != Verdict::Allowed {
+                    let cause =
+                        "the request is signed, so it cannot be redacted; take the secret out";
+                    return Err(Stop::refused(400, DLP_REFUSAL, "dlp.signed_request", cause));
+                }
+                exchange.note_error("the request is signed, so the SOP text was left out");
+                sent.clone()
+            }
+            Outcome::Forward { edited_body: Some(edited) } => {
+                head.headers.remove(CONTENT_ENCODING);
+                edited.into()
+            }
+        };
+        Ok((with_length(head, body), Expected::Model(judgement.context)))
+    }
+
+    async fn judge(
+        &self,
+        protocol: Protocol,
+        exchange: &Exchange,
+        head: &Parts,
+        sent: &[u8],
+    ) -> Result<Option<Judgement>, Stop> {
+        let decoded = decode(head, sent, self.limits.model.request_bytes)?;
+        let (caller, path) = (exchange.caller(), head.uri.path());
+        let (deadline, mut pause) =
+            (Instant::now() + BUDGET_PATIENCE.min(self.limits.idle()), FIRST_PAUSE);
+        loop {
+            let judgement =
+                self.engine.judge_request_of(&caller, protocol, path, &head.headers, &decoded);
+            let Some(Judgement { waits_for: Some(quote), .. }) = judgement else {
+                return Ok(judgement);
+            };
+            loop {
+                if Instant::now() > deadline {
+                    // No refusal, so that the client tries again.
+                    let cause = "requests in flight have reserved the rest of the budget";
+                    return Err(Stop::failed(StatusCode::SERVICE_UNAVAILABLE, cause));
+                }
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
+                if !self.engine.is_crowded(&quote) {
+                    break;
+                }
+            }
+        }
+    }
+}
