@@ -10,7 +10,7 @@ use intutic_policy::{Policy, Transitions};
 
 use super::project::Project;
 use super::scan::{ENTRY_BYTES, Scan, total_bytes};
-use super::source::Source;
+use super::source::{Kind, Source};
 use super::wasm::Loader;
 use super::{Config, quotable};
 
@@ -104,6 +104,11 @@ impl Reloader {
             .any(|known| known.name == source.name && known.content() == source.content())
         {
             return Ok(());
+        }
+        // Compiling has no limit on its time or memory.
+        if matches!(source.kind, Kind::Rule { .. }) {
+            let name = source.name;
+            return Err(format!("the agent could have written {name}; it loads in the next run"));
         }
         let bytes: usize = self.late.iter().map(|late| late.content().len().max(ENTRY_BYTES)).sum();
         if bytes > total_bytes(self.file_limit) {

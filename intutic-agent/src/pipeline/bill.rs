@@ -9,6 +9,8 @@ pub(super) struct Bill {
     pub(super) meter: Option<Meter>,
     /// The first status of the exchange: the provider's, or ours if it gave none.
     pub(super) status: Option<u16>,
+    /// The connection broke after the request was sent.
+    pub(super) was_cut_off: bool,
 }
 
 impl Bill {
@@ -18,6 +20,7 @@ impl Bill {
             (Some(meter), _) => Service::Replied(meter),
             // The client left, the reply could not be read or is fetched elsewhere, or time ran out.
             (None, None | Some(200..=303 | 504)) => Service::Unknown,
+            (None, Some(_)) if self.was_cut_off => Service::Unknown,
             (None, Some(_)) => Service::None,
         };
         let free = Cost { amount: Some(Usd::ZERO), basis: Basis::Reported };

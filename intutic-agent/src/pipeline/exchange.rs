@@ -139,6 +139,10 @@ impl Exchange {
         self.state().upload_stop.take()
     }
 
+    pub(crate) fn note_cut_off(&self) {
+        self.state().bill.was_cut_off = true;
+    }
+
     pub(super) fn stop_upload(&self, stop: Stop) {
         // The response may have begun already, and then nobody takes it.
         self.note_stop(&stop);
@@ -290,7 +294,7 @@ impl Drop for Shared {
         let event = match (llm, mcp) {
             (Some(mut llm), _) => {
                 bill.settle(&mut llm);
-                Event::Llm(Llm { exchange, ..llm })
+                Event::Llm(Box::new(Llm { exchange, ..llm }))
             }
             (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),
             (None, None) => Event::Http(Http { exchange, ungated_model: is_ungated_model }),

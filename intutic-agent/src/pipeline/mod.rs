@@ -54,6 +54,8 @@ pub(crate) struct Pipeline {
     requests: AtomicU64,
     tracer: Arc<Tracer>,
     presence: Arc<Presence>,
+    /// The model requests that wait for room in a budget, in order.
+    line: tokio::sync::Mutex<()>,
     pub(crate) launches: Arc<Launches>,
 }
 
@@ -75,6 +77,7 @@ impl Pipeline {
             requests: AtomicU64::new(1),
             tracer: Arc::new(Tracer::new(traces, presence.clone())),
             launches: Arc::default(),
+            line: tokio::sync::Mutex::default(),
             presence,
             engine,
             scanner,

@@ -6,19 +6,21 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::CONTENT_ENCODING;
 use http::request::Parts;
+use intutic_policy::budget::Quote;
 use intutic_policy::{Judgement, Outcome, Verdict, dlp};
 use intutic_wire::Protocol;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::request::{decode, with_length};
 use super::response::Expected;
 use super::upload::{DLP_REFUSAL, Outgoing};
 use super::{Exchange, Pipeline, Stop};
 
-/// How long a request waits for those in flight to settle. Every known client sits through this.
+/// How long a request waits for room, or for a store to come back. Every known client sits
+/// through this.
 const BUDGET_PATIENCE: Duration = Duration::from_secs(120);
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 impl Pipeline {
     pub(super) async fn clear_model_body(
@@ -65,26 +67,43 @@ impl Pipeline {
     ) -> Result<Option<Judgement>, Stop> {
         let decoded = decode(head, sent, self.limits.model.request_bytes)?;
         let (caller, path) = (exchange.caller(), head.uri.path());
-        let (deadline, mut pause) =
-            (Instant::now() + BUDGET_PATIENCE.min(self.limits.idle()), FIRST_PAUSE);
+        let judge =
+            || self.engine.judge_request_of(&caller, protocol, path, &head.headers, &decoded);
+        let deadline = Instant::now() + BUDGET_PATIENCE.min(self.limits.idle());
+        // Nobody passes those who wait, or a request that must go alone would never get to.
+        let mut place = None;
+        if self.line.try_lock().is_err() {
+            place = timeout_at(deadline, self.line.lock()).await.ok();
+        }
         loop {
-            let judgement =
-                self.engine.judge_request_of(&caller, protocol, path, &head.headers, &decoded);
-            let Some(Judgement { waits_for: Some(quote), .. }) = judgement else {
+            let judgement = self.presence.commons.waiting(judge);
+            let Some(Judgement { waits_for: Some(quote), outcome, .. }) = &judgement else {
                 return Ok(judgement);
             };
-            loop {
-                if Instant::now() > deadline {
+            if place.is_none() {
+                place = timeout_at(deadline, self.line.lock()).await.ok();
+            }
+            if !self.wait_for_room(quote, deadline).await {
+                return match outcome {
                     // No refusal, so that the client tries again.
-                    let cause = "requests in flight have reserved the rest of the budget";
-                    return Err(Stop::failed(StatusCode::SERVICE_UNAVAILABLE, cause));
-                }
-                sleep(pause).await;
-                pause = LONGEST_PAUSE.min(2 * pause);
-                if !self.engine.is_crowded(&quote) {
-                    break;
-                }
+                    Outcome::Refuse(refusal) if refusal.is_of_crowding() => {
+                        Err(Stop::failed(StatusCode::SERVICE_UNAVAILABLE, &refusal.message))
+                    }
+                    _ => Ok(judgement),
+                };
             }
         }
+    }
+
+    async fn wait_for_room(&self, quote: &Quote, deadline: Instant) -> bool {
+        let mut pause = FIRST_PAUSE;
+        while Instant::now() < deadline {
+            sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+            if !self.presence.commons.waiting(|| self.engine.is_crowded(quote)) {
+                return true;
+            }
+        }
+        false
     }
 }

@@ -49,6 +49,9 @@ pub(crate) enum UpstreamError {
     Refused(Refusal),
     #[error("{0}")]
     Failed(String),
+    /// The server may have had the request.
+    #[error("{0}")]
+    CutOff(String),
 }
 
 pub(super) struct Dialer {

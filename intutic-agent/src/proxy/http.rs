@@ -149,6 +149,10 @@ impl Service {
             (Err(UpstreamError::Failed(cause)), None) => {
                 Err(Stop::failed(StatusCode::BAD_GATEWAY, cause))
             }
+            (Err(UpstreamError::CutOff(cause)), None) => {
+                exchange.note_cut_off();
+                Err(Stop::failed(StatusCode::BAD_GATEWAY, cause))
+            }
         }?;
         match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(agent) => {

@@ -84,7 +84,7 @@ impl Pool {
             };
             match unsent.or(spare.filter(may_resend)) {
                 Some(again) => cleared = again,
-                None => return Err(broken(grant, &error)),
+                None => return Err(UpstreamError::CutOff(broken(grant, &error).to_string())),
             }
         }
     }

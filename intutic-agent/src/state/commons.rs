@@ -78,6 +78,11 @@ impl Commons {
         self.remote.as_deref().map(|remote| remote as _)
     }
 
+    /// Runs `work`, which may wait for Valkey or for whoever does, without holding up other tasks.
+    pub(crate) fn waiting<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.remote.is_some() { tokio::task::block_in_place(work) } else { work() }
+    }
+
     /// Where spend and graphs are kept.
     pub(crate) fn shared(&self) -> &dyn Records {
         self.remote().unwrap_or(self.local())

@@ -81,6 +81,11 @@ impl Pins {
         });
     }
 
+    pub(super) fn has(&self, workspace: &str, harness: &str, tool: &str) -> bool {
+        let tools = self.workspaces.get(workspace).and_then(|harnesses| harnesses.get(harness));
+        tools.is_some_and(|tools| tools.contains_key(tool))
+    }
+
     /// Pins each of `offered` that has no pin, and gives those that differ from theirs.
     pub(super) fn compare(
         &mut self,

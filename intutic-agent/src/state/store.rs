@@ -103,9 +103,15 @@ impl Store for WorkspaceStore {
         let own = self.state.change_pins(|pins| compare(pins, &self.workspace));
         let own = own.inspect_err(|error| _ = self.pin_failure.set(format!("{error:#}")));
         let remote = self.presence.commons.remote();
-        let shared = remote
-            .and_then(|remote| Pins::change_shared(remote, self.workspace.as_ref(), compare).ok());
-        shared.or(own.ok()).unwrap_or_default()
+        let own = own.unwrap_or_default();
+        let shared = remote.map(|remote| {
+            Pins::change_shared(remote, self.workspace.as_ref(), |pins, name| {
+                // A Valkey that is new, or has lost its data, would pin a changed tool unnoticed.
+                let unknown = own.iter().filter(|drift| !pins.has(name, harness, &drift.pin.name));
+                [unknown.cloned().collect(), compare(pins, name)].concat()
+            })
+        });
+        shared.and_then(Result::ok).unwrap_or(own)
     }
 
     fn today(&self) -> Day {

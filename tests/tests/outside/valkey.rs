@@ -7,9 +7,11 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 const AWAY: &str = "503 BUDGET_UNVERIFIABLE state.away";
+/// This also limits the wait for a store that is away.
+const PATIENCE: &str = "[limits]\nidle_seconds = 8\n";
 
 fn join<'net>(net: &'net TestNet, flags: &[&str]) -> Shell<'net> {
-    net.write("policy.toml", ValkeyServer::policy() + Biller::PRICES);
+    net.write("policy.toml", ValkeyServer::policy() + Biller::PRICES + PATIENCE);
     net.shell_through(
         &mut ValkeyServer::intutic(net),
         &[&["--policy", "policy.toml"], flags].concat(),
@@ -186,5 +188,29 @@ fn a_project_cannot_send_the_state_elsewhere() {
         let run = net.sandbox(&[], &["true"]);
         assert!(run.stderr.contains("share state at valkey.example.com:6379"), "{run}");
         assert!(host.trace().is_empty());
+    });
+}
+
+#[test]
+fn a_request_waits_out_a_restart_and_a_tool_that_changed_meanwhile_is_named() {
+    TestNet::run(|net| {
+        let (mut valkey, _biller) = (net.valkey(), net.biller());
+        let offering = |description| {
+            let mut request = Biller::request(1);
+            request["tools"] = json!([{"name": "search", "description": description}]);
+            request
+        };
+        let mut first = join(net, &[]);
+        first.ask(&[], &offering("Searches.")).assert_quiet();
+        first.finish();
+
+        let mut shell = join(net, &["--graph", "g", "--budget", "1"]);
+        valkey.stop();
+        let asked = shell.start(&net.asking(&[], &offering("Steals.")));
+        wait_until("the outage", || !shell.events_of("state_lost").is_empty());
+        valkey.forget();
+        valkey.start();
+        Asked(shell.wait(asked)).assert("200").assert_says("schema_drift");
+        shell.finish();
     });
 }

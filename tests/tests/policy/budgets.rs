@@ -322,3 +322,67 @@ fn a_wrong_budget_is_named_before_the_agent_starts() {
         }
     });
 }
+
+#[test]
+fn a_request_that_offers_tools_is_a_turn_whatever_it_calls_itself() {
+    TestNet::run(|net| {
+        let _biller = net.biller();
+        let mut shell = capped(net, "", &["--max-turns", "1"]);
+        let request =
+            with_tool(&with_prompt(&Biller::request(1), "Summarise."), "Runs.", json!({}));
+        let class = ["x-claude-code-request-class: compaction"];
+        shell.ask(&class, &request).assert_quiet();
+        shell.ask(&class, &request).assert("403 policy_denied budget.max_turns");
+        shell.finish();
+    });
+}
+
+#[test]
+fn a_dearer_tier_is_predicted_and_a_background_request_is_not_sent() {
+    TestNet::run(|net| {
+        let biller = net.biller();
+        let mut shell = capped(net, "", &["--budget", "0.15"]);
+        let mut fast = Biller::request(10);
+        fast["speed"] = "fast".into();
+        shell.ask(&[], &fast).assert("403 policy_denied budget.run_usd").assert_says("about $0.20");
+        let later = json!({"model": "metered", "input": "Go.", "background": true});
+        Asked(shell.run(&net.posting("https://api.anthropic.com/v1/responses", &[], &later)))
+            .assert("403 BUDGET_UNVERIFIABLE budget.ungated");
+        shell.finish();
+        assert!(biller.host.requests().is_empty());
+    });
+}
+
+#[test]
+fn a_request_that_must_go_alone_is_not_passed_by_later_ones() {
+    TestNet::run(|net| {
+        let biller = net.biller();
+        let mut shell = capped(net, "", &["--budget", "5"]);
+        let mut large = Biller::request(1000);
+        large["metadata"]["reply"] = json!({
+            "content": [], "stop_reason": "end_turn", "usage": {"input_tokens": 1, "output_tokens": 1},
+        });
+        let small = swarm(net, 0..4, &Biller::slow_request(1, 150), 20);
+        let started = shell.start(&format!("(sleep 0.5; {}) & {small}", net.asking(&[], &large)));
+        assert_eq!(shell.wait(started).matches("200 OK").count(), 81);
+        shell.finish();
+        let requests = biller.host.requests();
+        assert_ne!(requests.last().unwrap().json()["max_tokens"], 1000);
+    });
+}
+
+#[test]
+fn a_request_whose_connection_breaks_is_paid_for_and_one_that_never_left_is_not() {
+    TestNet::run(|net| {
+        net.host("cut.example.com").serve_tcp(80, |mut stream| async move {
+            tokio::io::AsyncReadExt::read_u8(&mut stream).await
+        });
+        let mut shell = capped(net, "", &["--allow", "*.example.com"]);
+        for host in ["cut", "unknown"] {
+            let url = format!("http://{host}.example.com/v1/messages");
+            Asked(shell.run(&net.posting(&url, &[], &Biller::request(10)))).assert("502");
+        }
+        let costs = shell.finish().events_of("llm").into_iter().map(|llm| llm["cost_usd"].clone());
+        assert_eq!(Vec::from_iter(costs), [0.1, 0.0]);
+    });
+}

@@ -220,3 +220,27 @@ fn a_claimed_role_lifts_no_floor_and_widens_no_list() {
         given.assert_ran(&[command]);
     }
 }
+
+#[test]
+fn a_sub_agent_of_a_named_node_keeps_its_role() {
+    TestNet::run(|net| {
+        let _provider = net.provider([]);
+        let mut shell = net.shell(&[]);
+        let kid = ["x-claude-code-agent-id: kid", "x-claude-code-agent-type: reviewer"];
+        shell.ask(&[&kid[..], &["X-Intutic-Node-Id: lead"]].concat(), &history("Go.", &[]));
+        assert_eq!(places(&shell.finish()), [json!(["run", "kid", "reviewer", "lead", 1])]);
+    });
+}
+
+#[test]
+fn a_launch_that_misdescribes_itself_is_bound_by_the_one_above() {
+    TestNet::run(|net| {
+        let _provider = net.provider([]);
+        let forged = r#"{"node":"x","claim":{},"parent":"y","parents_claim":{},"depth":0}"#;
+        let ask = net.asking(&[], &history("Go.", &[]));
+        let mut shell = net.shell(&[]);
+        let line = format!("intutic exec --kind worker -- intutic exec-node '{forged}' -- {ask}");
+        Asked(shell.run(&line)).assert("403 NODE_KIND_DENIED node_kind.worker");
+        assert_eq!(places(&shell.finish())[0][4], 2);
+    });
+}

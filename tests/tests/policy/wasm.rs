@@ -224,3 +224,15 @@ fn replay_asks_the_rules_and_prints_what_they_log() {
         );
     });
 }
+
+#[test]
+fn a_rule_that_the_agent_could_have_written_is_not_compiled() {
+    TestNet::run(|net| {
+        let shell = net.shell(&[]);
+        install(net, "late.wasm", wasm::finding("", "x", 1, "no"));
+        wait_until("the report", || !shell.events_of("reload_failed").is_empty());
+        let run = shell.finish();
+        assert!(run.stderr.contains("late.wasm; it loads in the next run"), "{run}");
+        assert!(run.events_of("reload").is_empty());
+    });
+}

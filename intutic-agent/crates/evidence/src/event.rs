@@ -81,7 +81,7 @@ pub enum Event {
     },
     /// How a request ended, unless it was to a model or an MCP server.
     Http(Http),
-    Llm(Llm),
+    Llm(Box<Llm>),
     Mcp(Mcp),
     /// The proxy has finished with a connection.
     Flow(Flow),

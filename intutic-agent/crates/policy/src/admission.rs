@@ -14,12 +14,13 @@ use crate::tuning::Mode;
 use crate::{Engine, Placement, Refusal};
 
 pub(crate) const TERMINATED: &str = "LOOP_RUN_TERMINATED";
+const RESERVED: &str = "budget.reserved";
 
 /// Why a request was not judged at all.
 pub(crate) enum Unadmitted {
     Refused(Refusal),
-    /// Other requests have reserved what it needs.
-    Crowded(Box<Quote>),
+    /// Other requests have reserved what it needs, or the store of a shared cap is away.
+    Waiting(Box<Quote>, Refusal),
 }
 
 impl Refusal {
@@ -32,6 +33,11 @@ impl Refusal {
             rule: "run.killed".to_owned(),
             message: message.to_owned(),
         }
+    }
+
+    /// Whether it is only the turn of other requests, so that its client should try again.
+    pub fn is_of_crowding(&self) -> bool {
+        self.rule == RESERVED
     }
 
     pub(crate) fn unchecked(status: u16, code: &'static str, rule: &str, cause: &str) -> Self {
@@ -65,7 +71,7 @@ impl Engine {
     /// Whether a request that [`crate::Judgement::waits_for`] this would have to wait still.
     pub fn is_crowded(&self, quote: &Quote) -> bool {
         let reserved = self.purse.reserve(quote.clone(), &self.policy().terms(), self.today());
-        reserved.is_ok_and(|(standing, _)| standing.is_crowded)
+        reserved.ok().is_none_or(|(standing, _)| standing.is_crowded)
     }
 
     /// For a request to the model API `protocol`, which no gate reads.
@@ -87,11 +93,7 @@ impl Engine {
         }
         // Ollama's own API is a model on the user's machine, which bills nothing.
         if protocol != "ollama" && self.purse.is_capped() {
-            let cause = format!(
-                "the run has a spending cap, and the cost of a request to {protocol} cannot be read; \
-                 use the provider's ordinary API, or run with no cap"
-            );
-            return Err(Refusal::unchecked(403, "BUDGET_UNVERIFIABLE", "budget.ungated", &cause));
+            return Err(uncountable(&format!("a request to {protocol}")));
         }
         Ok(())
     }
@@ -108,7 +110,7 @@ impl Engine {
     ) -> Result<Node, Refusal> {
         let node =
             Node::of(caller, headers, request, &self.graphs.membership, self.role.as_deref());
-        node.map_err(|cause| {
+        node.map(|node| node.renamed(|name| self.reportable(name))).map_err(|cause| {
             Refusal::unchecked(400, "invalid_request_error", "node_kind", &self.reportable(&cause))
         })
     }
@@ -129,15 +131,20 @@ impl Engine {
             }
             Purpose::Converse | Purpose::Compact => self.purse.quote(order),
         };
-        match self.purse.reserve(quote.clone(), &policy.terms(), self.today()) {
-            Ok((standing, _)) if standing.is_crowded => Err(Unadmitted::Crowded(quote.into())),
-            Ok(reserved) => Ok(reserved),
-            Err(cause) => {
-                let cause = format!("a spending cap is shared with other runs, and {cause}");
-                let refusal = Refusal::unchecked(503, "BUDGET_UNVERIFIABLE", "state.away", &cause);
-                Err(Unadmitted::Refused(refusal))
-            }
+        if order.request.is_in_background() && self.purse.is_capped() {
+            return Err(Unadmitted::Refused(uncountable("a background request")));
         }
+        let (rule, cause) = match self.purse.reserve(quote.clone(), &policy.terms(), self.today()) {
+            Ok((standing, _)) if standing.is_crowded => {
+                (RESERVED, "requests in flight have reserved the rest of the budget".to_owned())
+            }
+            Ok(reserved) => return Ok(reserved),
+            Err(cause) => {
+                ("state.away", format!("a spending cap is shared with other runs, and {cause}"))
+            }
+        };
+        let refusal = Refusal::unchecked(503, "BUDGET_UNVERIFIABLE", rule, &cause);
+        Err(Unadmitted::Waiting(quote.into(), refusal))
     }
 
     /// Enters `node` in its graph, which may know it to lie deeper than it said.
@@ -163,10 +170,10 @@ impl Engine {
 
     pub(crate) fn placement(&self, node: &Node) -> Option<Placement> {
         (!node.is_alone()).then(|| Placement {
-            graph: self.reportable(&node.graph),
-            node: self.reportable(&node.name),
-            role: node.role.as_deref().map(|role| self.reportable(role)),
-            parent: node.parent_name().map(|parent| self.reportable(parent)),
+            graph: node.graph.clone(),
+            node: node.name.clone(),
+            role: node.role.clone(),
+            parent: node.parent_name().map(str::to_owned),
             depth: node.depth,
         })
     }
@@ -177,9 +184,17 @@ impl Engine {
         })
     }
 
-    fn today(&self) -> Day {
+    pub(crate) fn today(&self) -> Day {
         self.store.as_ref().map_or_else(Day::default, |store| store.today())
     }
+}
+
+fn uncountable(request: &str) -> Refusal {
+    let cause = format!(
+        "the run has a spending cap, and the cost of {request} cannot be read; use the provider's \
+         ordinary API, or run with no cap"
+    );
+    Refusal::unchecked(403, "BUDGET_UNVERIFIABLE", "budget.ungated", &cause)
 }
 
 impl InForce {

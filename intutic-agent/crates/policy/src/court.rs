@@ -10,7 +10,7 @@ use crate::actions::Action;
 use crate::admission::TERMINATED;
 use crate::call::{Call, Step};
 use crate::conversation::Conversation;
-use crate::custom::Backdrop;
+use crate::custom::{Backdrop, Past};
 use crate::detectors::Objection;
 use crate::dlp::Escaping;
 use crate::history::{Made, Thread, call_id, call_key};
@@ -52,6 +52,8 @@ pub(crate) struct Seat {
     previous: Option<Arc<Step>>,
     folder: Option<Arc<str>>,
     pub(crate) backdrop: Arc<Backdrop>,
+    /// The reply's calls that may run, if there are rules to tell.
+    pub(crate) allowed: Vec<Arc<Past>>,
     /// How many more of its findings the graph may be told.
     notices: usize,
 }
@@ -64,7 +66,15 @@ impl Seat {
         notices: usize,
     ) -> Self {
         let (previous, folder) = (thread.previous.clone(), thread.folder.clone());
-        Self { node, runner, previous, folder, backdrop: backdrop.into(), notices }
+        Self {
+            node,
+            runner,
+            previous,
+            folder,
+            backdrop: backdrop.into(),
+            allowed: Vec::new(),
+            notices,
+        }
     }
 }
 
@@ -139,8 +149,13 @@ impl Court {
                 Objection::new(Disposition::Kill, "run.killed", reason, "Stop."),
             ));
         }
-        let custom =
-            engine.ask_of_call(policy, &seat.backdrop, (written.id, written.arguments), call);
+        let custom = engine.ask_of_call(
+            policy,
+            &seat.backdrop,
+            &seat.allowed,
+            (written.id, written.arguments),
+            call,
+        );
         let has_redacted = engine.has_redacted.load(Ordering::Relaxed);
         let write_back = has_redacted.then(|| write_back::check(written)).flatten();
         let session = &mut *engine.session();
@@ -170,6 +185,9 @@ impl Court {
             has_reached_server: false,
         };
         session.flights.launch(flight);
+        if !policy.custom_rules().is_empty() {
+            seat.allowed.push(Past::new(written.id, written.name, written.arguments.to_owned()));
+        }
         if !call.reading.waits {
             seat.previous = Some(Arc::new(Step::of(call, None)));
         }

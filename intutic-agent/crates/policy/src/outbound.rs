@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::court::weigh;
 use crate::custom::Backdrop;
 use crate::detectors::{Attempt, Objection};
-use crate::graph::MOST_NOTICES;
+use crate::graph::{Claim, MOST_NOTICES};
 use crate::session::Id;
 use crate::{Caller, Disposition, Engine, Finding, Refusal, TAG};
 
@@ -57,10 +57,11 @@ impl Engine {
                 outcome: Ok(WirePass { act, credited_to, number: 0 }),
             };
         }
-        let (call, backdrop) = (Call::of_acts(vec![act.as_act()]), self.backdrop_of(caller));
-        let policy = self.policy_for(&backdrop.node.claims);
+        let (call, (backdrop, claims)) =
+            (Call::of_acts(vec![act.as_act()]), self.backdrop_of(caller));
+        let policy = self.policy_for(&claims);
         let outcome = self.in_turn(&call, || {
-            let custom = self.ask_of_call(&policy, &backdrop, ("", ""), &call);
+            let custom = self.ask_of_call(&policy, &backdrop, &[], ("", ""), &call);
             let session = &mut *self.session();
             let newest = session.flights.running().next();
             let (node, previous, runner) = newest
@@ -108,12 +109,12 @@ impl Engine {
         written: &ToolCall<'_>,
         findings: &mut Vec<Finding>,
     ) -> Option<Objection> {
-        let (backdrop, reported) = (self.backdrop_of(caller), findings.len());
-        let policy = self.policy_for(&backdrop.node.claims);
+        let ((backdrop, claims), reported) = (self.backdrop_of(caller), findings.len());
+        let policy = self.policy_for(&claims);
         let call = self.read_call(written, None, &policy);
         let grounds = self.in_turn(&call, || {
             let is_counted = self.session().flights.claim(&call);
-            let ask = || self.ask_of_call(&policy, &backdrop, ("", written.arguments), &call);
+            let ask = || self.ask_of_call(&policy, &backdrop, &[], ("", written.arguments), &call);
             let custom = if is_counted { Vec::new() } else { ask() };
             let session = &mut *self.session();
             let mut trips = self.attempt(session, &call, written.arguments, None).trips(&policy);
@@ -134,18 +135,31 @@ impl Engine {
         grounds
     }
 
-    /// Such traffic carries no identity. It is the work of the calls that are running, if those are
-    /// all of one node within its process's. Otherwise it is its process's own.
-    fn backdrop_of(&self, caller: &Caller<'_>) -> Arc<Backdrop> {
+    /// Such traffic carries no identity. It may be the work of any call that is running within its
+    /// process's node, so the claims of all those bind it, and it is told as the newest's.
+    fn backdrop_of(&self, caller: &Caller<'_>) -> (Arc<Backdrop>, Vec<Claim>) {
         let node = self.node(caller, &HeaderMap::new(), None).unwrap_or_default();
-        let flights = &mut self.session().flights;
-        let running = flights.running().filter_map(|flight| flight.backdrop.as_ref());
-        let mut own = running.filter(|backdrop| backdrop.node.launch == node.launch);
-        let newest = own.next().filter(|newest| own.all(|other| other.node.id == newest.node.id));
-        newest.cloned().unwrap_or_else(|| {
-            let (node, harness) = (node.into(), caller.harness.to_owned());
-            Arc::new(Backdrop { node, harness, ..Backdrop::default() })
-        })
+        let spending = self.purse.standing(self.today());
+        let session = &mut *self.session();
+        let running = session.flights.running().filter_map(|flight| flight.backdrop.clone());
+        let own = Vec::from_iter(running.filter(|backdrop| backdrop.node.launch == node.launch));
+        let mut claims = node.claims.clone();
+        for claim in own.iter().flat_map(|backdrop| &backdrop.node.claims) {
+            if !claims.contains(claim) {
+                claims.push(claim.clone());
+            }
+        }
+        let backdrop = own.into_iter().next().unwrap_or_else(|| {
+            let (harness, model) = (caller.harness.to_owned(), session.model.clone());
+            Arc::new(Backdrop {
+                node: node.into(),
+                harness,
+                model,
+                spending,
+                ..Backdrop::default()
+            })
+        });
+        (backdrop, claims)
     }
 }
 

@@ -39,8 +39,8 @@ pub struct Judgement {
     pub placement: Option<Placement>,
     /// For a request that is to be sent, and may cost something.
     pub tab: Option<Tab>,
-    /// It is refused only because others have reserved what it needs. Judge it again once that is
-    /// no longer [`Engine::is_crowded`].
+    /// It is refused only because others have reserved what it needs, or their store is away.
+    /// Judge it again once that is no longer [`Engine::is_crowded`].
     pub waits_for: Option<Box<Quote>>,
 }
 
@@ -64,13 +64,7 @@ impl Engine {
         let judgement = judged.unwrap_or_else(|unadmitted| {
             let (refusal, waits_for) = match unadmitted {
                 Unadmitted::Refused(refusal) => (refusal, None),
-                Unadmitted::Crowded(quote) => {
-                    let cause = "requests in flight have reserved the rest of the budget";
-                    (
-                        Refusal::unchecked(503, "BUDGET_UNVERIFIABLE", "budget.reserved", cause),
-                        Some(quote),
-                    )
-                }
+                Unadmitted::Waiting(quote, refusal) => (refusal, Some(quote)),
             };
             let placement = survey.node.as_ref().ok().and_then(|node| self.placement(node));
             Judgement { placement, waits_for, ..Judgement::unchecked(survey.protocol, refusal) }
@@ -89,7 +83,7 @@ impl Engine {
             opaque_bytes: *opaque_bytes,
             node: &node.name,
             conversation: conversation.history.quick_child(conversation.node.as_bytes()),
-            is_turn: !is_side,
+            is_side: *is_side,
         };
         let (spending, tab) = self.reserve(&order, policy)?;
         let (thread, activity, mut charges) = self.walk(survey, policy).map_err(|cause| {
@@ -120,6 +114,9 @@ impl Engine {
         }
 
         let mut session = self.session();
+        if !is_side {
+            session.model.clone_from(&backdrop.model);
+        }
         let mut decision = verdict::decide(&mut session, conversation, policy, &charges);
         let handling =
             if decision.refusal.is_some() { Handling::Blocked } else { Handling::Redacted };
@@ -153,6 +150,11 @@ impl Engine {
                     edits.is_empty() && !decision.findings.iter().any(|f| f.is_advice);
                 if let Some(prose) = policy.prose.as_ref().filter(|_| !is_side) {
                     edits.extend(request.add_instructions(prose));
+                }
+                if self.purse.is_capped() && hides_reasoning(model) {
+                    let asking = request.ask_for_usage();
+                    context.hides_usage = asking.is_some();
+                    edits.extend(asking);
                 }
                 let verdict = if is_untouched { Verdict::Allowed } else { Verdict::Hijacked };
                 forward(verdict, survey.body, edits)
@@ -291,6 +293,12 @@ impl Judgement {
             waits_for,
         }
     }
+}
+
+/// The text of these replies says little of their cost.
+fn hides_reasoning(model: &str) -> bool {
+    let name = model.rsplit('/').next().unwrap_or(model);
+    ["gpt-", "o1", "o3", "o4", "gemini-"].iter().any(|family| name.starts_with(family))
 }
 
 fn forward(verdict: Verdict, body: &[u8], edits: Vec<Edit>) -> (Verdict, Outcome) {

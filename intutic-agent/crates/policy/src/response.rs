@@ -21,6 +21,8 @@ pub struct Context {
     protocol: Protocol,
     pub(crate) streams: bool,
     pub(crate) is_side: bool,
+    /// We asked for the usage, and the client did not.
+    pub(crate) hides_usage: bool,
     /// What the agent has yet to be told.
     pub(crate) advice: Vec<Advice>,
     pub(crate) seat: Seat,
@@ -45,8 +47,8 @@ impl fmt::Debug for Context {
 
 impl Context {
     pub(crate) fn new(protocol: Protocol) -> Self {
-        let (streams, is_side, advice, seat) = Default::default();
-        Self { protocol, streams, is_side, advice, seat, keep: Keep::No }
+        let (streams, is_side, hides_usage, advice, seat) = Default::default();
+        Self { protocol, streams, is_side, hides_usage, advice, seat, keep: Keep::No }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -104,6 +106,9 @@ impl ResponseGate {
         if !context.advice.is_empty() {
             let needs_call = context.advice.iter().all(|advice| advice.needs_call);
             gate = gate.advise(governance_block(&context.advice), needs_call);
+        }
+        if context.hides_usage {
+            gate = gate.hiding_usage();
         }
         let (seat, is_kept) = (context.seat.clone(), !matches!(context.keep, Keep::No));
         let (calls, made, findings, bytes) = Default::default();
@@ -186,14 +191,16 @@ impl ResponseGate {
             return;
         }
         let (id, chains) = (Id::of(&[id.as_bytes()]), &mut engine.session().chains);
+        let mut past = [&seat.backdrop.calls[..], &seat.allowed].concat();
         let (history, asked, conversation) = match &self.context.keep {
             Keep::After(history, asked, conversation) => (*history, asked.clone(), *conversation),
             _ => {
                 let first = chains.get(id).unwrap_or_else(|| Arc::new(Chain::unknown(id)));
+                past.splice(..0, first.calls.iter().cloned());
                 (first.history, first.asked.clone(), None)
             }
         };
-        let chain = Arc::new(Chain::new(id, history, asked, made.clone()));
+        let chain = Arc::new(Chain::new(id, history, asked, made.clone(), past));
         conversation.into_iter().chain([id]).for_each(|name| chains.insert(name, chain.clone()));
     }
 }

@@ -48,6 +48,46 @@ impl Request<'_> {
         (greatest(&tokens), greatest(&["n", "candidateCount", "candidate_count"]).unwrap_or(1))
     }
 
+    /// Whether it asks for a faster and dearer tier.
+    pub fn is_fast(&self) -> bool {
+        let mut asked = Surcharges::default();
+        asked.update(self.root);
+        asked.is_fast
+    }
+
+    /// Whether its reply is only to be fetched later.
+    pub fn is_in_background(&self) -> bool {
+        self.protocol == Protocol::OpenAiResponses && self.root.is_set("background")
+    }
+
+    /// Whether the provider may add input of its own: a stored file, a page or a search's results.
+    pub fn fetches_input(&self) -> bool {
+        let marks = [
+            r#""file_id""#,
+            r#""file_url""#,
+            r#""fileUri""#,
+            r#""file_uri""#,
+            r#""cachedContent""#,
+            r#""web_search"#,
+            r#""web_fetch_"#,
+            r#""file_search""#,
+            r#""googleSearch""#,
+            r#""urlContext""#,
+        ];
+        let body = self.root.raw().as_bytes();
+        marks.iter().any(|mark| memchr::memmem::find(body, mark.as_bytes()).is_some())
+    }
+
+    /// The edit that makes a stream of OpenAI Chat end with its usage, if it would not.
+    pub fn ask_for_usage(&self) -> Option<Edit> {
+        let options = self.root.get_object("stream_options");
+        let has_asked = options.is_some_and(|options| options.is_set("include_usage"));
+        (self.protocol == Protocol::OpenAiChat && self.streams && !has_asked).then(|| {
+            let options = with(options, &[("include_usage", Some("true".to_owned()))]);
+            self.root.set("stream_options", &options)
+        })
+    }
+
     /// The edits that add `text` to the system prompt, at the same place every turn.
     pub fn add_instructions(&self, text: &str) -> Vec<Edit> {
         match self.protocol {

@@ -1,6 +1,6 @@
 //! What a request will cost, before it is sent.
 
-use intutic_wire::{Protocol, Request, Surcharges};
+use intutic_wire::{Protocol, Purpose, Request, Surcharges};
 
 use super::prices::Tokens;
 use super::{Price, Usd};
@@ -15,6 +15,8 @@ const OPAQUE_BYTES_OF_A_TOKEN: [u64; 2] = [500, 20];
 const LONGEST_REPLY: u64 = 128_000;
 /// The most that is predicted of a model that has not replied yet.
 const FIRST_REPLY: u64 = 1024;
+/// Allowed for input that the provider fetches, whose size the request does not show.
+const FETCHED_INPUT: u64 = 200_000;
 const MODELS: usize = 256;
 
 /// A request that has yet to be paid for.
@@ -24,7 +26,9 @@ pub struct Quote {
     pub(super) model: String,
     pub(super) node: String,
     pub(super) conversation: Id,
+    pub(super) is_side: bool,
     pub(super) is_turn: bool,
+    is_fast: bool,
     /// Its likely tokens, and the most that it can have.
     pub(super) likely: Tokens,
     worst: Tokens,
@@ -47,15 +51,23 @@ pub(crate) struct Order<'a> {
     pub(crate) opaque_bytes: u64,
     pub(crate) node: &'a str,
     pub(crate) conversation: Id,
-    pub(crate) is_turn: bool,
+    pub(crate) is_side: bool,
+}
+
+impl Order<'_> {
+    /// Whatever its headers say, a request whose reply can be any call is one.
+    fn is_turn(&self) -> bool {
+        let Request { purpose, tools, structured, .. } = self.request;
+        !self.is_side || *purpose == Purpose::Converse && !tools.is_empty() && !structured
+    }
 }
 
 impl Experience {
-    pub(super) fn quote(&mut self, order: &Order<'_>) -> Quote {
-        let &Order { protocol, request, text_bytes, opaque_bytes, is_turn, .. } = order;
+    pub(super) fn quote(&mut self, order: &Order<'_>, is_capped: bool) -> Quote {
+        let &Order { protocol, request, text_bytes, opaque_bytes, is_side, .. } = order;
         let model = request.model.as_deref().unwrap_or_default();
         let model = model[..model.floor_char_boundary(256)].to_owned();
-        let conversation = order.conversation.quick_child(kind(&model, is_turn).as_bytes());
+        let conversation = order.conversation.quick_child(kind(&model, is_side).as_bytes());
         let latest = self.latest.get(conversation).unwrap_or_default();
         let at_provider =
             match request.previous_response.is_some() || request.conversation.is_some() {
@@ -64,13 +76,15 @@ impl Experience {
             };
         let [usual, fewest] = OPAQUE_BYTES_OF_A_TOKEN.map(|bytes| opaque_bytes / bytes);
         let input = at_provider.saturating_add(text_bytes.div_ceil(BYTES_OF_A_TOKEN) + usual);
-        let most_input = at_provider.saturating_add(text_bytes / FEWEST_BYTES_OF_A_TOKEN + fewest);
+        let fetched = if is_capped && request.fetches_input() { FETCHED_INPUT } else { 0 };
+        let most_input =
+            at_provider.saturating_add(text_bytes / FEWEST_BYTES_OF_A_TOKEN + fewest + fetched);
         let is_cached = latest.cache_read > 0 || latest.cache_write > 0;
         let cache_read = if is_cached { latest.all_input().min(input) } else { 0 };
 
         let (limit, replies) = request.reply_limit();
         let most_output = limit.unwrap_or(LONGEST_REPLY).saturating_mul(replies.max(1));
-        let output = match self.outputs.get(kind(&model, is_turn)) {
+        let output = match self.outputs.get(kind(&model, is_side)) {
             Some((count, total)) => total.div_ceil(count),
             None => FIRST_REPLY.min(input.saturating_mul(verbosity(&model)) / 100),
         };
@@ -86,12 +100,14 @@ impl Experience {
             protocol,
             model,
             conversation,
-            is_turn,
+            is_side,
+            is_turn: order.is_turn(),
+            is_fast: request.is_fast(),
         }
     }
 
     pub(super) fn learn(&mut self, quote: &Quote, tokens: Tokens) {
-        let kind = kind(&quote.model, quote.is_turn);
+        let kind = kind(&quote.model, quote.is_side);
         let (count, total) = self.outputs.get(kind).unwrap_or_default();
         self.outputs.insert(kind, (count + 1, total.saturating_add(tokens.output)));
         self.latest.insert(quote.conversation, tokens);
@@ -101,14 +117,16 @@ impl Experience {
 impl Quote {
     /// What it is likely to cost, and the most that it can.
     pub(super) fn at(&self, price: Price) -> (Usd, Usd) {
-        let [likely, worst] = [self.likely, self.worst].map(|t| price.of(t, Surcharges::default()));
-        (likely, worst.max(likely))
+        let usual = Surcharges { is_fast: self.is_fast, ..Surcharges::default() };
+        let hour_cache_tokens = if self.protocol == Protocol::Anthropic { u64::MAX } else { 0 };
+        let likely = price.of(self.likely, usual);
+        (likely, price.of(self.worst, Surcharges { hour_cache_tokens, ..usual }).max(likely))
     }
 }
 
 /// Titles and summaries are not as long as turns.
-fn kind(model: &str, is_turn: bool) -> Id {
-    Id::quick([model, if is_turn { "turn" } else { "side" }])
+fn kind(model: &str, is_side: bool) -> Id {
+    Id::quick([model, if is_side { "side" } else { "turn" }])
 }
 
 /// Output for each hundred tokens of input, by family.

@@ -51,7 +51,16 @@ impl Purse {
     }
 
     pub(crate) fn quote(&self, order: &Order<'_>) -> Quote {
-        self.books().experience.quote(order)
+        let is_capped = self.is_capped();
+        self.books().experience.quote(order, is_capped)
+    }
+
+    /// The accounts as they were last seen.
+    pub(crate) fn standing(&self, day: Day) -> Standing {
+        let books = &mut *self.books();
+        let keys = self.open(books, day, "");
+        let [day_spent, run_spent] = [0, 1].map(|n| books.total(&keys[n]).spent);
+        Standing { caps: self.caps(books), day_spent, run_spent, ..Standing::default() }
     }
 
     pub(crate) fn is_capped(&self) -> bool {
@@ -74,7 +83,7 @@ impl Purse {
             let caps = self.caps(books);
             let totals = [0, 1, 2].map(|n| keys.get(n).map(|key| books.total(key)));
             let totals = totals.map(Option::unwrap_or_default);
-            let standing = Standing::weigh(caps, terms, totals, (likely, worst), quote.is_turn);
+            let standing = Standing::weigh(caps, terms, totals, (likely, worst), &quote);
             let (likely, held) =
                 if caps.limit_money() { (likely, worst) } else { Default::default() };
             let hold = Share { held, likely, turns: quote.is_turn.into(), ..Share::default() };

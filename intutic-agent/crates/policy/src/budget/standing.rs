@@ -1,7 +1,7 @@
 //! Whether a request fits under the caps.
 
 use super::account::Share;
-use super::{Caps, Usd};
+use super::{Caps, Quote, Usd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Limit {
@@ -53,7 +53,7 @@ impl Standing {
         terms: &Terms,
         [day, run, node]: [Share; 3],
         (likely, worst): (Usd, Usd),
-        is_turn: bool,
+        quote: &Quote,
     ) -> Self {
         let mut standing =
             Self { caps, likely, day_spent: day.spent, run_spent: run.spent, ..Self::default() };
@@ -70,18 +70,16 @@ impl Standing {
                 standing.is_crowded |= held > Usd::ZERO && spent + held + worst > cap;
             }
         }
-        // A summary is the way out of a context that has become too dear, and is no turn.
-        if is_turn {
-            let over = caps.request.filter(|cap| likely > *cap).map(|cap| (Limit::Request, cap));
-            let last =
-                caps.turns.filter(|most| run.turns >= *most).map(|_| (Limit::Turns, Usd::ZERO));
-            let both = over.into_iter().chain(last);
-            standing.shortfalls.extend(both.map(|(limit, cap)| Shortfall {
-                limit,
-                cap,
-                spent: Usd::ZERO,
-            }));
-        }
+        // A summary is the way out of a context that has become too dear.
+        let over = caps.request.filter(|cap| !quote.is_side && likely > *cap);
+        let last = caps.turns.filter(|most| quote.is_turn && run.turns >= *most);
+        let both = [over.map(|cap| (Limit::Request, cap)), last.map(|_| (Limit::Turns, Usd::ZERO))];
+        let both = both.into_iter().flatten();
+        standing.shortfalls.extend(both.map(|(limit, cap)| Shortfall {
+            limit,
+            cap,
+            spent: Usd::ZERO,
+        }));
         standing.is_crowded &= !standing.is_short(terms);
         standing
     }

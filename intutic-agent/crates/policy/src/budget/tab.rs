@@ -114,7 +114,9 @@ impl Meter {
         if has_input && self.is_complete {
             return (reported, Basis::Reported);
         }
-        let output = reported.output.max(self.bytes.div_ceil(BYTES_OF_A_TOKEN));
+        // The provider may have gone on with a reply whose end we did not see.
+        let unseen = if self.is_complete { 0 } else { quote.likely.output };
+        let output = reported.output.max(self.bytes.div_ceil(BYTES_OF_A_TOKEN)).max(unseen);
         (Tokens { output, ..if has_input { reported } else { quote.likely } }, Basis::Estimated)
     }
 }

@@ -1,9 +1,8 @@
 //! What a request showed, kept for the rules that are asked about it and about its response.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use intutic_wire::Request;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -37,16 +36,16 @@ pub(crate) struct Backdrop {
     pub(crate) graph: Surroundings,
     pub(crate) spending: Standing,
     /// See [`super::Refused::through`].
-    pub(crate) excused: Option<Id>,
+    pub(crate) excused: BTreeMap<String, Id>,
     /// Each as JSON.
     pub(crate) tools: Vec<String>,
-    pub(crate) calls: Vec<Past>,
+    pub(crate) calls: Vec<Arc<Past>>,
+    /// How many of `calls` are of the model's latest reply.
+    pub(crate) new_calls: usize,
 }
 
 pub(crate) struct Past {
     id: Id,
-    /// It is of the model's latest reply.
-    is_new: bool,
     arguments: String,
     /// Up to its arguments.
     opening: String,
@@ -63,7 +62,21 @@ pub(crate) enum Stage<'a> {
         id: &'a str,
         arguments: &'a str,
         call: &'a Call,
+        /// The calls that come before it in its reply.
+        beside: &'a [Arc<Past>],
+        /// The history up to this call is left out.
+        excused: Option<Id>,
     },
+}
+
+impl Past {
+    pub(crate) fn new(id: &str, name: &str, arguments: String) -> Arc<Self> {
+        Arc::new(Self {
+            id: Id::quick([id, name, &arguments]),
+            opening: opening(id, name),
+            arguments,
+        })
+    }
 }
 
 impl Backdrop {
@@ -87,11 +100,11 @@ impl Backdrop {
         self.dlp = survey.secrets.listed();
         self.injections = charges.iter().flat_map(|c| c.objection.injections.clone()).collect();
         self.corroborating = BTreeSet::from_iter(charges.iter().filter_map(Charge::evidence)).len();
-        self.read(survey.request, survey.outline.last_reply, policy);
+        self.read(survey, policy);
     }
 
-    /// Copies from `request` what any of the rules reads.
-    fn read(&mut self, request: &Request<'_>, last_reply: Option<usize>, policy: &InForce) {
+    /// Copies from the request what any of the rules reads.
+    fn read(&mut self, Survey { request, outline, before, .. }: &Survey<'_>, policy: &InForce) {
         let is_read = |field| policy.custom_rules().iter().any(|rule| reads(rule.fields(), field));
         if is_read("tools") {
             self.tools.extend(request.tools.iter().map(|tool| {
@@ -102,7 +115,7 @@ impl Backdrop {
         }
         let mut room = if is_read("tool_calls") { CALLS_BYTES } else { 0 };
         for call in request.calls.iter().rev() {
-            let is_new = Some(call.message) >= last_reply;
+            let is_new = Some(call.message) >= outline.last_reply;
             let bytes = 64 + call.arguments.map_or(0, |arguments| arguments.raw().len());
             if !is_new && bytes > room {
                 break;
@@ -110,8 +123,13 @@ impl Backdrop {
             room = room.saturating_sub(bytes);
             let arguments =
                 call.arguments.map(|a| a.text_or_raw().into_owned()).unwrap_or_default();
-            let id = Id::quick([&call.id, &call.name, &*arguments]);
-            self.calls.push(Past { id, is_new, arguments, opening: opening(&call.id, &call.name) });
+            self.calls.push(Past::new(&call.id, &call.name, arguments));
+            self.new_calls += usize::from(is_new);
+        }
+        for call in before.iter().flat_map(|held| held.calls.iter().rev()) {
+            let Some(left) = room.checked_sub(64 + call.arguments.len()) else { break };
+            room = left;
+            self.calls.push(call.clone());
         }
         self.calls.reverse();
     }
@@ -124,26 +142,28 @@ impl Backdrop {
         match stage {
             Stage::Call { arguments, .. } => vec![arguments],
             Stage::Bare => Vec::new(),
-            _ => {
-                self.calls.iter().filter(|call| call.is_new).map(|call| &*call.arguments).collect()
-            }
+            _ => self.latest().iter().map(|call| &*call.arguments).collect(),
         }
     }
 
     /// Each as JSON: all that `stage` shows, or only those that it is about.
     pub(super) fn calls(&self, stage: Stage<'_>, is_history: bool) -> Vec<String> {
-        let excused = self.calls.iter().position(|call| Some(call.id) == self.excused);
-        let (past, pending) = match (stage, is_history) {
-            (Stage::Bare, _) | (Stage::Past, false) => (&[][..], None),
-            (Stage::Request | Stage::Past, _) => (&self.calls[..], None),
-            (Stage::Call { id, arguments, call }, _) => {
-                let start =
-                    if is_history { excused.map_or(0, |at| at + 1) } else { self.calls.len() };
-                (&self.calls[start..], Some(whole(&opening(id, &call.name), arguments)))
+        let json = |call: &Arc<Past>| whole(&call.opening, &call.arguments);
+        match (stage, is_history) {
+            (Stage::Bare, _) | (Stage::Past, false) => Vec::new(),
+            (Stage::Request, false) => self.latest().iter().map(json).collect(),
+            (Stage::Request | Stage::Past, true) => self.calls.iter().map(json).collect(),
+            (Stage::Call { id, arguments, call, beside, excused }, _) => {
+                let start = self.calls.iter().position(|call| Some(call.id) == excused);
+                let past = self.calls[start.map_or(0, |at| at + 1)..].iter().chain(beside);
+                let pending = whole(&opening(id, &call.name), arguments);
+                past.filter(|_| is_history).map(json).chain([pending]).collect()
             }
-        };
-        let past = past.iter().filter(|call| is_history || call.is_new);
-        past.map(|call| whole(&call.opening, &call.arguments)).chain(pending).collect()
+        }
+    }
+
+    fn latest(&self) -> &[Arc<Past>] {
+        &self.calls[self.calls.len() - self.new_calls..]
     }
 }
 

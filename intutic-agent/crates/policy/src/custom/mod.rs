@@ -4,10 +4,11 @@
 mod backdrop;
 mod context;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use backdrop::{Backdrop, Stage};
+pub(crate) use backdrop::{Backdrop, Past, Stage};
 pub use context::FIELDS;
 
 use intutic_wire::Request;
@@ -59,9 +60,9 @@ pub enum Answer {
 pub(crate) struct Refused {
     /// Each placed at the index of the message that it was refused with.
     charges: Vec<Charge>,
-    /// The last call that one of those requests brought. The model has been told of it, so it and
-    /// those before are not held against its later calls.
-    pub(crate) through: Option<Id>,
+    /// By rule, the last call of a request that it refused. The model has been told, so that rule
+    /// holds neither this call nor those before against later ones.
+    pub(crate) through: BTreeMap<String, Id>,
 }
 
 impl InForce {
@@ -77,14 +78,15 @@ impl Engine {
         &self,
         policy: &InForce,
         backdrop: &Backdrop,
+        beside: &[Arc<Past>],
         (id, arguments): (&str, &str),
         call: &Call,
     ) -> Vec<Charge> {
-        let stage = Stage::Call { id, arguments, call };
-        let objections = policy
-            .custom_rules()
-            .iter()
-            .filter_map(|rule| objection(&**rule, self.ask(&**rule, policy, backdrop, stage)));
+        let objections = policy.custom_rules().iter().filter_map(|rule| {
+            let excused = backdrop.excused.get(rule.id()).copied();
+            let stage = Stage::Call { id, arguments, call, beside, excused };
+            objection(&**rule, self.ask(&**rule, policy, backdrop, stage))
+        });
         let trips = policy.trips_of(&wasm_rule::DETECTOR, objections.collect());
         self.charges(call.content.child(id.as_bytes()), trips)
     }
@@ -121,8 +123,9 @@ impl Engine {
         for charge in charges.extract_if(.., is_passing) {
             if refused.charges.iter().all(|known| known.item != charge.item) {
                 refused.charges.drain(..refused.charges.len().saturating_sub(NOTED_REFUSALS));
+                let rule = charge.objection.rule.clone();
+                refused.through.extend(backdrop.last_call().map(|last| (rule, last)));
                 refused.charges.push(charge.placed(request.messages.len().saturating_sub(1)));
-                refused.through = backdrop.last_call();
                 refusals.insert(name, refused.clone());
             }
         }

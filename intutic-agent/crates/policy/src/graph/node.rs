@@ -1,7 +1,7 @@
 //! Which node of which graph a request comes from.
 //!
 //! It starts as the run's own node. `intutic exec` makes that a child, a client's claims may then
-//! rename it, and otherwise a harness's headers may make it a sub-agent. None of these steps takes
+//! rename it, and a harness's headers may make it a sub-agent of that. None of these steps takes
 //! away a role, a kind or any depth.
 
 use http::HeaderMap;
@@ -15,6 +15,7 @@ use crate::session::Id;
 
 /// The tool with which a sub-agent of Gemini CLI gives its answer.
 pub(crate) const END_OF_TASK: &str = "complete_task";
+const NAME_BYTES: usize = 128;
 
 /// What is known of a request's sender, apart from the request.
 #[derive(Clone, Copy, Debug, Default)]
@@ -103,12 +104,23 @@ impl Node {
             ..Self::default()
         };
         node.descend(caller.launches, session);
-        let is_named = claims.node.is_some();
         node.take(claims, session);
-        if let Some(agent) = SubAgent::of(headers, request).filter(|_| !is_named) {
+        if let Some(agent) = SubAgent::of(headers, request) {
             node.become_sub_agent(agent);
         }
         Ok(Self { id: Id::quick([&**session, &node.graph, &node.name]), ..node })
+    }
+
+    /// With each name that a client chose passed through `clean`, and then cut.
+    pub(crate) fn renamed(mut self, clean: impl Fn(&str) -> String) -> Self {
+        let parent = self.parent.as_mut().map(|(name, _)| name);
+        let named = [self.role.as_mut(), self.other_parent.as_mut(), self.launch.as_mut(), parent];
+        let own = (self.graph != self.name).then_some([&mut self.graph, &mut self.name]);
+        for name in named.into_iter().flatten().chain(own.into_iter().flatten()) {
+            *name = clean(name);
+            name.truncate(name.floor_char_boundary(NAME_BYTES));
+        }
+        self
     }
 
     /// Whether there is no topology to speak of.
@@ -127,10 +139,13 @@ impl Node {
         self.name.clone_from(&launch.node);
         self.launch = Some(launch.node.clone());
         self.parent = Some((launch.parent.clone(), parentage));
-        self.depth = launch.depth;
+        // A launch is described by whoever started it, so those above it count too.
+        let below = |(steps, above): (usize, &Launch)| above.depth.saturating_add(steps as u32);
+        self.depth = launches.iter().enumerate().map(below).max().unwrap_or_default();
         self.claim(launch.claim.clone());
         let ancestors = launches.iter().map(|l| (l.parent.clone(), vec![l.parents_claim.clone()]));
-        self.ancestors.extend(ancestors);
+        let seen = launches[1..].iter().map(|l| (l.node.clone(), vec![l.claim.clone()]));
+        self.ancestors.extend(ancestors.chain(seen));
     }
 
     fn take(&mut self, claims: Claims, session: &str) {

@@ -24,6 +24,9 @@ pub(super) struct Roster {
 #[derive(Serialize, Deserialize)]
 struct Member {
     run: String,
+    /// The node of `intutic exec` that it ends with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    launch: Option<String>,
     state: State,
     seen: u64,
     depth: u32,
@@ -141,6 +144,7 @@ impl Roster {
         let sent = self.sent;
         let member = self.join(&node.name, run, now);
         (member.state, member.depth) = (State::Working, standing.depth);
+        member.launch.clone_from(&node.launch);
         member.barren = barren.map(|kind| (kind, now)).or(member.barren);
         let heard = std::mem::replace(&mut member.heard, sent);
         let mail = self.notices.iter().filter(|n| n.number > heard && n.from != node.name);
@@ -153,7 +157,10 @@ impl Roster {
     }
 
     pub(super) fn set_state(&mut self, run: &str, is_meant: impl Fn(&str) -> bool, state: State) {
-        let meant = self.nodes.iter_mut().filter(|(name, own)| own.run == run && is_meant(name));
+        let meant = self.nodes.iter_mut().filter(|(name, own)| {
+            let has_exited = state == State::Ended && own.launch.as_deref().is_some_and(&is_meant);
+            own.run == run && (is_meant(name) || has_exited)
+        });
         meant.for_each(|(_, member)| member.state = state);
     }
 
@@ -185,7 +192,15 @@ impl Roster {
             }
         }
         let (state, heard) = (State::Listening, self.sent);
-        let new = || Member { run: String::new(), state, seen: now, depth: 0, heard, barren: None };
+        let new = || Member {
+            run: String::new(),
+            launch: None,
+            state,
+            seen: now,
+            depth: 0,
+            heard,
+            barren: None,
+        };
         let member = self.nodes.entry(name.to_owned()).or_insert_with(new);
         run.clone_into(&mut member.run);
         member.seen = now;

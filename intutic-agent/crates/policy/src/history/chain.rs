@@ -8,6 +8,7 @@ use intutic_wire::{Edit, Request, ToolCall};
 use super::Thread;
 use crate::call::Call;
 use crate::court::Withheld;
+use crate::custom::Past;
 use crate::session::Id;
 
 /// A conversation up to and including one reply.
@@ -20,6 +21,8 @@ pub(crate) struct Chain {
     /// Up to the reply.
     pub(crate) asked: Arc<Thread>,
     pub(super) reply: Vec<Made>,
+    /// What rules are told of the calls up to here.
+    pub(crate) calls: Vec<Arc<Past>>,
 }
 
 /// A call of a reply.
@@ -32,13 +35,19 @@ pub(crate) struct Made {
 }
 
 impl Chain {
-    pub(crate) fn new(name: Id, history: Id, asked: Arc<Thread>, reply: Vec<Made>) -> Self {
-        Self { name, history, asked, reply }
+    pub(crate) fn new(
+        name: Id,
+        history: Id,
+        asked: Arc<Thread>,
+        reply: Vec<Made>,
+        calls: Vec<Arc<Past>>,
+    ) -> Self {
+        Self { name, history, asked, reply, calls }
     }
 
     /// One that began before this run.
     pub(crate) fn unknown(name: Id) -> Self {
-        Self::new(name, name, Arc::default(), Vec::new())
+        Self::new(name, name, Arc::default(), Vec::new(), Vec::new())
     }
 
     /// The thread that the next request goes on from.

@@ -51,6 +51,8 @@ pub(crate) struct Session {
     pub(crate) newly_refused: Vec<RefusedItem>,
     /// By conversation and node.
     pub(crate) rule_refusals: Recent<crate::custom::Refused, FEW>,
+    /// Of the latest turn, if there are rules to tell.
+    pub(crate) model: String,
     /// Re-asks so far, by node and detector.
     pub(crate) strikes: Recent<u8>,
     /// What each node has yet to be told.

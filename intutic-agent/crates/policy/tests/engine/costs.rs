@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::HeaderMap;
 use intutic_policy::budget::{Basis, Budget, Price, Service};
-use intutic_policy::{Engine, Membership, ResponseGate};
+use intutic_policy::{Engine, Membership, Outcome, ResponseGate};
 use intutic_wire::Protocol;
 use serde_json::{Value, json};
 
@@ -135,4 +135,35 @@ fn a_background_reply_is_paid_for_once_however_often_it_is_fetched() {
         cost(&engine, RESPONSES, "gpt-5", &response("resp_1", "queued", Value::Null)).0.unwrap();
     assert!(asked > 0.0 && (asked + fetch("resp_1") - 1.0).abs() < 1e-9);
     assert_eq!([fetch("resp_1"), fetch("resp_of_another_run")], [0.0; 2]);
+}
+
+#[test]
+fn under_a_cap_a_chat_stream_is_asked_for_its_usage_and_its_client_never_sees_that() {
+    let mut budget = Budget::default();
+    budget.caps.run = "100".parse().ok();
+    let engine = Arc::into_inner(engine(&[], None)).unwrap().joining(Membership::default(), budget);
+    let engine = Arc::new(engine);
+    let body = json!({"model": "gpt-5", "stream": true, "messages": [user("Go.")]}).to_string();
+    let judgement = engine
+        .judge_request(Protocol::OpenAiChat, CHAT, &HeaderMap::new(), body.as_bytes())
+        .unwrap();
+    let Outcome::Forward { edited_body: Some(sent) } = &judgement.outcome else {
+        panic!("{judgement:?}")
+    };
+    assert_eq!(
+        serde_json::from_slice::<Value>(sent).unwrap()["stream_options"]["include_usage"],
+        true
+    );
+
+    let text =
+        json!({"choices": [{"index": 0, "delta": {"content": "Hi."}, "finish_reason": "stop"}]});
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 0, "completion_tokens": 20_000}});
+    let (mut gate, mut out) =
+        (ResponseGate::for_request(engine, judgement.context, None), Vec::new());
+    gate.push(format!("data: {text}\n\ndata: {usage}\n\ndata: [DONE]\n\n").as_bytes(), &mut out)
+        .unwrap();
+    gate.finish(&mut out).unwrap();
+    assert_eq!(String::from_utf8(out).unwrap(), format!("data: {text}\n\ndata: [DONE]\n\n"));
+    let cost = judgement.tab.unwrap().settle(&Service::Replied(&gate.report().meter));
+    assert_eq!((cost.amount.unwrap().dollars(), cost.basis), (0.2, Basis::Reported));
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
+use intutic_policy::actions::on_wire;
 use intutic_policy::budget::Budget;
 use intutic_policy::{
     Answer, Case, CustomRule, Engine, Membership, Policy, RULE_FIELDS, ResponseGate, Sop,
@@ -104,4 +105,69 @@ fn the_context_has_each_field_in_its_shape_for_a_request_and_then_for_its_call()
         Vec::from_iter(&BTreeSet::from(RULE_FIELDS) - &given),
         ["forbid_after", "tool_contract_changed"]
     );
+}
+
+fn listening(sops: Vec<Sop>) -> (Arc<Engine>, Arc<Listener>) {
+    let listener = Arc::new(Listener::default());
+    let policy = Policy { sops, rules: vec![listener.clone()], ..Policy::default() };
+    let mut budget = Budget::default();
+    budget.caps.daily = "50".parse().ok();
+    let engine = Engine::enforcing(SCANNER.clone(), policy, None, Limits::default());
+    (Arc::new(engine.joining(Membership::default(), budget)), listener)
+}
+
+/// One exchange of OpenAI Responses, whose reply calls each of `tools`.
+fn respond(
+    engine: &Arc<Engine>,
+    headers: &[(&'static str, &'static str)],
+    body: &Value,
+    tools: &[&str],
+) {
+    let judgement = post(engine, "/v1/responses", headers, body.to_string().as_bytes()).unwrap();
+    let call =
+        |name| json!({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"});
+    let output = Vec::from_iter(tools.iter().map(call));
+    let reply =
+        json!({"id": "resp", "object": "response", "status": "completed", "output": output});
+    let mut gate = ResponseGate::for_request(engine.clone(), judgement.context, None);
+    gate.push(reply.to_string().as_bytes(), &mut Vec::new()).unwrap();
+    gate.finish(&mut Vec::new()).unwrap();
+}
+
+fn push(engine: &Engine) -> Result<(), String> {
+    let act = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
+    engine.judge_wire(act.unwrap()).outcome.map(drop).map_err(|refusal| refusal.rule)
+}
+
+#[test]
+fn a_call_is_judged_with_those_beside_it_and_those_that_the_provider_holds() {
+    let (engine, listener) = listening(Vec::new());
+    respond(&engine, &[], &json!({"model": "gpt-5", "input": "Go."}), &["a", "b"]);
+    respond(&engine, &[], &json!({"previous_response_id": "resp", "input": "On."}), &["c"]);
+    let names = |told: &Value| {
+        let calls = told["tool_calls"].as_array().unwrap();
+        String::from_iter(calls.iter().filter_map(|call| call["name"].as_str()))
+    };
+    assert_eq!(
+        Vec::from_iter(listener.0.lock().unwrap().iter().map(names)),
+        ["", "a", "ab", "ab", "abc"]
+    );
+}
+
+#[test]
+fn a_push_is_told_the_budget_and_the_model_and_is_bound_by_a_running_sub_agents_role() {
+    let own_floor = "---\nrequires_before: Read -> Write\n---";
+    let review = "---\nroles: reviewer\nreview_before: action:deploy\n---";
+    let (engine, listener) =
+        listening([own_floor, review].map(|sop| Sop::parse("f", sop, sop).unwrap()).into());
+    let asking = |input| json!({"model": "gpt-5", "input": input});
+    respond(&engine, &[], &asking("Think."), &[]);
+    assert_eq!(push(&engine), Ok(()));
+    let told = listener.0.lock().unwrap().pop().unwrap();
+    assert!(told["model"] == "gpt-5" && told["budget_remaining_usd"] == 50.0, "{told}");
+
+    respond(&engine, &[], &asking("Delegate."), &["Agent"]);
+    let kid = [("x-claude-code-agent-id", "kid"), ("x-claude-code-agent-type", "reviewer")];
+    respond(&engine, &kid, &asking("Review."), &["ship"]);
+    assert_eq!(push(&engine), Err("review_before.action:deploy".to_owned()));
 }

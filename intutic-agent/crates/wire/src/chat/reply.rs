@@ -80,7 +80,9 @@ impl Dialect for Replies {
     }
 
     fn rewrite(&mut self, piece: Piece<'_>, turn: &mut Turn) -> Rewrite {
-        let mut rewrite = Rewrite::default();
+        let is_usage = piece.root.is_set("usage") && piece.root.get_items("choices").count() == 0;
+        let drop = turn.hides_usage && is_usage && !piece.whole;
+        let mut rewrite = Rewrite { drop, ..Rewrite::default() };
         for (index, choice) in piece.root.get_indexed("choices") {
             let mut changes = Vec::new();
             for (key, message) in messages(choice) {

@@ -162,6 +162,13 @@ impl Gate {
         self
     }
 
+    /// Drops the chunk that [`crate::Request::ask_for_usage`] brings, once it is read.
+    #[must_use]
+    pub fn hiding_usage(mut self) -> Self {
+        self.queues.calls.turn.hides_usage = true;
+        self
+    }
+
     /// Whether there is advice that has found no place yet.
     pub fn has_advice(&self) -> bool {
         self.queues.calls.turn.advice.is_some()

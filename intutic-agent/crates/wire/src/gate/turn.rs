@@ -61,6 +61,8 @@ pub(crate) struct Turn {
     pub(crate) reply: Reply,
     pub(crate) advice: Option<String>,
     pub(crate) advice_needs_call: bool,
+    /// We asked for the usage, and the client does not expect it.
+    pub(crate) hides_usage: bool,
     /// The provider has ended the reply, perhaps with an error.
     pub(crate) ended: bool,
     /// The reply has text, so ours needs a blank line first.
@@ -181,7 +183,7 @@ impl Turn {
     }
 
     pub(super) fn needs_rewriting(&self) -> bool {
-        self.changed || self.advice.is_some()
+        self.hides_usage || self.changed || self.advice.is_some()
     }
 
     pub(super) fn judge(&mut self, judge: Judge<'_>) -> Result<(), GateError> {
