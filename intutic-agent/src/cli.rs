@@ -2,14 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use intutic_evidence::Grade;
 use intutic_policy::Kind;
 use intutic_policy::budget::Usd;
 use intutic_policy::egress::Rule;
 
-use crate::{RUN_FAILED, WRONG_CALL};
+use crate::config::{self, Publication};
+use crate::fail_on::Class;
+use crate::{RUN_FAILED, WRONG_CALL, terminal, units};
 
 const NAME_BYTES: usize = 128;
 
@@ -24,7 +28,21 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run a command in the sandbox, and leave signed evidence of its traffic
-    Run(RunArguments),
+    Run(Box<RunArguments>),
+    /// Write a first policy and SOP, with the package and git hosts that this project uses
+    Init,
+    /// Let this project's policy permit what it says, until the file changes
+    Trust(TrustArguments),
+    /// Open a host for a live run, on the record
+    Allow(AllowArguments),
+    /// Print the tightest egress rules that would have let past sessions through
+    Suggest(SuggestArguments),
+    /// Check that this machine can run a sandbox, and name each cure
+    Doctor {
+        /// Print the result as a JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Inside a sandbox, run a command as a child node of the agent's graph
     Exec(ExecArguments),
     /// List the live runs, and what has been spent today
@@ -51,7 +69,11 @@ pub(crate) enum Command {
         clear: bool,
     },
     /// Print the public key as PEM, making the pair on first use
-    Key,
+    Key(KeyArguments),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
     /// The part of `run` that needs root
     #[command(hide = true)]
     Supervise { socket: String },
@@ -66,12 +88,43 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct RunArguments {
-    /// Allow a host, *.suffix, address or CIDR, with an optional :port (by default 80 and 443)
+    /// Allow a host, *.suffix, address or CIDR, with an optional :port (by default 80 and 443).
+    /// Methods and a path narrow it, as in 'GET example.com/docs'
     #[arg(long, value_name = "RULE")]
     pub(crate) allow: Vec<Rule>,
     /// Allow and record every public host
     #[arg(long)]
     pub(crate) monitor: bool,
+    /// Allow a host, and relay its TLS unread, for a client that refuses the run's certificate
+    #[arg(long, value_name = "RULE", value_parser = config::passthrough)]
+    pub(crate) passthrough: Vec<Rule>,
+    /// Show the agent's server on this machine's localhost, at the same port or as HOST_PORT:PORT
+    #[arg(long, value_name = "PORT")]
+    pub(crate) publish: Vec<Publication>,
+    /// Let the agent reach this machine's localhost:PORT, at its own
+    #[arg(long, value_name = "PORT", value_parser = config::port)]
+    pub(crate) host_port: Vec<u16>,
+    /// Let the agent use a Unix socket of this machine's, which makes the grade degraded
+    #[arg(long, value_name = "PATH")]
+    pub(crate) host_socket: Vec<PathBuf>,
+    /// Let the agent sign with your ssh-agent, even with no rule for port 22
+    #[arg(long)]
+    pub(crate) ssh_agent: bool,
+    /// Let the agent change this file or folder too
+    #[arg(long, value_name = "PATH")]
+    pub(crate) write: Vec<PathBuf>,
+    /// Show the agent this file or folder, which it would not see
+    #[arg(long, value_name = "PATH")]
+    pub(crate) read: Vec<PathBuf>,
+    /// End the run if its processes hold more than this, such as 4G
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    pub(crate) memory: Option<u64>,
+    /// End the run if it has more processes and threads than this
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) processes: Option<u64>,
+    /// End the run after this long, such as 30m
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    pub(crate) timeout: Option<Duration>,
     /// Apply this policy file whole, including what it allows
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
@@ -93,9 +146,64 @@ pub(crate) struct RunArguments {
     /// Exit 125 if the run's grade is lower: inspected, proxy-only or degraded
     #[arg(long, value_name = "GRADE")]
     pub(crate) require: Option<Grade>,
+    /// Exit 125 on such a finding: withheld, refused, egress, dlp, config, any, a category or a detector
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    pub(crate) fail_on: Vec<Class>,
+    /// Sign with this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) signing_key: Option<PathBuf>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub(crate) struct TrustArguments {
+    /// Take that back
+    #[arg(long)]
+    pub(crate) revoke: bool,
+    /// List every policy that is trusted
+    #[arg(long, conflicts_with = "revoke")]
+    pub(crate) list: bool,
+    /// Print the list as a JSON object
+    #[arg(long, requires = "list")]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct AllowArguments {
+    /// As `run --allow` takes them
+    #[arg(required = true, value_name = "RULE")]
+    pub(crate) rules: Vec<Rule>,
+    /// As `intutic status` lists it [default: this workspace's live run]
+    #[arg(long, value_name = "ID", value_parser = name)]
+    pub(crate) session: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct SuggestArguments {
+    /// Sessions' ids, or their --out folders [default: all of this workspace's]
+    #[arg(value_name = "SESSION")]
+    pub(crate) sessions: Vec<PathBuf>,
+    /// Name whole hosts, with no methods or paths
+    #[arg(long)]
+    pub(crate) hosts: bool,
+    /// Leave out what this policy file allows already
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+    /// Print the result as a JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct KeyArguments {
+    /// That of this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) signing_key: Option<PathBuf>,
+    /// Print a new private key instead, for a CI secret, and store nothing
+    #[arg(long, conflicts_with = "signing_key")]
+    pub(crate) new: bool,
 }
 
 #[derive(Args)]
@@ -138,15 +246,36 @@ pub(crate) struct VerifyArguments {
     /// The folder with events.jsonl and attestation.json
     #[arg(value_name = "DIR")]
     pub(crate) folder: PathBuf,
-    /// The public key that must have signed, as `intutic key` prints it
-    #[arg(long, value_name = "PUBLIC.pem")]
-    pub(crate) key: PathBuf,
+    /// The public key that must have signed, as `intutic key` prints it. Of several, any will do
+    #[arg(long, value_name = "PUBLIC.pem", required = true)]
+    pub(crate) key: Vec<PathBuf>,
     /// The lowest grade to accept: inspected, proxy-only or degraded
     #[arg(long, value_name = "GRADE", default_value_t = Grade::ProxyOnly)]
     pub(crate) require: Grade,
     /// Accept a run that was made with --monitor
     #[arg(long)]
     pub(crate) accept_monitor: bool,
+    /// The run must have started from this commit
+    #[arg(long, value_name = "ID", value_parser = object_id)]
+    pub(crate) commit: Option<String>,
+    /// The run must have left the workspace as this git tree
+    #[arg(long, value_name = "ID", value_parser = object_id)]
+    pub(crate) tree: Option<String>,
+    /// The run must have used exactly this policy file, or all of this .intutic folder
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Vec<PathBuf>,
+    /// The run must have ended within this time, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    pub(crate) max_age: Option<Duration>,
+    /// The run must have reached no other host, not even a model provider's
+    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = whole_host)]
+    pub(crate) allow_only: Vec<Rule>,
+    /// The run must have no such finding: withheld, refused, egress, dlp, config, any, a category or a detector
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    pub(crate) fail_on: Vec<Class>,
+    /// Add the result to this file, as Markdown [default: $GITHUB_STEP_SUMMARY]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) summary: Option<PathBuf>,
     /// Print the result as a JSON object
     #[arg(long)]
     pub(crate) json: bool,
@@ -188,6 +317,9 @@ pub(crate) struct PinsArguments {
     /// This workspace's pins in the Valkey that this policy file names
     #[arg(long, value_name = "FILE", conflicts_with = "all")]
     pub(crate) policy: Option<PathBuf>,
+    /// Print them as a JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -213,15 +345,45 @@ fn role(text: &str) -> Result<String, &'static str> {
     fits.then(|| text.trim().to_owned()).ok_or("write a role of 1 to 128 bytes")
 }
 
+fn object_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim().to_ascii_lowercase();
+    let fits = (7..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    fits.then_some(id).ok_or("write at least 7 digits of its id, as `git rev-parse` prints it")
+}
+
+fn whole_host(text: &str) -> Result<Rule, String> {
+    let rule = text.parse::<Rule>().map_err(|error| error.to_string())?;
+    (!rule.is_scoped()).then_some(rule).ok_or("name a host, with no method or path".to_owned())
+}
+
+/// The cause and any tip, without the usage.
+fn in_one_line(error: &clap::Error, subcommand: Option<&str>) -> String {
+    let text = error.render().to_string();
+    let is_cause = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+    let parts = text.trim_start_matches("error: ").split("\n\n").filter(is_cause);
+    let parts = parts.map(|part| Vec::from_iter(part.split_whitespace()).join(" "));
+    let is_known =
+        |name: &&str| <Cli as clap::CommandFactory>::command().find_subcommand(name).is_some();
+    let help =
+        subcommand.filter(is_known).map_or("--help".to_owned(), |name| format!("{name} --help"));
+    Vec::from_iter(parts.chain([format!("see `intutic {help}`")])).join("; ")
+}
+
 impl Cli {
     /// On help or a wrong call, prints it and gives the exit status. That of `run` and `exec` is
     /// 125, so that it is never taken for the command's own.
     pub(crate) fn read() -> Result<Command, u8> {
         Self::try_parse().map(|cli| cli.command).map_err(|error| {
-            let _ = error.print();
-            match std::env::args_os().nth(1) {
+            let subcommand = std::env::args_os().nth(1).and_then(|word| word.into_string().ok());
+            match error.kind() {
+                ErrorKind::DisplayHelp
+                | ErrorKind::DisplayVersion
+                | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => drop(error.print()),
+                _ => terminal::say(in_one_line(&error, subcommand.as_deref())),
+            }
+            match subcommand.as_deref() {
                 _ if !error.use_stderr() => 0,
-                Some(subcommand) if subcommand == "run" || subcommand == "exec" => RUN_FAILED,
+                Some("run" | "exec") => RUN_FAILED,
                 _ => WRONG_CALL,
             }
         })

@@ -12,7 +12,7 @@ use crate::terminal;
 const WIDTH: usize = 80;
 
 /// What a client can be answered, or find in a withheld call's place, and the way out.
-const CODES: [(&str, &str, &str); 25] = [
+const CODES: [(&str, &str, &str); 26] = [
     (
         "policy_denied",
         "403: a request was refused by a rule, or on its third strike",
@@ -97,9 +97,10 @@ const CODES: [(&str, &str, &str); 25] = [
     ),
     (
         "egress_denied",
-        "403: no rule allows the host",
-        "The message has the --allow flag that would. `allow` under [egress] in a --policy file \
-         does the same, and --monitor allows and records every public host.",
+        "403: no rule allows the host, or this method and path there",
+        "The message has the --allow flag that would. `intutic allow` does the same for a live \
+         run, and `allow` under [egress] in a trusted policy for good. --monitor allows and \
+         records every public host.",
     ),
     (
         "credential_denied",
@@ -125,6 +126,11 @@ const CODES: [(&str, &str, &str); 25] = [
         "upstream_untrusted",
         "502: a server's certificate is not trusted by this machine",
         "Name a file with its root in SSL_CERT_FILE.",
+    ),
+    (
+        "upstream_proxy",
+        "502: the proxy that HTTPS_PROXY names refused a tunnel",
+        "Put USER:PASSWORD@ in that variable, ask the proxy's owner, or name the host in NO_PROXY.",
     ),
     (
         "invalid_request_error",

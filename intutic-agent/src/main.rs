@@ -1,15 +1,23 @@
 //! Runs an AI agent in a sandbox whose only way out is an inspecting proxy.
 
+mod allow;
 mod capture;
 mod check;
 mod cli;
 mod config;
+mod digest;
 mod dns;
+mod doctor;
 mod exec;
 mod explain;
+mod fail_on;
+mod files;
 mod fit;
+mod git;
+mod init;
 mod journal;
 mod lineage;
+mod manual;
 mod pins;
 mod pipeline;
 mod proxy;
@@ -17,17 +25,21 @@ mod replay;
 mod run;
 mod runs;
 mod state;
+mod suggest;
 mod supervisor;
 mod terminal;
 mod tls;
+mod trust;
+mod units;
 mod verify;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use intutic_evidence::SigningKey;
 
-use crate::cli::{Cli, Command};
-use crate::state::State;
+use crate::cli::{Cli, Command, KeyArguments};
+use crate::state::{Signer, State};
 
 /// The status of `run` when the failure is ours and not the command's.
 const RUN_FAILED: u8 = 125;
@@ -47,7 +59,14 @@ fn main() -> ExitCode {
         Ok(Command::Status(arguments)) => (runs::status(&arguments), WRONG_CALL),
         Ok(Command::Kill(arguments)) => (runs::kill(&arguments), WRONG_CALL),
         Ok(Command::Fit { clear }) => (fit::fit(clear), WRONG_CALL),
-        Ok(Command::Key) => (print_public_key(), 1),
+        Ok(Command::Key(arguments)) => (print_key(&arguments), 1),
+        Ok(Command::Init) => (init::init(), WRONG_CALL),
+        Ok(Command::Trust(arguments)) => (trust::trust(&arguments), WRONG_CALL),
+        Ok(Command::Allow(arguments)) => (allow::allow(&arguments), WRONG_CALL),
+        Ok(Command::Suggest(arguments)) => (suggest::suggest(&arguments), WRONG_CALL),
+        Ok(Command::Doctor { json }) => (doctor::doctor(json), WRONG_CALL),
+        Ok(Command::Completions { shell }) => (manual::completions(shell), WRONG_CALL),
+        Ok(Command::Man) => (manual::man(), WRONG_CALL),
         Ok(Command::Supervise { socket }) => (supervisor::supervise(&socket), RUN_FAILED),
     };
     let status = outcome.unwrap_or_else(|error| {
@@ -57,7 +76,10 @@ fn main() -> ExitCode {
     status.into()
 }
 
-fn print_public_key() -> Result<u8> {
-    terminal::print(&State::open()?.signing_key()?.public_key().to_pem())?;
+fn print_key(KeyArguments { signing_key, new }: &KeyArguments) -> Result<u8> {
+    terminal::print(&match new {
+        true => SigningKey::generate_pem()?,
+        false => Signer::find(signing_key.as_deref(), &State::open()?)?.key.public_key().to_pem(),
+    })?;
     Ok(0)
 }

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Error, Result, ensure};
+use serde_json::json;
 
 use crate::cli::{PinsArguments, PinsVerb};
 use crate::config::workspace_of;
 use crate::state::{Commons, Definition, Pinned, Pins, State};
-use crate::terminal::{self, counted, plain};
+use crate::terminal::{self, counted};
 
 pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
-    let PinsArguments { verb, tool, harness, all, policy } = arguments;
+    let PinsArguments { verb, tool, harness, all, policy, json } = arguments;
     let working_folder = std::env::current_dir().context("there is no working folder")?;
     let here = workspace_of(&working_folder).to_string_lossy();
     let is = |wanted: &Option<String>, name: &str| {
@@ -24,7 +25,7 @@ pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
             for (name, tools) in harnesses.iter_mut().filter(|(name, _)| is(harness, name)) {
                 let own = tools.extract_if(.., |name, _| is(tool, name));
                 taken.extend(
-                    own.map(|(tool, pinned)| (format!("{name} in {workspace}"), tool, pinned)),
+                    own.map(|(tool, pinned)| ((name.clone(), workspace.clone()), tool, pinned)),
                 );
             }
         }
@@ -48,16 +49,28 @@ pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
         ensure!(!pins.is_empty(), "no tool {tool:?} is pinned here; `intutic pins` lists them");
     }
 
+    if *json {
+        let pins = pins.iter().map(|((harness, workspace), tool, Pinned { definition, changed, .. })| {
+            json!({"workspace": workspace, "harness": harness, "tool": tool, "pinned": definition, "changed": changed})
+        });
+        return terminal::print_json(&json!({"version": 1, "pins": Vec::from_iter(pins)}));
+    }
     let changed = pins.iter().filter(|(.., pinned)| pinned.changed.is_some()).count();
     let total = counted(pins.len() as u64, "pin");
     let mut lines = Vec::new();
     for group in pins.chunk_by(|a, b| a.0 == b.0) {
+        let (harness, workspace) = &group[0].0;
         let entries = Vec::from_iter(group.iter().flat_map(|(_, name, pinned)| match verb {
             PinsVerb::List => vec![listed(name, pinned)],
             PinsVerb::Show if pinned.changed.is_some() || tool.is_some() => shown(name, pinned),
             PinsVerb::Show | PinsVerb::Clear => Vec::new(),
         }));
-        lines.extend((!entries.is_empty()).then(|| group[0].0.clone()).into_iter().chain(entries));
+        lines.extend(
+            (!entries.is_empty())
+                .then(|| format!("{harness} in {workspace}"))
+                .into_iter()
+                .chain(entries),
+        );
     }
     lines.push(match verb {
         PinsVerb::Clear => format!("cleared {total}"),
@@ -70,7 +83,7 @@ pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
             format!("{total}, {changed} changed; `intutic pins clear TOOL` accepts a change")
         }
     });
-    terminal::print(&String::from_iter(lines.iter().map(|line| plain(line) + "\n")))?;
+    terminal::print_lines(&lines)?;
     Ok(0)
 }
 

@@ -16,6 +16,17 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     }
 }
 
+/// Each stays one line.
+pub(crate) fn print_lines(lines: &[String]) -> io::Result<()> {
+    print(&String::from_iter(lines.iter().map(|line| plain(line) + "\n")))
+}
+
+/// Gives the exit status of a command that has nothing more to do.
+pub(crate) fn print_json(report: &serde_json::Value) -> anyhow::Result<u8> {
+    print(&format!("{report}\n"))?;
+    Ok(0)
+}
+
 /// Spells out control and direction characters, so that text cannot move the cursor, start a
 /// line of its own or reverse ours.
 pub(crate) fn plain(text: &str) -> String {

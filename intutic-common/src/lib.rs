@@ -9,6 +9,8 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 /// Traffic to this port reaches the proxy at every address, loopback included.
 pub const DNS_PORT: u16 = 53;
 
+pub const MAX_HOST_PORTS: u32 = 64;
+
 /// The sandbox's addresses beside loopback, without which `AI_ADDRCONFIG` look-ups fail.
 pub const OWN_V4: Ipv4Addr = Ipv4Addr::new(198, 19, 255, 254);
 pub const OWN_V6: Ipv6Addr = Ipv6Addr::new(0xfd69, 0x6e74, 0x7574, 0, 0, 0, 0, 1);
@@ -79,8 +81,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub const UNSPECIFIED: Self = Self { address: Address::UNSPECIFIED, port: 0 };
 
-    /// Whether a TCP connection to here is the proxy's. Steering and witnessing both ask this,
-    /// so neither can see a flow that the other misses.
+    /// Whether a TCP connection to here is the proxy's, whichever host ports are granted.
     #[inline(always)]
     pub const fn is_steered(self) -> bool {
         self.port == DNS_PORT as u32 || !self.address.is_inside()

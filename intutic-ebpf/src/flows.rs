@@ -8,6 +8,7 @@ use aya_ebpf::programs::SockOpsContext;
 use aya_log_ebpf::warn;
 use intutic_common::{Address, Counter, Endpoint, Event, Process, kind};
 
+use crate::host_ports::is_for_proxy;
 use crate::ledger::{count, record};
 use crate::owners::{OWNERS, is_nested, owner_of, socket_cookie};
 use crate::{AF_INET, ALLOW, address6, field};
@@ -41,7 +42,7 @@ fn opening(context: &SockOpsContext) {
     event.source = Endpoint { address: source, port: field!(ops, local_port) };
     event.destination =
         Endpoint { address: destination, port: u32::from_be(field!(ops, remote_port)) };
-    if !event.destination.is_steered() {
+    if !is_for_proxy(event.destination) {
         return count(Counter::LoopbackFlows);
     }
 

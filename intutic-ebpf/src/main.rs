@@ -9,6 +9,7 @@
 
 mod datagrams;
 mod flows;
+mod host_ports;
 mod ledger;
 mod owners;
 mod sockets;

@@ -82,7 +82,7 @@ impl Drop for Janitor {
     }
 }
 
-fn own_cgroup() -> Result<PathBuf> {
+pub(crate) fn own_cgroup() -> Result<PathBuf> {
     let memberships = fs::read_to_string("/proc/self/cgroup").step("find our cgroup")?;
     let own = memberships.lines().find_map(|line| line.strip_prefix("0::"));
     let own = Path::new(own.ok_or(Error::NoCgroup2)?);

@@ -1,15 +1,22 @@
 //! Giving up privilege, in steps that cannot be undone.
 
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
 use caps::{CapSet, Capability, CapsHashSet};
 use landlock::{
-    AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, RulesetError, Scope,
+    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
 };
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::prctl;
+use nix::sys::stat::fstat;
 use nix::unistd::{setgroups, setresgid, setresuid};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, Step};
 use crate::plan::Caller;
+use crate::view::{Layer, View};
 
 /// Takes the caller's identity, keeping only what building the mounts needs.
 pub(crate) fn become_caller(caller: &Caller) -> Result<()> {
@@ -33,26 +40,69 @@ pub fn drop_capabilities() -> Result<()> {
     prctl::set_dumpable(false).step("forbid tracing")
 }
 
-/// Whether this kernel can refuse every Unix socket that was bound outside the sandbox.
-pub fn landlock_guards_sockets() -> bool {
-    ruleset().is_ok()
+/// What this kernel's Landlock can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Landlock {
+    Absent,
+    Files,
+    /// It can also refuse every Unix socket that was bound outside the sandbox.
+    FilesAndSockets,
 }
 
-/// Refuses those sockets, and signals to processes outside. No file access is restricted.
-pub(crate) fn apply_landlock() -> Result<()> {
-    let root = PathFd::new("/").step("open /")?;
-    // Any ruleset forbids moving files between folders unless it grants that.
-    ruleset()
-        .and_then(|ruleset| ruleset.add_rule(PathBeneath::new(root, AccessFs::Refer)))
-        .and_then(RulesetCreated::restrict_self)
-        .map(drop)
-        .step("apply Landlock")
-}
+impl Landlock {
+    pub fn detect() -> Self {
+        let levels = [Self::FilesAndSockets, Self::Files];
+        levels.into_iter().find(|level| level.ruleset().is_ok()).unwrap_or(Self::Absent)
+    }
 
-fn ruleset() -> std::result::Result<RulesetCreated, RulesetError> {
-    Ruleset::default()
-        .set_compatibility(CompatLevel::HardRequirement)
-        .handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?
-        .scope(Scope::AbstractUnixSocket | Scope::Signal)?
-        .create()
+    /// Refuses what the mounts do, also by a way that leads around them, such as a standard stream
+    /// that is opened again through `/proc`. Where it can, it refuses signals to the outside too.
+    pub(crate) fn apply(self, view: &View) -> Result<()> {
+        if self == Self::Absent {
+            return Ok(());
+        }
+        let is_open = |layer: &Layer| matches!(layer, Layer::Writable | Layer::Private);
+        let layers = view.layers.iter().filter(|(_, layer)| is_open(layer));
+        let is_for_writing = |stream: &BorrowedFd<'_>| {
+            let flags = fcntl(stream, FcntlArg::F_GETFL).unwrap_or(libc::O_RDONLY);
+            let kind = fstat(stream).map_or(0, |file| file.st_mode & libc::S_IFMT);
+            let is_named = matches!(kind, libc::S_IFREG | libc::S_IFCHR);
+            is_named && flags & libc::O_ACCMODE != libc::O_RDONLY
+        };
+        let write = AccessFs::from_write(ABI::V3);
+        let restrict = || {
+            let mut ruleset = self.ruleset()?.set_compatibility(CompatLevel::BestEffort);
+            ruleset = ruleset.add_rules(path_beneath_rules(["/dev", "/proc", "/run"], write))?;
+            ruleset = ruleset.add_rules(path_beneath_rules(layers.map(|(at, _)| at), write))?;
+            let streams = (io::stdin(), io::stdout(), io::stderr());
+            for stream in [streams.0.as_fd(), streams.1.as_fd(), streams.2.as_fd()] {
+                // One with no name in any folder takes no rule, and needs none.
+                if is_for_writing(&stream) {
+                    let rule = PathBeneath::new(stream, AccessFs::WriteFile | AccessFs::Truncate);
+                    let _ = (&mut ruleset).add_rule(rule);
+                }
+            }
+            if self == Self::FilesAndSockets {
+                ruleset =
+                    ruleset.add_rules(path_beneath_rules(&view.sockets, AccessFs::ResolveUnix))?;
+            }
+            ruleset.restrict_self()
+        };
+        restrict().map(drop).step("apply Landlock")
+    }
+
+    fn ruleset(self) -> std::result::Result<RulesetCreated, RulesetError> {
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(AccessFs::from_write(ABI::V2))?;
+        if self == Self::FilesAndSockets {
+            ruleset = ruleset
+                .handle_access(AccessFs::ResolveUnix)?
+                .scope(Scope::AbstractUnixSocket | Scope::Signal)?;
+        }
+        ruleset
+            .set_compatibility(CompatLevel::BestEffort)
+            .handle_access(AccessFs::Truncate)?
+            .create()
+    }
 }

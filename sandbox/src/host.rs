@@ -23,19 +23,34 @@ const NEEDED: [Capability; 8] = [
     Capability::CAP_KILL,
 ];
 
-pub fn check_host() -> Result<()> {
-    let system = nix::sys::utsname::uname().step("read the kernel's version")?;
-    check_kernel(&system.release().to_string_lossy())?;
+/// Each by name, with what was found. None needs root to check.
+pub fn prerequisites() -> [(&'static str, Result<String>); 3] {
+    let cgroup = crate::cgroup::own_cgroup().map(|own| format!("v2, at {}", own.display()));
+    let namespace = check_user_namespace().map(|()| "the machine's own".to_owned());
+    [("kernel", kernel()), ("cgroups", cgroup), ("user namespace", namespace)]
+}
 
-    // A kernel built without user namespaces has no such file.
-    let namespace = std::fs::metadata("/proc/self/ns/user");
-    if namespace.is_ok_and(|namespace| namespace.ino() != INITIAL_USER_NAMESPACE) {
-        return Err(Error::UserNamespace);
-    }
+pub fn check_host() -> Result<()> {
+    kernel()?;
+    check_user_namespace()?;
     let held = caps::read(None, CapSet::Effective).step("read our capabilities")?;
     match NEEDED.into_iter().find(|capability| !held.contains(capability)) {
         Some(missing) => Err(Error::MissingCapability(missing)),
         None => Ok(()),
+    }
+}
+
+fn kernel() -> Result<String> {
+    let system = nix::sys::utsname::uname().step("read the kernel's version")?;
+    let release = system.release().to_string_lossy();
+    check_kernel(&release).map(|()| format!("Linux {release}"))
+}
+
+fn check_user_namespace() -> Result<()> {
+    // A kernel built without user namespaces has no such file.
+    match std::fs::metadata("/proc/self/ns/user") {
+        Ok(namespace) if namespace.ino() != INITIAL_USER_NAMESPACE => Err(Error::UserNamespace),
+        _ => Ok(()),
     }
 }
 

@@ -12,38 +12,36 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 
 use crate::error::{Result, Step};
-use crate::mountinfo;
-use crate::view::View;
+use crate::view::{Layer, View};
 
 pub struct HostSockets {
-    /// Only what decides which of the host's paths the sandbox sees.
+    /// Without the masks.
     view: View,
     /// By device and inode, since a new socket at a masked path sheds the mask.
     known: HashSet<(u64, u64, i64, i64)>,
 }
 
 impl HostSockets {
-    /// Hides in `view` each socket that is bound now. Call after [`View::carry`].
+    /// Hides in `view`, which is otherwise complete, each socket that is bound now.
     pub fn mask(view: &mut View) -> Result<Self> {
-        let visible =
-            View { shares_tmp: view.shares_tmp, carried: view.carried.clone(), ..View::default() };
-        let mut sockets = Self { view: visible, known: HashSet::new() };
-        view.hidden.extend(sockets.newly_exposed()?.into_iter().map(PathBuf::into_os_string));
+        let mut sockets = Self { view: view.clone(), known: HashSet::new() };
+        sockets.newly_exposed()?.iter().for_each(|socket| view.add(socket, Layer::Hidden));
         Ok(sockets)
     }
 
     /// The sockets that the agent could connect to and that no earlier call has returned.
     pub fn newly_exposed(&mut self) -> Result<Vec<PathBuf>> {
-        let mounts = mountinfo::read()?;
         let mut exposed = Vec::new();
         for path in bound_paths()? {
             if let Ok(file) = fs::metadata(&path)
                 && file.file_type().is_socket()
                 && access(&path, AccessFlags::W_OK).is_ok()
                 && self.known.insert((file.dev(), file.ino(), file.mtime(), file.mtime_nsec()))
-            {
                 // It may be unlinked at any moment, which is as good as masked.
-                exposed.extend(self.view.visible_aliases(&path, &mounts).unwrap_or_default());
+                && let Ok(real) = path.canonicalize()
+                && !self.view.sockets.contains(real.as_os_str())
+            {
+                exposed.extend(self.view.visible_aliases(&real));
             }
         }
         Ok(exposed)

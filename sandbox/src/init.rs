@@ -2,19 +2,19 @@
 //! When it exits, the kernel kills whatever is left.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getgid, getpgid, getpgrp};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpgid, getpgrp};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
@@ -23,7 +23,7 @@ use crate::error::{Result, Step};
 use crate::plan::{Caller, Plan};
 use crate::signals::Signals;
 use crate::sys::{self, Change};
-use crate::{confine, mounts, seccomp};
+use crate::{Ceiling, Ceilings, Diff, Repair, WORK_FOLDER, confine, mounts, seccomp};
 
 const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWPID
     .union(CloneFlags::CLONE_NEWNS)
@@ -33,6 +33,13 @@ const NAMESPACES: CloneFlags = CloneFlags::CLONE_NEWPID
 /// A signal sent to the whole group also comes relayed by each of our processes. Copies within
 /// this time count as one, since a second SIGINT often means "quit now".
 const ECHO_WINDOW: Duration = Duration::from_millis(250);
+
+/// How often the ceilings are checked, in milliseconds.
+const SAMPLING: u16 = 50;
+/// What an agent that is out of time has, from SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub const SSH_AGENT_SOCKET: &str = "/run/intutic/work/ssh-agent";
 
 const OWN_FAILURE: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
@@ -46,8 +53,14 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Notice {
-    /// Every protection is in force, and init waits for [`Order::Start`].
+    /// Every protection is in force, and init waits for [`Order::Start`]. It comes with
+    /// [`WORK_FOLDER`], and with any listener at [`SSH_AGENT_SOCKET`].
     Confined,
+    /// The agent is being ended for passing it.
+    Passed(Ceiling),
+    /// The agent's status. All its processes are gone, and [`Self::Compared`] is to follow.
+    Ended(u8),
+    Compared(std::result::Result<Diff, String>),
     /// The agent was stopped by this signal.
     Stopped(i32),
     /// Why the agent is not running. Init exits next.
@@ -81,6 +94,10 @@ impl Init {
         Ok(Self { pid: pid.step("create the sandbox's namespaces")?, channel: Channel::new(ours) })
     }
 
+    pub fn repair(&self, repair: &Repair, caller: &Caller) -> Result<()> {
+        repair.apply(self.pid, caller)
+    }
+
     /// The agent's status as a shell gives it. Returns when the pid namespace is empty.
     pub fn wait(self) -> Result<u8> {
         loop {
@@ -104,54 +121,81 @@ fn run(
     confine::become_caller(caller)?;
     // After the change of user, which clears it.
     prctl::set_pdeathsig(Signal::SIGKILL).step("tie init to its parent")?;
-    mounts::build(&plan.view)?;
+    mounts::build(&plan.view, plan.ceilings.memory)?;
     confine::drop_capabilities()?;
     let folder = Path::new(&plan.working_folder);
     std::env::set_current_dir(folder).step(format_args!("enter {}", folder.display()))?;
-    if plan.use_landlock {
-        confine::apply_landlock()?;
-    }
+    plan.landlock.apply(&plan.view)?;
     seccomp::apply()?;
     plan.restore_process_settings()?;
 
-    channel.send(&Notice::Confined).step("report to the supervisor")?;
+    let before = plan.baseline.as_ref().map(|baseline| baseline.take());
+    report_confined(plan, channel).step("report to the supervisor")?;
     let Some(Order::Start) = channel.receive().step("hear from the supervisor")? else {
         return Ok(OWN_FAILURE);
     };
     let (program, arguments) = plan.command.split_first().ok_or("no command").step("start")?;
-    // The agent inherits the mask. Pid 1 ignores what arrives meanwhile.
-    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    let signals = Signals::catch()?;
+    // What came so far has not reached the agent.
+    while signals.next_pending().is_some() {}
     let environment = plan.environment.iter().map(|(name, value)| (name, value));
     let mut agent = Command::new(program);
-    // Naming our own group makes std use `execvp`, which runs a script with no `#!` as shells do.
-    agent.args(arguments).env_clear().envs(environment).gid(getgid().as_raw());
-    match agent.spawn() {
-        Ok(agent) => tend(Pid::from_raw(agent.id() as i32), channel),
+    agent.args(arguments).env_clear().envs(environment);
+    // This also makes std use `execvp`, which runs a script with no `#!` as shells do.
+    let status = match sys::with_no_signal_blocked(&mut agent).spawn() {
+        Ok(agent) => tend(Pid::from_raw(agent.id() as i32), plan.ceilings, &signals, channel)?,
         Err(error) => {
             let (status, cause) = explain_exec_failure(&error);
             let _ = channel.send(&Notice::Failed(format!("{}: {cause}", program.display())));
-            Ok(status)
+            status
         }
+    };
+    if let Some(before) = before {
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        channel.send(&Notice::Ended(status)).step("report to the supervisor")?;
+        while sys::wait(-1, libc::__WALL).is_ok() {}
+        let diff =
+            before.and_then(|before| before.diff(&plan.view)).map_err(|error| error.to_string());
+        channel.send(&Notice::Compared(diff)).step("report to the supervisor")?;
     }
+    Ok(status)
+}
+
+/// The listener is bound only now, so that Landlock takes it for the sandbox's own.
+fn report_confined(plan: &Plan, channel: &Channel<Notice, Order>) -> io::Result<()> {
+    let folder = File::open(WORK_FOLDER)?;
+    let listener = plan.has_ssh_agent.then(|| UnixListener::bind(SSH_AGENT_SOCKET)).transpose()?;
+    let descriptors = [folder.as_fd()].into_iter().chain(listener.as_ref().map(AsFd::as_fd));
+    channel.send_with(&Notice::Confined, &Vec::from_iter(descriptors))
 }
 
 /// The status that a shell would give, and the cause.
 pub fn explain_exec_failure(error: &io::Error) -> (u8, String) {
     match error.kind() {
-        ErrorKind::NotFound => (NOT_FOUND, "command not found".to_owned()),
+        ErrorKind::NotFound => {
+            (NOT_FOUND, "command not found; install it, or give its path".to_owned())
+        }
         _ => (NOT_EXECUTABLE, format!("cannot execute: {error}")),
     }
 }
 
-fn tend(agent: Pid, channel: &Channel<Notice, Order>) -> Result<u8> {
-    let signals = Signals::catch()?;
-    let mut delivered = HashMap::new();
+fn tend(
+    agent: Pid,
+    mut ceilings: Ceilings,
+    signals: &Signals,
+    channel: &Channel<Notice, Order>,
+) -> Result<u8> {
+    let (started, mut delivered) = (Instant::now(), HashMap::new());
+    let sampling = (ceilings != Ceilings::default()).then_some(SAMPLING);
+    let (mut sampled, mut ending) = (started, None);
     loop {
         while let Some((pid, change)) =
             sys::wait(-1, libc::WNOHANG | libc::WUNTRACED).step("reap")?
         {
             match change {
                 _ if pid != agent => {}
+                // An agent that was cut short has not succeeded, however politely it left.
+                Change::Exited(0) => return Ok(ending.map_or(0, |signal| 128 + signal as u8)),
                 Change::Exited(status) => return Ok(status),
                 Change::Stopped(signal) => {
                     channel.send(&Notice::Stopped(signal)).step("report to the supervisor")?;
@@ -159,8 +203,21 @@ fn tend(agent: Pid, channel: &Channel<Notice, Order>) -> Result<u8> {
             }
         }
 
+        if sampled.elapsed().as_millis() >= SAMPLING.into() {
+            sampled = Instant::now();
+            if let Some(ceiling) = ceilings.passed(started.elapsed()) {
+                if ending.is_none() {
+                    channel.send(&Notice::Passed(ceiling)).step("report to the supervisor")?;
+                }
+                let is_first_warning = ceiling == Ceiling::Time && ending.is_none();
+                let signal = if is_first_warning { Signal::SIGTERM } else { Signal::SIGKILL };
+                let _ = kill(Pid::from_raw(-1), signal);
+                (ceilings.time, ending) = (Some(started.elapsed() + GRACE), Some(signal));
+            }
+        }
+
         let [has_order, _] =
-            wait_readable([channel.as_fd(), signals.as_fd()], None).step("wait for events")?;
+            wait_readable([channel.as_fd(), signals.as_fd()], sampling).step("wait for events")?;
         while let Some(caught) = signals.next_pending() {
             // It came to our process group, so an agent that is still in it has it already.
             if getpgid(Some(agent)) == Ok(getpgrp()) {

@@ -10,10 +10,13 @@
 //!
 //! A plan is not trusted: each path in it is used with the caller's own rights.
 
+mod ceilings;
 mod cgroup;
 mod channel;
 mod confine;
+mod diff;
 mod error;
+mod guards;
 mod host;
 mod host_sockets;
 mod init;
@@ -27,13 +30,16 @@ pub mod signals;
 mod sys;
 mod view;
 
+pub use ceilings::{Ceiling, Ceilings};
 pub use cgroup::Cgroup;
 pub use channel::{Channel, wait_readable};
-pub use confine::{drop_capabilities, landlock_guards_sockets};
+pub use confine::{Landlock, drop_capabilities};
+pub use diff::{Baseline, Diff};
 pub use error::{Error, Result};
-pub use host::check_host;
+pub use guards::{Guards, Repair};
+pub use host::{check_host, prerequisites};
 pub use host_sockets::HostSockets;
-pub use init::{Init, Notice, Order, explain_exec_failure};
+pub use init::{Init, Notice, Order, SSH_AGENT_SOCKET, explain_exec_failure};
 pub use network::Network;
 pub use plan::{Caller, Plan};
-pub use view::{FILES_FOLDER, View};
+pub use view::{Access, FILES_FOLDER, View, WORK_FOLDER, real_path};

@@ -3,10 +3,11 @@
 //! This runs as the caller, with only the capabilities to mount and to make device nodes, so a
 //! path in the view reaches nothing that the caller could not.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
@@ -15,7 +16,7 @@ use nix::sys::stat::{Mode, SFlag, makedev, mknod, umask};
 use nix::unistd::ttyname;
 
 use crate::error::{Result, Step};
-use crate::view::{FILES_FOLDER, View};
+use crate::view::{Access, Added, FILES_FOLDER, Layer, Layers, View, WORK_FOLDER};
 use crate::{mountinfo, sys};
 
 const INERT: MsFlags = MsFlags::MS_NOSUID.union(MsFlags::MS_NODEV);
@@ -56,47 +57,83 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("ptmx", "pts/ptmx"),
 ];
 
-pub(crate) fn build(view: &View) -> Result<()> {
+/// Each private folder may hold `memory` bytes, or else half of the machine's.
+pub(crate) fn build(view: &View, memory: Option<u64>) -> Result<()> {
     let root = Path::new("/");
     mount(None::<&str>, root, None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
         .step("make the mounts private")?;
     umask(Mode::empty());
     let terminal = copy_terminal();
     sys::restrict_tree(root, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV).step("disable device files")?;
+    hide_stray_kernel_filesystems()?;
+
+    let copies = |wanted: Layer| -> Result<Vec<_>> {
+        let own = view.layers.iter().filter(|(at, layer)| *layer == wanted && at != "/");
+        own.map(|entry| Ok((entry, (copy(entry.0.as_ref())?, Path::new(&entry.0).is_dir()))))
+            .collect()
+    };
+    let mut trees = BTreeMap::from_iter(copies(Layer::Writable)?);
+    if view.access(root) != Access::Write {
+        make_read_only(root)?;
+    }
+    trees.extend(copies(Layer::Shown)?);
+
+    let size = memory.map(|bytes| format!(",size={bytes}")).unwrap_or_default();
     replace_kernel_filesystems()?;
-
-    let carried: Vec<_> = view.carried.iter().map(Path::new).collect();
-    let trees = carried.iter().map(|path| Ok((copy(path)?, path.is_dir())));
-    let trees = trees.collect::<Result<Vec<_>>>()?;
-    make_dev(terminal)?;
-    mount_new("tmpfs", "/run", INERT, "mode=755")?;
-    if !view.shares_tmp {
-        mount_new("tmpfs", "/tmp", INERT, "mode=1777")?;
-    }
-    for folder in view.empty_folders.iter().map(Path::new) {
-        make_folder(folder, 0o700).step(format_args!("create {}", folder.display()))?;
-    }
-    for (link, target) in &view.links {
-        let link = Path::new(link);
-        make_parent(link)
-            .and_then(|()| symlink(target, link))
-            .step(format_args!("create {}", link.display()))?;
-    }
-    for (path, (tree, is_folder)) in carried.into_iter().zip(trees) {
-        attach_at_new(&tree, path, is_folder)?;
-    }
-
+    make_dev(terminal, &size)?;
+    mount_new("tmpfs", "/run", INERT, &format!("mode=755{size}"))?;
     add_files(view)?;
-    for path in view.pinned.iter().chain(&view.read_only).map(Path::new) {
-        if is_reachable(path)? {
-            bind(path, path)?;
-            if view.read_only.contains(path.as_os_str()) {
-                make_read_only(path)?;
-            }
-        }
+    for entry @ (path, layer) in &view.layers {
+        let path = Path::new(path);
+        let made = match (layer, trees.remove(entry)) {
+            (_, Some((tree, is_folder))) => attach_at_new(&tree, path, is_folder).map(Ok)?,
+            (Layer::Folder, _) => make_folder(path, 0o700),
+            (Layer::Link(_), _) if path.is_symlink() => Ok(()),
+            (Layer::Link(target), _) => make_parent(path).and_then(|()| symlink(target, path)),
+            (Layer::File { content, mode }, _) => create_file(path, content, *mode),
+            (Layer::Private, _) => make_private(path, &size).map(Ok)?,
+            (guard, _) => apply_guard(path, guard).map(Ok)?,
+        };
+        made.step(format_args!("create {}", path.display()))?;
     }
-    // Deepest first, while each can still be reached.
-    view.hidden.iter().rev().try_for_each(|path| hide(Path::new(path)))
+    seal_hidden(&view.layers)
+}
+
+pub(crate) fn guard_again(layers: &Layers) -> Result<()> {
+    layers.iter().try_for_each(|(path, layer)| apply_guard(path.as_ref(), layer))?;
+    seal_hidden(layers)
+}
+
+/// The host may replace the file at this very moment, as a shell does its history.
+fn apply_guard(path: &Path, layer: &Layer) -> Result<()> {
+    try_guard(path, layer).or_else(|_| try_guard(path, layer))
+}
+
+fn try_guard(path: &Path, layer: &Layer) -> Result<()> {
+    match layer {
+        _ if !is_reachable(path)? => Ok(()),
+        Layer::Pinned => bind(path, path),
+        Layer::ReadOnly => bind(path, path).and_then(|()| make_read_only(path)),
+        Layer::Replaced(name) => bind(&Path::new(FILES_FOLDER).join(name), path),
+        Layer::Hidden => hide(path),
+        _ => Ok(()),
+    }
+}
+
+/// Last, since what shows below a hidden folder needs a place made for it.
+fn seal_hidden(layers: &Layers) -> Result<()> {
+    let hidden = layers.iter().filter(|(_, layer)| *layer == Layer::Hidden);
+    for folder in hidden.map(|(path, _)| Path::new(path)).filter(|path| path.is_dir()) {
+        sys::restrict_mount(folder, MOUNT_ATTR_RDONLY)
+            .step(format_args!("protect {}", folder.display()))?;
+    }
+    Ok(())
+}
+
+fn make_private(folder: &Path, size: &str) -> Result<()> {
+    let _ = make_folder(folder, 0o700);
+    let mode = fs::metadata(folder).step(format_args!("create {}", folder.display()))?.mode();
+    mount_new("tmpfs", folder, INERT, &format!("mode={:o}{size}", mode & 0o1777))
 }
 
 /// The new `/dev/pts` lacks the caller's terminal, which `ttyname` must still find.
@@ -105,14 +142,18 @@ fn copy_terminal() -> Option<OwnedFd> {
     sys::copy_tree(&name.or_else(|_| ttyname(io::stderr())).ok()?).ok()
 }
 
-fn replace_kernel_filesystems() -> Result<()> {
+fn hide_stray_kernel_filesystems() -> Result<()> {
     for mount in mountinfo::read()?.iter().rev() {
         if KERNEL_FILESYSTEMS.contains(&mount.filesystem.as_str())
             && !["/proc", "/sys", "/dev"].iter().any(|replaced| mount.point.starts_with(replaced))
         {
-            hide(&mount.point)?;
+            guard_again(&Layers::from([(mount.point.clone().into(), Layer::Hidden)]))?;
         }
     }
+    Ok(())
+}
+
+fn replace_kernel_filesystems() -> Result<()> {
     mount_new("proc", "/proc", INERT | MsFlags::MS_NOEXEC, "")?;
     for path in READ_ONLY_IN_PROC.map(|name| Path::new("/proc").join(name)) {
         if path.exists() {
@@ -126,7 +167,7 @@ fn replace_kernel_filesystems() -> Result<()> {
     make_read_only(Path::new("/sys/fs/cgroup"))
 }
 
-fn make_dev(terminal: Option<OwnedFd>) -> Result<()> {
+fn make_dev(terminal: Option<OwnedFd>, size: &str) -> Result<()> {
     let dev = Path::new("/dev");
     mount_new("tmpfs", dev, MsFlags::MS_NOSUID, "mode=755,size=64k")?;
     for (name, major, minor) in DEVICES {
@@ -139,7 +180,7 @@ fn make_dev(terminal: Option<OwnedFd>) -> Result<()> {
     }
     for (name, filesystem, flags, options) in [
         ("pts", "devpts", MsFlags::MS_NOSUID, "newinstance,ptmxmode=666,mode=620"),
-        ("shm", "tmpfs", INERT, "mode=1777"),
+        ("shm", "tmpfs", INERT, &format!("mode=1777{size}")),
     ] {
         make_folder(&dev.join(name), 0o755).step(format_args!("create /dev/{name}"))?;
         mount_new(filesystem, dev.join(name), flags, options)?;
@@ -151,50 +192,44 @@ fn add_files(view: &View) -> Result<()> {
     let folder = Path::new(FILES_FOLDER);
     make_folder(folder, 0o755).step(format_args!("create {FILES_FOLDER}"))?;
     mount_new("tmpfs", folder, INERT, "mode=755")?;
-    umask(Mode::S_IWGRP | Mode::S_IWOTH);
-    for (name, file) in &view.files {
-        create_file(&folder.join(name), &file.content)?;
-    }
-    make_read_only(folder)?;
-    for (name, file) in &view.files {
-        for path in file.covers.iter().map(Path::new) {
-            if path.symlink_metadata().is_ok() {
-                bind(&folder.join(name), path)?;
-            }
+    make_folder(WORK_FOLDER.as_ref(), 0o700).step(format_args!("create {WORK_FOLDER}"))?;
+    for (name, added) in &view.files {
+        let path = folder.join(name);
+        match added {
+            Added::Text(text) => create_file(&path, text.as_bytes(), 0o644),
+            Added::Bytes(bytes) => create_file(&path, bytes, 0o644),
+            Added::Link(target) => symlink(target, &path),
         }
+        .step(format_args!("write {}", path.display()))?;
+    }
+    make_read_only(folder)
+}
+
+fn hide(path: &Path) -> Result<()> {
+    if !path.is_dir() || path.is_symlink() {
+        return bind(Path::new("/dev/null"), path);
+    }
+    mount_new("tmpfs", path, INERT, "mode=755,size=64k")?;
+    if path.ancestors().any(|folder| folder.join(".git").exists()) {
+        // Otherwise `git clean` and `git stash -u` fail on a folder that they cannot remove.
+        create_file(&path.join(".gitignore"), b"*\n", 0o644)
+            .step(format_args!("hide {}", path.display()))?;
     }
     Ok(())
 }
 
-fn hide(path: &Path) -> Result<()> {
-    if !is_reachable(path)? {
-        return Ok(());
-    } else if !path.is_dir() {
-        return bind(Path::new("/dev/null"), path);
-    }
-    mount_new("tmpfs", path, INERT, "mode=755,size=4k")?;
-    if path.ancestors().any(|folder| folder.join(".git").exists()) {
-        // Otherwise `git clean` and `git stash -u` fail on a folder that they cannot remove.
-        create_file(&path.join(".gitignore"), "*\n")?;
-    }
-    make_read_only(path)
-}
-
 fn is_reachable(path: &Path) -> Result<bool> {
-    match fs::metadata(path) {
+    match fs::symlink_metadata(path).map_err(|error| (error.kind(), error)) {
         Ok(_) => Ok(true),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && !could_unlock(path) => {
-            Ok(false)
-        }
-        Err(error) => Err(error).step(format_args!("guard {}", path.display())),
+        Err((ErrorKind::NotFound | ErrorKind::NotADirectory, _)) => Ok(false),
+        Err((ErrorKind::PermissionDenied, _)) if !could_unlock(path) => Ok(false),
+        Err((_, error)) => Err(error).step(format_args!("guard {}", path.display())),
     }
 }
 
 /// Never opens a file that exists, since a plan could name one that heeds our capabilities.
-fn create_file(path: &Path, content: &str) -> Result<()> {
-    let created = File::create_new(path).and_then(|mut file| file.write_all(content.as_bytes()));
-    created.step(format_args!("write {}", path.display()))
+fn create_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(mode & 0o777).open(path)?.write_all(content)
 }
 
 /// Whether the folder that bars the way to `path` is ours, so that the agent could `chmod` it.
@@ -217,7 +252,9 @@ fn bind(source: &Path, at: &Path) -> Result<()> {
 }
 
 fn attach_at_new(tree: &OwnedFd, at: &Path, is_folder: bool) -> Result<()> {
-    let made = if is_folder {
+    let made = if at.exists() {
+        Ok(())
+    } else if is_folder {
         make_folder(at, 0o755)
     } else {
         make_parent(at).and_then(|()| File::create_new(at).map(drop))

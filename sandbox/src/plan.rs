@@ -10,8 +10,7 @@ use nix::unistd::{Gid, Uid};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, Step};
-use crate::sys;
-use crate::view::View;
+use crate::{Baseline, Ceilings, Landlock, View, sys};
 
 /// The limits that sudo and PAM change on the way to the sandbox.
 const LIMITS: [Resource; 9] = [
@@ -51,19 +50,25 @@ pub struct Plan {
     pub(crate) environment: Vec<(OsString, OsString)>,
     pub(crate) working_folder: OsString,
     pub(crate) view: View,
-    pub(crate) use_landlock: bool,
+    pub(crate) landlock: Landlock,
+    pub ceilings: Ceilings,
+    pub baseline: Option<Baseline>,
+    /// Whether init listens at [`crate::SSH_AGENT_SOCKET`].
+    pub has_ssh_agent: bool,
+    /// The loopback ports that are steered to the proxy.
+    pub host_ports: Vec<u16>,
     umask: u32,
     limits: Vec<(u64, u64)>,
 }
 
 impl Plan {
-    /// The working folder, umask and resource limits are this process's. Without
-    /// `use_landlock`, the view must hide the host's sockets.
+    /// The working folder, umask and resource limits are this process's. Unless Landlock guards
+    /// them, the view must hide the host's sockets.
     pub fn new(
         command: Vec<OsString>,
         environment: Vec<(OsString, OsString)>,
         view: View,
-        use_landlock: bool,
+        landlock: Landlock,
     ) -> Result<Self> {
         let mask = umask(Mode::S_IRWXG | Mode::S_IRWXO);
         umask(mask);
@@ -73,7 +78,11 @@ impl Plan {
             environment,
             working_folder: std::env::current_dir().step("find the working folder")?.into(),
             view,
-            use_landlock,
+            landlock,
+            ceilings: Ceilings::default(),
+            baseline: None,
+            has_ssh_agent: false,
+            host_ports: Vec::new(),
             umask: mask.bits(),
             limits: limits.step("read the resource limits")?,
         })

@@ -4,12 +4,15 @@
 
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::process::Command;
 
 use nix::NixPath;
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
+use nix::sys::signal::SigSet;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::unistd::{Gid, Pid};
 
@@ -51,6 +54,12 @@ pub(crate) fn spawn(
     unsafe { libc::_exit(status.ok().and_then(Result::ok).map_or(libc::EXIT_FAILURE, i32::from)) }
 }
 
+/// A child would otherwise inherit our mask, and we cannot lift that without missing a signal.
+pub(crate) fn with_no_signal_blocked(command: &mut Command) -> &mut Command {
+    // SAFETY: setting the mask takes no lock and allocates nothing, so it may follow a fork.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) }
+}
+
 fn close_all_but(keep: &[RawFd]) -> nix::Result<()> {
     let mut keep: Vec<u32> = keep.iter().map(|fd| fd.cast_unsigned()).collect();
     keep.sort_unstable();
@@ -66,8 +75,10 @@ fn close_all_but(keep: &[RawFd]) -> nix::Result<()> {
 }
 
 /// A detached copy of the mounts at and below `path`, which stays usable when `path` is covered.
+/// If `path` is a link, it is of the link itself.
 pub(crate) fn copy_tree(path: &Path) -> nix::Result<OwnedFd> {
-    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | libc::AT_RECURSIVE as u32;
+    let lookup = (libc::AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW) as u32;
+    let flags = libc::OPEN_TREE_CLONE | libc::OPEN_TREE_CLOEXEC | lookup;
     let fd = Errno::result(path.with_nix_path(|path| {
         // SAFETY: the one pointer is to a string that outlives the call.
         unsafe { libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags) }
@@ -97,11 +108,20 @@ pub(crate) fn attach_tree(tree: &OwnedFd, path: &Path) -> nix::Result<()> {
 
 /// Adds `MOUNT_ATTR_*` flags to the mounts at and below `path`. Unlike a remount, it clears none.
 pub(crate) fn restrict_tree(path: &Path, attributes: u64) -> nix::Result<()> {
+    restrict(path, attributes, libc::AT_RECURSIVE)
+}
+
+/// The same for the mount at `path` alone.
+pub(crate) fn restrict_mount(path: &Path, attributes: u64) -> nix::Result<()> {
+    restrict(path, attributes, 0)
+}
+
+fn restrict(path: &Path, attributes: u64, flags: i32) -> nix::Result<()> {
     let change =
         libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
     let (change, size) = (&raw const change, size_of_val(&change));
     let result = path.with_nix_path(|path| {
-        let (at, flags) = (libc::AT_FDCWD, libc::AT_RECURSIVE);
+        let (at, flags) = (libc::AT_FDCWD, flags | libc::AT_SYMLINK_NOFOLLOW);
         // SAFETY: the string and `change` outlive the call, and `size` is that of `change`.
         unsafe { libc::syscall(libc::SYS_mount_setattr, at, path.as_ptr(), flags, change, size) }
     })?;

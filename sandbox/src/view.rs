@@ -1,4 +1,6 @@
 //! How the sandbox's files differ from the host's. The caller works this out, unprivileged.
+//!
+//! The host's files are read-only, and layers are put on them from the shallowest path down.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -6,132 +8,251 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, Step};
-use crate::mountinfo;
+use crate::error::Result;
+use crate::mountinfo::{self, Mount};
 
 /// Where the files given to [`View::add_file`] are in the sandbox.
 pub const FILES_FOLDER: &str = "/run/intutic";
+/// A private folder that the agent can write and the caller can read.
+pub const WORK_FOLDER: &str = "/run/intutic/work";
+
+/// These are replaced before any layer is.
+const ALWAYS_PRIVATE: [&str; 2] = ["/run", "/dev/shm"];
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 
 /// The kernel's own limit on links in one path.
 const MAX_LINKS: usize = 40;
 
-/// Paths are `OsString`s because serde refuses a `PathBuf` that is not UTF-8.
-#[derive(Default, Serialize, Deserialize)]
-pub struct View {
-    /// The workspace is `/tmp` itself, so it cannot be replaced.
-    pub(crate) shares_tmp: bool,
-    /// What shows from the host in the private folders.
-    pub(crate) carried: BTreeSet<OsString>,
-    pub(crate) links: Vec<(OsString, OsString)>,
-    pub(crate) empty_folders: Vec<OsString>,
-    pub(crate) files: BTreeMap<String, AddedFile>,
-    /// Folders that cannot be renamed, because that would move what is guarded below them.
-    pub(crate) pinned: BTreeSet<OsString>,
-    pub(crate) read_only: BTreeSet<OsString>,
-    pub(crate) hidden: BTreeSet<OsString>,
+/// At one path, they are applied in this order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Layer {
+    /// These three are made in a private folder.
+    Folder,
+    Link(OsString),
+    File {
+        content: Vec<u8>,
+        mode: u32,
+    },
+    /// The host's, where it would be absent.
+    Shown,
+    Writable,
+    /// Empty, writable, and gone with the sandbox.
+    Private,
+    /// It cannot be renamed, which would move what is guarded below it.
+    Pinned,
+    ReadOnly,
+    /// By the entry of this name in [`FILES_FOLDER`].
+    Replaced(String),
+    Hidden,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct AddedFile {
-    pub(crate) content: String,
-    pub(crate) covers: Vec<OsString>,
+/// Paths are `OsString`s because serde refuses a `PathBuf` that is not UTF-8.
+pub(crate) type Layers = BTreeSet<(OsString, Layer)>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Added {
+    Text(String),
+    Bytes(Vec<u8>),
+    Link(OsString),
+}
+
+/// What the agent can do with the host's file at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    None,
+    Read,
+    Write,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct View {
+    pub(crate) layers: Layers,
+    pub(crate) files: BTreeMap<String, Added>,
+    /// The host's sockets that the agent may connect to.
+    pub(crate) sockets: BTreeSet<OsString>,
+    #[serde(skip)]
+    mounts: Vec<Mount>,
 }
 
 impl View {
-    /// The host's files, with `/tmp`, `/run` and `/dev` private and the workspace always there.
-    pub fn new(workspace: &Path) -> Self {
-        let mut view = Self { shares_tmp: workspace == Path::new("/tmp"), ..Self::default() };
-        view.carry(workspace);
-        view
+    /// The host's files, read-only, with `/tmp`, `/var/tmp`, `/run` and `/dev` private.
+    pub fn new() -> Result<Self> {
+        let (layers, files, sockets) = Default::default();
+        let mut view = Self { layers, files, sockets, mounts: mountinfo::read()? };
+        let temporary = TEMPORARY.into_iter().filter_map(|folder| fs::canonicalize(folder).ok());
+        for folder in temporary.chain([WORK_FOLDER.into()]) {
+            view.add(&folder, Layer::Private);
+        }
+        Ok(view)
     }
 
-    /// Keeps an absolute path working even if it, or a link on its way, is in a private folder.
+    /// `path` has no links in it.
+    pub fn access(&self, path: &Path) -> Access {
+        let decided = path.ancestors().find_map(|folder| {
+            let own = self.layers_at(folder).filter_map(|layer| match layer {
+                Layer::Shown | Layer::ReadOnly => Some(Access::Read),
+                Layer::Writable => Some(Access::Write),
+                Layer::Private | Layer::Replaced(_) | Layer::Hidden => Some(Access::None),
+                _ => None,
+            });
+            own.last().or_else(|| is_always_private(folder).then_some(Access::None))
+        });
+        decided.unwrap_or(Access::Read)
+    }
+
+    /// Whether the agent can make files at `path`, be they the host's or the sandbox's own.
+    pub fn is_writable(&self, path: &Path) -> bool {
+        let is_ground = |layer: &&Layer| **layer >= Layer::Shown && **layer != Layer::Pinned;
+        let decided = path.ancestors().find_map(|folder| {
+            let own = self.layers_at(folder).filter(is_ground).last();
+            let own = own.map(|layer| matches!(layer, Layer::Writable | Layer::Private));
+            own.or_else(|| is_always_private(folder).then_some(true))
+        });
+        decided.unwrap_or(false)
+    }
+
+    /// Keeps an absolute path readable even if it, or a link on its way, would be absent.
     pub fn carry(&mut self, path: &Path) {
         if let Some(real) = self.follow_links(path, MAX_LINKS)
-            && self.is_replaced(&real)
-            && !self.private_folders().any(|folder| folder == real)
+            && self.access(&real) == Access::None
+            && !is_always_private(&real)
         {
-            self.carried.retain(|earlier| !Path::new(earlier).starts_with(&real));
-            self.links.retain(|(earlier, _)| !Path::new(earlier).starts_with(&real));
-            self.carried.insert(real.into());
+            self.add(&real, Layer::Shown);
         }
+    }
+
+    /// Lets the agent change what is at an absolute path, if there is anything.
+    pub fn allow_writing(&mut self, path: &Path) {
+        if let Some(real) = self.follow_links(path, MAX_LINKS)
+            && self.access(&real) != Access::Write
+        {
+            self.layers.retain(|(at, layer)| match layer {
+                Layer::Shown => !Path::new(at).starts_with(&real),
+                _ => *at != real,
+            });
+            self.add(&real, Layer::Writable);
+        }
+    }
+
+    pub fn allow_socket(&mut self, path: &Path) {
+        self.carry(path);
+        self.sockets.extend(path.canonicalize().map(OsString::from));
+    }
+
+    /// Puts an empty folder of the sandbox's own in the place of the host's, which has no links.
+    pub fn make_private(&mut self, folder: &Path) {
+        self.add(folder, Layer::Private);
     }
 
     /// Makes a folder that programs expect, empty, if it lies in a private one.
     pub fn add_empty_folder(&mut self, path: &Path) {
-        if self.is_replaced(path) {
-            self.empty_folders.push(path.into());
+        if self.access(path) == Access::None && self.is_writable(path) {
+            self.add(path, Layer::Folder);
         }
     }
 
+    /// Makes a file in a private folder.
+    pub fn add_copy(&mut self, path: &Path, content: Vec<u8>, mode: u32) {
+        self.add(path, Layer::File { content, mode });
+    }
+
     /// Puts a file in [`FILES_FOLDER`], and shows it in place of each of `covers` that exists.
-    pub fn add_file(&mut self, name: &str, content: String, covers: &[&str]) {
-        let covers = covers.iter().map(OsString::from).collect();
-        self.files.insert(name.to_owned(), AddedFile { content, covers });
+    pub fn add_file(&mut self, name: &str, content: String, covers: &[impl AsRef<Path>]) {
+        self.replace(name, Added::Text(content), covers);
     }
 
-    /// Shows a folder as empty and read-only, wherever it is mounted. Call after [`Self::carry`].
-    pub fn hide_folder(&mut self, folder: &Path) -> Result<()> {
-        let places = self.pin(folder)?;
-        self.hidden.extend(places);
-        Ok(())
+    pub fn add_bytes(&mut self, name: &str, content: Vec<u8>, covers: &[impl AsRef<Path>]) {
+        self.replace(name, Added::Bytes(content), covers);
     }
 
-    /// Keeps a file from being changed or replaced. Call after [`Self::carry`].
-    pub fn protect_file(&mut self, file: &Path) -> Result<()> {
-        let places = self.pin(file)?;
-        self.read_only.extend(places);
-        Ok(())
+    /// Shows `file` as a link to `target`. The host's file can be neither reached nor replaced.
+    pub fn redirect(&mut self, file: &Path, target: &Path) {
+        self.protect(file);
+        let name = format!("link-{}", self.files.len());
+        self.replace(&name, Added::Link(target.into()), &[file]);
     }
 
-    /// The same for a file or a folder, but `workspace` and the folders above it stay movable:
-    /// as mount points they would break the hard links that package managers make into it.
-    pub fn protect_beside(&mut self, path: &Path, workspace: &Path) -> Result<()> {
-        let earlier = self.pinned.clone();
-        self.protect_file(path)?;
-        self.pinned.retain(|folder| earlier.contains(folder) || !workspace.starts_with(folder));
-        Ok(())
+    /// Shows a file or a folder as empty and read-only, wherever it is mounted, and also if it
+    /// appears later. What was allowed below it no longer is.
+    pub fn hide(&mut self, path: &Path) {
+        let real = real_path(path);
+        self.layers.retain(|(at, _)| *at == real || !Path::new(at).starts_with(&real));
+        for alias in self.visible_aliases(&real) {
+            self.pin_above(&alias);
+            self.add(&alias, Layer::Hidden);
+        }
     }
 
-    /// Pins each folder above `path` that the agent could move, and returns where `path` shows.
-    fn pin(&mut self, path: &Path) -> Result<Vec<OsString>> {
-        let aliases = self.visible_aliases(path, &mountinfo::read()?)?;
-        let is_movable = |folder: &&Path| {
-            let parent = folder.parent().filter(|parent| !self.is_replaced(parent));
-            !self.is_replaced(folder)
-                && parent.is_some_and(|parent| access(parent, AccessFlags::W_OK).is_ok())
+    /// Keeps each link on the way to an absolute path from being made to lead elsewhere.
+    pub fn pin_links(&mut self, path: &Path) {
+        for link in path.ancestors().filter(|step| step.is_symlink()) {
+            let folder = real_path(link.parent().unwrap_or(link));
+            if self.access(&folder) == Access::Write {
+                let link = folder.join(link.file_name().unwrap_or_default());
+                self.pin_above(&link);
+                self.add(&link, Layer::Pinned);
+            }
+        }
+    }
+
+    /// Keeps what is at an absolute path, and all below it, from being changed or replaced.
+    pub fn protect(&mut self, path: &Path) {
+        let Ok(real) = path.canonicalize() else { return };
+        if real != path {
+            self.pin_links(path);
+        }
+        let is_below = |(at, layer): &(OsString, Layer)| {
+            *layer == Layer::Writable && Path::new(at).starts_with(&real)
         };
-        let above = aliases.iter().flat_map(|alias| alias.ancestors().skip(1));
-        let movable: Vec<_> = above.filter(is_movable).map(OsString::from).collect();
-        self.pinned.extend(movable);
-        Ok(aliases.into_iter().map(OsString::from).collect())
+        let below = Vec::from_iter(self.layers.iter().filter(|entry| is_below(entry)));
+        let below = Vec::from_iter(below.into_iter().map(|(at, _)| PathBuf::from(at)));
+        for place in self.visible_aliases(&real).into_iter().chain(below) {
+            if self.access(&place) == Access::Write {
+                self.pin_above(&place);
+                self.add(&place, Layer::ReadOnly);
+            }
+        }
     }
 
-    /// Where the sandbox would see the file at `path`.
-    pub(crate) fn visible_aliases(
-        &self,
-        path: &Path,
-        mounts: &[mountinfo::Mount],
-    ) -> Result<Vec<PathBuf>> {
+    /// Where the sandbox would see the file at `path`, which has no links in it.
+    pub(crate) fn visible_aliases(&self, path: &Path) -> Vec<PathBuf> {
         let identity = |path: &Path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
-        let path = path.canonicalize().step(format_args!("find {}", path.display()))?;
-        let mut aliases = mountinfo::aliases(mounts, &path);
-        aliases.retain(|alias| !self.is_replaced(alias) && identity(alias) == identity(&path));
-        Ok(aliases)
+        let mut aliases = mountinfo::aliases(&self.mounts, path);
+        aliases.retain(|alias| {
+            let is_same = || identity(path).is_some_and(|own| identity(alias) == Some(own));
+            self.access(alias) != Access::None && (alias == path || is_same())
+        });
+        aliases
     }
 
-    fn private_folders(&self) -> impl Iterator<Item = &'static Path> {
-        let tmp = (!self.shares_tmp).then_some("/tmp");
-        ["/run", "/dev/shm"].into_iter().chain(tmp).map(Path::new)
+    pub(crate) fn add(&mut self, path: &Path, layer: Layer) {
+        self.layers.insert((path.into(), layer));
     }
 
-    /// Whether the host's file at `path` is absent from the sandbox.
-    fn is_replaced(&self, path: &Path) -> bool {
-        self.private_folders().any(|folder| path.starts_with(folder))
-            && !self.carried.iter().any(|carried| path.starts_with(carried))
+    fn replace(&mut self, name: &str, content: Added, covers: &[impl AsRef<Path>]) {
+        self.files.insert(name.to_owned(), content);
+        for path in covers.iter().map(AsRef::as_ref) {
+            if let (Some(folder), Some(file)) = (path.parent(), path.file_name())
+                && path.symlink_metadata().is_ok()
+            {
+                self.add(&real_path(folder).join(file), Layer::Replaced(name.to_owned()));
+            }
+        }
+    }
+
+    fn pin_above(&mut self, path: &Path) {
+        for folder in path.ancestors().skip(1) {
+            if folder.parent().is_some_and(|parent| self.access(parent) == Access::Write) {
+                self.add(folder, Layer::Pinned);
+            }
+        }
+    }
+
+    fn layers_at<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Layer> {
+        let from = self.layers.range((OsString::from(path), Layer::Folder)..);
+        from.take_while(move |(at, _)| at == path).map(|(_, layer)| layer)
     }
 
     /// Resolves `path`, noting each link that the sandbox would otherwise lack.
@@ -145,9 +266,8 @@ impl View {
             real.push(component);
             if fs::symlink_metadata(&real).ok()?.is_symlink() {
                 let target = fs::read_link(&real).ok()?;
-                let link = (real.clone().into(), target.clone().into());
-                if self.is_replaced(&real) && !self.links.contains(&link) {
-                    self.links.push(link);
+                if self.access(&real) == Access::None {
+                    self.add(&real, Layer::Link(target.clone().into()));
                 }
                 real =
                     self.follow_links(&real.with_file_name(target), links_left.checked_sub(1)?)?;
@@ -157,14 +277,31 @@ impl View {
     }
 }
 
+/// An absolute path without links, as far as it exists.
+pub fn real_path(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (Err(_), Some(folder), Some(name)) => real_path(folder).join(name),
+        (Err(_), ..) => path.to_owned(),
+    }
+}
+
+fn is_always_private(folder: &Path) -> bool {
+    ALWAYS_PRIVATE.iter().any(|private| folder == Path::new(private))
+}
+
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::symlink;
 
     use super::*;
 
-    fn carried(view: &View) -> Vec<&Path> {
-        view.carried.iter().map(Path::new).collect()
+    /// The layers below `root`, each with its path from there.
+    fn layers(view: &View, root: &Path) -> Vec<String> {
+        let shown = |(at, layer): &(OsString, Layer)| {
+            Some(format!("{} {layer:?}", Path::new(at).strip_prefix(root).ok()?.display()))
+        };
+        view.layers.iter().filter_map(shown).collect()
     }
 
     #[test]
@@ -172,34 +309,41 @@ mod tests {
         let root = tempfile::tempdir_in("/tmp").unwrap();
         fs::create_dir_all(root.path().join("v1/bin")).unwrap();
         symlink("v1", root.path().join("current")).unwrap();
-        symlink("loop", root.path().join("loop")).unwrap();
 
-        let mut view = View::new(Path::new("/usr"));
-        view.carry(&root.path().join("current/bin"));
-        assert_eq!(view.links, [(root.path().join("current").into(), "v1".into())]);
-        for nothing_to_carry in ["/tmp".into(), root.path().join("loop"), root.path().join("none")]
-        {
-            view.carry(&nothing_to_carry);
+        let mut view = View::new().unwrap();
+        for path in ["current/bin", "none"] {
+            view.carry(&root.path().join(path));
         }
-        assert_eq!(carried(&view), [root.path().join("v1/bin")]);
+        view.carry(Path::new("/tmp"));
+        assert_eq!(layers(&view, root.path()), [r#"current Link("v1")"#, "v1/bin Shown"]);
+        assert_eq!(view.access(root.path()), Access::None);
 
-        view.carry(root.path());
-        assert_eq!(carried(&view), [root.path()]);
-        assert_eq!(view.links, []);
+        view.allow_writing(&root.path().join("v1"));
+        assert_eq!(view.access(&root.path().join("v1/bin")), Access::Write);
     }
 
     #[test]
-    fn only_what_would_show_is_hidden() {
+    fn only_what_would_show_is_hidden_and_only_what_could_change_is_protected() {
         let root = tempfile::tempdir_in("/tmp").unwrap();
-        let (workspace, state) = (root.path().join("workspace"), root.path().join("state"));
-        let evidence = workspace.join("out/evidence");
-        fs::create_dir_all(&evidence).unwrap();
-        fs::create_dir(&state).unwrap();
+        let path = |name: &str| root.path().join(name);
+        for folder in ["workspace/out/evidence", "workspace/rules", "state", "tools"] {
+            fs::create_dir_all(path(folder)).unwrap();
+        }
+        symlink("rules", path("workspace/link")).unwrap();
 
-        let mut view = View::new(&workspace);
-        view.hide_folder(&state).unwrap();
-        view.hide_folder(&evidence).unwrap();
-        assert_eq!(view.hidden, BTreeSet::from([evidence.into()]));
-        assert_eq!(view.pinned, BTreeSet::from([workspace.join("out").into()]));
+        let mut view = View::new().unwrap();
+        view.allow_writing(&path("workspace"));
+        view.carry(&path("tools"));
+        ["state", "workspace/out/evidence"].iter().for_each(|name| view.hide(&path(name)));
+        ["tools", "workspace/link"].iter().for_each(|name| view.protect(&path(name)));
+        let expected = [
+            "tools Shown",
+            "workspace Writable",
+            "workspace/link Pinned",
+            "workspace/out Pinned",
+            "workspace/out/evidence Hidden",
+            "workspace/rules ReadOnly",
+        ];
+        assert_eq!(layers(&view, root.path()), expected);
     }
 }

@@ -86,9 +86,14 @@ impl<'net> Shell<'net> {
     /// Ends the run, whose evidence must say that everything was inspected.
     #[track_caller]
     pub fn finish(self) -> Run<'net> {
+        self.finish_as("inspected")
+    }
+
+    #[track_caller]
+    pub fn finish_as(self, grade: &str) -> Run<'net> {
         drop(self.input);
         let run = self.running.wait();
-        run.assert_attested("inspected");
+        run.assert_attested(grade);
         run
     }
 }

@@ -38,6 +38,14 @@ pub fn cosign() -> String {
     installed("cosign/bin/cosign")
 }
 
+pub fn actionlint() -> String {
+    installed("actionlint/bin/actionlint")
+}
+
+pub fn strict_python() -> String {
+    installed("strict-python/bin/python3")
+}
+
 pub fn valkey() -> String {
     installed("valkey/bin/valkey-server")
 }

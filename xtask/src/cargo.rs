@@ -10,8 +10,14 @@ use crate::workspace;
 
 /// `cargo SUBCOMMAND` on this workspace.
 pub(crate) fn command(subcommand: &str) -> Command {
+    let mut cargo = outside_workspace(subcommand);
+    cargo.arg("--manifest-path").arg(workspace::root().join("Cargo.toml"));
+    cargo
+}
+
+pub(crate) fn outside_workspace(subcommand: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.arg(subcommand).arg("--manifest-path").arg(workspace::root().join("Cargo.toml"));
+    cargo.arg(subcommand);
     // Build scripts watch some of these, and would run again after each plain `cargo build`.
     remove_package_variables(&mut cargo);
     cargo

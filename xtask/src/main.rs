@@ -1,6 +1,7 @@
 //! Builds, runs, tests and measures intutic.
 
 mod cargo;
+mod dist;
 mod ebpf;
 mod process;
 mod root;
@@ -25,6 +26,7 @@ usage: cargo xtask TASK
   test [--all] [FILTER]          run the tests; --all adds those that need outside programs
   bench [PART]...                measure against the targets: startup, latency, turns, rules,
                                  commands, deltas, scanner, memory
+  dist [--check]                 make a tarball and a .deb; --check tries each way to install
   ebpf [--check]                 rebuild the eBPF object, or check that it is current";
 
 fn main() -> ExitCode {
@@ -47,6 +49,8 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         (Some("test"), _) => test::run(rest),
         (Some(test::RUNNER), [executable, rest @ ..]) => test::execute(executable, rest),
         (Some("bench"), _) => run::bench(rest),
+        (Some("dist"), []) => dist::build(false),
+        (Some("dist"), [flag]) if flag == "--check" => dist::build(true),
         (Some("ebpf"), []) => ebpf::build(false),
         (Some("ebpf"), [flag]) if flag == "--check" => ebpf::build(true),
         (Some("help" | "--help" | "-h"), _) => {

@@ -36,7 +36,7 @@ fn testnet() -> Result<Command> {
 }
 
 /// Builds `binaries` and returns their folder.
-fn build(binaries: &[&str]) -> Result<PathBuf> {
+pub(crate) fn build(binaries: &[&str]) -> Result<PathBuf> {
     let mut cargo = cargo::command("build");
     // Always both packages: with other features, each form would build the dependencies again.
     cargo.args(["--release", "--package", "intutic-agent", "--package", "intutic-tests"]);

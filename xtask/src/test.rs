@@ -13,6 +13,9 @@ use crate::{cargo, process, root, tools, workspace};
 pub(crate) const RUNNER: &str = "execute-test";
 
 const COSIGN: &str = "cosign=3.0.4";
+const ACTIONLINT: &str = "actionlint=1.7.12";
+/// The first Python that checks certificates strictly, and the libraries that the test loads.
+const STRICT_PYTHON: &str = "python=3.13.16=*_cp313 openssl=3 libzlib";
 const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
 /// The compiler, a JSON parser that rules for other hosts use, and the starter's linter.
 const ASSEMBLYSCRIPT: [&str; 3] =
@@ -34,7 +37,8 @@ const PYTHON_PACKAGES: &[&str] = &[
     "ruff==0.17.8",
     "mypy==2.5.0",
 ];
-const FROM_THE_MACHINE: &[&str] = &["curl", "git", "node", "python3", "sudo"];
+const FROM_THE_MACHINE: &[&str] =
+    &["curl", "git", "java", "node", "python3", "ssh", "sudo", "tmux"];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let mut all = false;
@@ -89,6 +93,8 @@ fn install_outside_programs() -> Result<()> {
     tools::require(FROM_THE_MACHINE)?;
     tools::conda("cosign", COSIGN)?;
     tools::conda("valkey", VALKEY)?;
+    tools::conda("actionlint", ACTIONLINT)?;
+    tools::conda("strict-python", STRICT_PYTHON)?;
     install_assemblyscript()?;
     for (folder, package) in AGENT_CLIS {
         tools::npm(folder, &[package])?;

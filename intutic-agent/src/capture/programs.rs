@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use anyhow::{Context, Result, bail, ensure};
-use aya::maps::{Array, Map, SockMap};
+use aya::maps::{Array, HashMap, Map, SockMap};
 use aya::programs::{CgroupAttachMode, CgroupSkbAttachType, Program};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -37,7 +37,7 @@ struct Link {
 }
 
 impl Programs {
-    pub(crate) fn attach(network: &Network, cgroup: &Cgroup) -> Result<Self> {
+    pub(crate) fn attach(network: &Network, cgroup: &Cgroup, host_ports: &[u16]) -> Result<Self> {
         let mut ebpf = loader()?
             .override_global("NETNS", &network.cookie, true)
             .load(OBJECT)
@@ -46,6 +46,9 @@ impl Programs {
         let logger = EbpfLogger::init_with_logger(&mut ebpf, Diagnostics(sender))?;
         let listener = ebpf.map_mut("LISTENER").context("the eBPF object has no listener map")?;
         SockMap::try_from(listener)?.set(0, &network.listener, 0)?;
+        let ports = ebpf.map_mut("HOST_PORTS").context("the eBPF object has no map of ports")?;
+        let mut ports = HashMap::<_, u32, u8>::try_from(ports)?;
+        host_ports.iter().try_for_each(|port| ports.insert(u32::from(*port), 1, 0))?;
 
         let mut names = BTreeMap::new();
         for (name, program) in ebpf.programs_mut() {

@@ -1,5 +1,6 @@
 //! The settings of a run, a check or a replay, from the `--policy` file and the project's own.
 
+mod access;
 mod budget;
 mod diagnostic;
 mod dlp;
@@ -27,6 +28,7 @@ use intutic_policy::sop::{self, SopFile};
 use intutic_policy::{CustomRule, OnWithhold, Policy, Sop, Tuning};
 use intutic_rules::Log;
 
+pub(crate) use self::access::{Access, Publication, passthrough, port};
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::dlp::Dlp;
 pub(crate) use self::limits::Limits;
@@ -39,7 +41,7 @@ use self::scan::Scan;
 pub(crate) use self::sharing::Sharing;
 use self::source::{Kind, Source};
 use self::wasm::Loader;
-use crate::state::{Fitted, State};
+use crate::state::{Fitted, State, Trust};
 use crate::terminal::counted;
 
 /// The most warnings that a run starts with.
@@ -50,6 +52,7 @@ pub(crate) struct Config {
     /// The repository's root, or the working folder outside one.
     pub(crate) workspace: PathBuf,
     pub(crate) rules: Vec<Rule>,
+    pub(crate) access: Access,
     pub(crate) limits: Limits,
     pub(crate) dlp: Dlp,
     pub(crate) bindings: Vec<Binding>,
@@ -72,6 +75,14 @@ pub(crate) struct Config {
     project: Arc<Project>,
     loader: Arc<Loader>,
     scan: Scan,
+}
+
+/// A project's `policy.toml`, as `intutic trust` sees it.
+pub(crate) struct ProjectPolicy {
+    pub(crate) path: PathBuf,
+    pub(crate) name: String,
+    pub(crate) sha256: String,
+    pub(crate) widened: Vec<String>,
 }
 
 impl Config {
@@ -101,8 +112,13 @@ impl Config {
         log: Option<Log>,
     ) -> Result<Self> {
         let working_folder = std::env::current_dir().context("there is no working folder")?;
-        let mut config = Self::of(Project::find(&working_folder, policy), role, log);
-        if let Some(state) = State::existing() {
+        let (state, mut faults) = (State::existing(), Vec::new());
+        let trust =
+            state.iter().find_map(|state| state.trust().map_err(|error| faults.push(error)).ok());
+        let mut config =
+            Self::of(Project::find(&working_folder, policy, trust.unwrap_or_default()), role, log);
+        config.diagnostics.extend(faults.iter().map(Diagnostic::of_state));
+        if let Some(state) = state {
             match state.fitted(&config.workspace) {
                 Ok(fitted) => config.fitted = fitted,
                 Err(error) => config.diagnostics.push(Diagnostic::of_state(&error)),
@@ -122,7 +138,7 @@ impl Config {
         scan.faults.extend(faults);
 
         let loader = Arc::new(Loader::new(&project.workspace, log));
-        let mut config = Self::resolve(&scan.sources, &[], role, &loader);
+        let mut config = Self::resolve(&scan.sources, &[], role, &loader, &project.trust);
         config.diagnostics.splice(..0, scan.faults.iter().map(|fault| fault.diagnostic.clone()));
         config.bind();
         Self {
@@ -134,14 +150,15 @@ impl Config {
         }
     }
 
-    /// Adds the rules of `--allow`.
-    pub(crate) fn allow(&mut self, rules: &[Rule]) {
+    /// Adds what the flags give.
+    pub(crate) fn allow(&mut self, rules: &[Rule], access: Access) {
         self.rules.splice(..0, rules.iter().cloned());
-        if self.rules.iter().any(Rule::names_loopback)
-            || self.gateways.iter().any(|(_, host)| host.is_loopback())
-        {
+        self.access.join(access);
+        let names_loopback = self.rules.iter().any(Rule::names_loopback)
+            || self.gateways.iter().any(|(_, host)| host.is_loopback());
+        if names_loopback && self.access.host_ports.is_empty() {
             let note = "in the sandbox, localhost is the sandbox's own; to reach a service on this \
-                machine, use and --allow another name for it from /etc/hosts";
+                machine, add --host-port PORT";
             self.notes.push(note.to_owned());
         }
     }
@@ -170,7 +187,8 @@ impl Config {
 
     /// The default guards that are weakened or replaced for `role`.
     pub(crate) fn guards_off(&self, role: Option<&str>) -> Vec<String> {
-        [self.dlp.weakened(), self.policy().guards_off(role)].concat()
+        let unread = self.access.passthrough.iter().map(|rule| format!("passthrough {rule}"));
+        [self.dlp.weakened(), self.policy().guards_off(role), unread.collect()].concat()
     }
 
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
@@ -200,27 +218,60 @@ impl Config {
 
     /// What the sandbox must make read-only, so that the agent cannot loosen its own rules.
     pub(crate) fn guarded_paths(&self) -> Vec<PathBuf> {
-        self.project.guarded_paths()
+        let links = self.rule_folders().filter(|folder| folder.is_symlink()).cloned();
+        links.chain(self.project.guarded_paths()).collect()
+    }
+
+    /// Each place for a `.intutic`, nearest first.
+    pub(crate) fn rule_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.project.folders()
+    }
+
+    pub(crate) fn project_policies(&self) -> Vec<ProjectPolicy> {
+        let own = self.scan.sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
+        let described = own.map(|source| ProjectPolicy {
+            path: source.path.clone(),
+            name: source.name.clone(),
+            sha256: source.input().sha256,
+            widened: Self::default().tighten(PolicyFile::parse(source)),
+        });
+        described.collect()
     }
 
     /// The agent may have written those in `late`, so they can only add rules.
-    fn resolve(sources: &[Source], late: &[Source], role: Option<&str>, loader: &Loader) -> Self {
+    fn resolve(
+        sources: &[Source],
+        late: &[Source],
+        role: Option<&str>,
+        loader: &Loader,
+        trust: &Trust,
+    ) -> Self {
         let mut config = Self::default();
+        let is_trusted = |source: &Source| trust.accepts(&source.path, &source.input().sha256);
+        let own = || sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
         let given = sources.iter().find(|source| source.kind == Kind::GivenPolicy);
-        if let Some(source) = given {
+        // A single value can come from only one file.
+        let whole = given.or_else(|| own().find(|source| is_trusted(source)));
+        if let Some(source) = whole {
             let policy = config.parse_policy(source);
             config.apply(policy);
         }
-        let own = sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
-        for source in own.chain(late.iter().filter(|source| source.is_policy())) {
-            if given.is_none_or(|given| given.text != source.text) {
+        for source in own().chain(late.iter().filter(|source| source.is_policy())) {
+            if whole.is_none_or(|whole| whole.text != source.text) {
                 let policy = config.parse_policy(source);
-                config.tighten(policy, source);
+                config.add(policy, source, is_trusted(source), trust);
             }
         }
         config.diagnostics.extend(config.dlp.take_faults());
-        config.sops = config.read_sops(sources, role);
-        let late_sops = config.read_sops(late, role);
+        let is_suspect = |source: &Source| {
+            matches!(source.kind, Kind::Sop { .. }) && trust.suspects(&source.path)
+        };
+        let (suspects, others): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(is_suspect);
+        config.notes.extend(suspects.first().map(|Source { name, .. }| {
+            format!("{name} appeared while an agent ran, so it can only add rules; if it is yours, run `intutic trust`")
+        }));
+        config.sops = config.read_sops(&others, role);
+        let late_sops = config.read_sops(&[&suspects, late].concat(), role);
         config.sops.extend(late_sops.into_iter().map(Sop::only_tightening));
         config.read_rules(sources.iter().chain(late), loader);
         config.diagnostics.sort_by(|a, b| a.place.cmp(&b.place));
@@ -255,6 +306,7 @@ impl Config {
 
     fn apply(&mut self, policy: PolicyFile) {
         self.rules = policy.rules;
+        self.access = policy.access;
         self.limits.set(&policy.limits, true);
         self.on_withhold = policy.on_withhold;
         self.closed_lanes = policy.closed_lanes;
@@ -265,10 +317,37 @@ impl Config {
         self.sharing = policy.sharing;
     }
 
-    /// A repository does not write its own permissions, so only what it tightens applies.
-    fn tighten(&mut self, policy: PolicyFile, source: &Source) {
+    /// A repository does not write its own permissions. Beside the file that applies whole, one that
+    /// is trusted adds to the lists of what is permitted.
+    fn add(&mut self, mut policy: PolicyFile, source: &Source, is_trusted: bool, trust: &Trust) {
+        if is_trusted {
+            self.rules.append(&mut policy.rules);
+            self.access.join(std::mem::take(&mut policy.access));
+            self.credentials.append(&mut policy.credentials);
+        }
+        let widened = self.tighten(policy).join(", ");
+        let with_flag = format!("with --policy {}", source.path.display());
+        let cure = match trust.policies.contains_key(&Trust::key(&source.path)) {
+            _ if is_trusted => {
+                format!("another policy applies whole, so to apply this one run {with_flag}")
+            }
+            true => {
+                "it has changed since it was trusted, so read it and run `intutic trust`".to_owned()
+            }
+            false => format!("to apply it, run `intutic trust`, or run {with_flag}"),
+        };
+        if !widened.is_empty() {
+            self.notes
+                .push(format!("left out what {} would widen ({widened}); {cure}", source.name));
+        }
+    }
+
+    /// Applies what `policy` tightens, and names what it would widen.
+    fn tighten(&mut self, mut policy: PolicyFile) -> Vec<String> {
+        self.access.narrow(&mut policy.access);
         let raised = self.limits.set(&policy.limits, false);
         let widened: Vec<_> = (policy.rules.iter().map(|rule| format!("allow {rule}")))
+            .chain(policy.access.widened())
             .chain(raised.iter().map(|name| format!("raise {name}")))
             .chain(self.tuning.tighten(&policy.tuning))
             .chain(policy.dlp.weakened())
@@ -285,14 +364,7 @@ impl Config {
         self.on_withhold = self.on_withhold.or(policy.on_withhold);
         self.closed_lanes.extend(policy.closed_lanes);
         self.dlp.tighten(policy.dlp);
-        if !widened.is_empty() {
-            self.notes.push(format!(
-                "left out what {} would widen ({}); to apply it, run with --policy {}",
-                source.name,
-                widened.join(", "),
-                source.path.display(),
-            ));
-        }
+        widened
     }
 
     /// Takes the keys from the environment.

@@ -7,6 +7,7 @@ use intutic_policy::egress::Rule;
 use intutic_policy::{OnWithhold, Setting, Tuning};
 use toml::de::DeTable;
 
+use super::access::{self, Access};
 use super::budget;
 use super::diagnostic::Diagnostic;
 use super::dlp::{self, Dlp};
@@ -28,8 +29,11 @@ const TOP: &[&str] = &[
     "budget",
     "prices",
     "state",
+    "files",
+    "network",
+    "resources",
 ];
-const EGRESS: &[&str] = &["allow"];
+const EGRESS: &[&str] = &["allow", "passthrough"];
 const GATE: &[&str] = &["on_withhold", "closed_lanes"];
 const CREDENTIAL: &[&str] = &["variable", "hosts", "header"];
 const TABLES: &[(&str, &[&str])] = &[
@@ -40,6 +44,9 @@ const TABLES: &[(&str, &[&str])] = &[
     ("under [limits]", limits::KEYS),
     ("under [budget]", budget::KEYS),
     ("under [state]", sharing::KEYS),
+    ("under [files]", access::FILES),
+    ("under [network]", access::NETWORK),
+    ("under [resources]", access::RESOURCES),
 ];
 
 const ON_WITHHOLD: [(&str, OnWithhold); 2] =
@@ -51,6 +58,7 @@ const LANES: [(&str, Lane); 2] =
 #[derive(Default)]
 pub(super) struct PolicyFile {
     pub(super) rules: Vec<Rule>,
+    pub(super) access: Access,
     pub(super) limits: limits::Settings,
     pub(super) on_withhold: Option<OnWithhold>,
     pub(super) closed_lanes: Vec<Lane>,
@@ -115,17 +123,30 @@ impl PolicyFile {
                 "budget" => self.budget.caps = budget::caps(reader, field),
                 "prices" => self.budget.prices = budget::prices(reader, field),
                 "state" => self.sharing = Sharing::read(reader, field),
+                "files" => self.access.read(reader, field, access::FILES),
+                "network" => self.access.read(reader, field, access::NETWORK),
+                "resources" => self.access.read(reader, field, access::RESOURCES),
                 _ => {}
             }
         }
     }
 
     fn egress(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
-        for allow in reader.table(table, EGRESS) {
-            for (offset, text) in reader.list(allow) {
-                match text.parse() {
-                    Ok(rule) => self.rules.push(rule),
-                    Err(error) => reader.fault(offset, format!("{text:?}: {error}")),
+        for field in reader.table(table, EGRESS) {
+            for (offset, text) in reader.list(field) {
+                let added = match field.key {
+                    // In a list, `GET, POST example.com` would allow a host named `get`.
+                    _ if text.bytes().all(|b| b.is_ascii_uppercase()) => {
+                        Err("put spaces between a rule's methods, and no comma".to_owned())
+                    }
+                    "allow" => text
+                        .parse()
+                        .map(|rule| self.rules.push(rule))
+                        .map_err(|error| error.to_string()),
+                    _ => access::passthrough(text).map(|rule| self.access.passthrough.push(rule)),
+                };
+                if let Err(error) = added {
+                    reader.fault(offset, format!("{text:?}: {error}"));
                 }
             }
         }

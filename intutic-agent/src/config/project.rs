@@ -10,6 +10,7 @@ use nix::fcntl::OFlag;
 
 use super::scan::{Scan, Scanning, Way};
 use super::source::Kind;
+use crate::state::Trust;
 
 #[derive(Default)]
 pub(super) struct Project {
@@ -17,6 +18,8 @@ pub(super) struct Project {
     /// Each place for a `.intutic`, nearest first, and the folder that was there at the start.
     levels: Vec<(PathBuf, Option<Held>)>,
     given: Option<Given>,
+    /// As it was at the start.
+    pub(super) trust: Trust,
 }
 
 /// What the sandbox makes read-only. It is read through this descriptor, so that renaming a folder
@@ -48,7 +51,7 @@ impl Held {
 }
 
 impl Project {
-    pub(super) fn find(working_folder: &Path, policy: Option<&Path>) -> Self {
+    pub(super) fn find(working_folder: &Path, policy: Option<&Path>, trust: Trust) -> Self {
         let workspace = workspace_of(working_folder);
         let folders = working_folder.ancestors().take_while(|folder| folder.starts_with(workspace));
         let levels = folders.map(|folder| folder.join(".intutic"));
@@ -58,6 +61,7 @@ impl Project {
                 .map(|path| (path.clone(), Held::open(&path, fs::Metadata::is_dir)))
                 .collect(),
             given: None,
+            trust,
         };
         project.given = policy.map(|path| project.hold_given(path));
         project
@@ -81,6 +85,11 @@ impl Project {
 
     fn held_folders(&self) -> impl Iterator<Item = &Held> {
         self.levels.iter().filter_map(|(_, held)| held.as_ref())
+    }
+
+    /// Each place for a `.intutic`, nearest first.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.levels.iter().map(|(path, _)| path)
     }
 
     /// What the sandbox must make read-only.

@@ -76,7 +76,7 @@ impl Reloader {
         faults.extend(unguarded.into_iter().filter_map(|source| self.add_late(source).err()));
 
         let sources = [self.original.clone(), guarded].concat();
-        let config = Config::resolve(&sources, &self.late, self.role.as_deref(), &self.loader);
+        let config = self.resolve(&sources, &self.late);
         let is_whole = read_faults.clone().all(|fault| !fault.is_guarded);
         faults.extend(config.errors().map(ToString::to_string));
         let mut changes =
@@ -94,6 +94,10 @@ impl Reloader {
             });
         }
         changes
+    }
+
+    fn resolve(&self, sources: &[Source], late: &[Source]) -> Config {
+        Config::resolve(sources, late, self.role.as_deref(), &self.loader, &self.project.trust)
     }
 
     /// Each is checked alone, so that a faulty one cannot hold up the user's own changes.
@@ -114,8 +118,7 @@ impl Reloader {
         if bytes > total_bytes(self.file_limit) {
             return Err(format!("{} has changed too often; start a new run", source.name));
         }
-        let alone =
-            Config::resolve(&[], std::slice::from_ref(&source), self.role.as_deref(), &self.loader);
+        let alone = self.resolve(&[], std::slice::from_ref(&source));
         if let Some(error) = alone.errors().next() {
             return Err(error.to_string());
         }

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use intutic_evidence::event::{Input, InputKind};
-use sha2::{Digest, Sha256};
 
 use super::diagnostic::{Diagnostic, Place};
+use crate::digest;
 
 const RULE_BYTES: usize = 10 << 20;
 
@@ -59,7 +59,7 @@ impl Source {
             Kind::Sop { .. } => InputKind::Sop,
             Kind::Rule { .. } => InputKind::Wasm,
         };
-        Input { kind, name: self.name.clone(), sha256: hex::encode(Sha256::digest(self.content())) }
+        Input { kind, name: self.name.clone(), sha256: digest::of(self.content()) }
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = &str> {

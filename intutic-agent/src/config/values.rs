@@ -1,5 +1,7 @@
 //! Reads TOML values as people write them, and goes on past each fault.
 
+use std::fmt::Display;
+
 use intutic_policy::sop::nearest;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -156,6 +158,31 @@ impl<'a> Reader<'a> {
             list.extend(entries.filter(|entry| !entry.is_empty()).map(|text| (item.offset, text)));
         }
         list
+    }
+
+    /// A number, or text, as `parse` reads it.
+    pub(super) fn one<T, E: Display>(
+        &mut self,
+        field: Field<'_>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let text =
+            field.value.as_str().map(str::to_owned).or(field.number().map(|n| n.to_string()));
+        let parsed = parse(&text.unwrap_or_default());
+        parsed
+            .map_err(|mend| {
+                self.fault(field.offset, format!("invalid value for `{}`; {mend}", field.key))
+            })
+            .ok()
+    }
+
+    /// The same for each item of an array.
+    pub(super) fn each<T, E: Display>(
+        &mut self,
+        field: Field<'_>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Vec<T> {
+        field.items().into_iter().filter_map(|item| self.one(item, &parse)).collect()
     }
 
     pub(super) fn texts(&mut self, field: Field<'_>) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! A request that has passed every check. Nothing outside the pipeline can make one.
 
-use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING};
 use http::request::Parts;
 use http::{HeaderValue, Request, Uri, Version};
 use hyper::body::Body;
@@ -58,6 +58,15 @@ impl Cleared {
             head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         Request::from_parts(head, body)
+    }
+
+    /// As a proxy takes it.
+    pub(crate) fn into_forwarded(self, login: Option<HeaderValue>) -> Request<Outgoing> {
+        let target = self.0.extensions().get().map(|Target(uri)| uri.clone());
+        let mut request = self.into_http1();
+        *request.uri_mut() = target.unwrap_or_default();
+        request.headers_mut().extend(login.map(|login| (PROXY_AUTHORIZATION, login)));
+        request
     }
 
     pub(crate) fn into_http2(self) -> Request<Outgoing> {

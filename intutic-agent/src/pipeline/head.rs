@@ -25,7 +25,7 @@ pub(crate) enum Scheme {
 pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Result<(), Stop> {
     refuse_tunnels(head)?;
     let authority = agreed_authority(head, grant, scheme)?;
-    grant.check_path(head.uri.path())?;
+    grant.check_request(&methods(head), head.uri.path())?;
 
     let path = head.uri.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
     let scheme = if scheme == Scheme::Https { "https" } else { "http" };
@@ -45,6 +45,15 @@ pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Resu
         join_cookies(&mut head.headers);
     }
     Ok(())
+}
+
+/// All that a server could take the request for. A WebSocket sends data, as a POST does.
+fn methods(head: &Parts) -> Vec<&str> {
+    let overrides = ["x-http-method-override", "x-http-method", "x-method-override"];
+    let claimed = overrides.into_iter().flat_map(|name| head.headers.get_all(name));
+    let claimed = claimed.map(|method| method.to_str().unwrap_or("?").trim());
+    let upgrade = is_websocket(&head.headers).then_some("POST");
+    [head.method.as_str()].into_iter().chain(claimed).chain(upgrade).collect()
 }
 
 pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {

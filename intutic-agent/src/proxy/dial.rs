@@ -1,7 +1,7 @@
 //! Connects to a granted host from our own namespace, at an address that the rules have checked.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use super::chain::{Chain, Hop};
 use super::sniff::Stream;
 use crate::tls::{H2, HTTP_1_1};
 
@@ -22,12 +23,22 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
 
+/// How long a name is looked up before it is left to a company's proxy.
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) const LOOPBACKS: [IpAddr; 2] =
+    [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
 const PROBE_SECONDS: u32 = 20;
 const UNANSWERED_MILLISECONDS: u32 = 90_000;
 
 pub(super) enum Transport {
     Plain,
-    Tls { protocols: Vec<Vec<u8>> },
+    /// For ordinary requests of HTTP/1.1 alone.
+    PlainHttp,
+    Tls {
+        protocols: Vec<Vec<u8>>,
+    },
 }
 
 impl Transport {
@@ -40,6 +51,8 @@ impl Transport {
 pub(super) struct Connection {
     pub(super) stream: Stream,
     pub(super) chose_h2: bool,
+    /// The stream ends at this proxy, which takes each request with its whole URL.
+    pub(super) forwarder: Option<Hop>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,11 +70,12 @@ pub(crate) enum UpstreamError {
 pub(super) struct Dialer {
     egress: Arc<Egress>,
     tls: Arc<ClientConfig>,
+    chain: Chain,
 }
 
 impl Dialer {
-    pub(super) fn new(egress: Arc<Egress>, tls: Arc<ClientConfig>) -> Self {
-        Self { egress, tls }
+    pub(super) fn new(egress: Arc<Egress>, tls: Arc<ClientConfig>, chain: Chain) -> Self {
+        Self { egress, tls, chain }
     }
 
     pub(super) async fn dial(
@@ -69,29 +83,54 @@ impl Dialer {
         grant: &Grant,
         transport: &Transport,
     ) -> Result<Connection, UpstreamError> {
+        let (host, port) = (grant.host(), grant.port());
         let dial = async {
-            let addresses = self.addresses(grant).await?;
-            let stream =
-                connect(addresses).await.map_err(|error| failed("connect to", grant, error))?;
+            let hop = self.chain.hop(grant, matches!(transport, Transport::PlainHttp));
+            let mut stream = match &hop {
+                Some(hop) => self.reach(hop, grant).await?,
+                None => connect_to(self.addresses(grant).await?, host, port).await?,
+            };
+            match (transport, hop) {
+                // Few proxies give a tunnel to port 80.
+                (Transport::PlainHttp, forwarder) => {
+                    return Ok(Connection { stream, chose_h2: false, forwarder });
+                }
+                (_, Some(hop)) => tunnel(&hop, &mut stream, grant).await?,
+                (_, None) => {}
+            }
             match transport {
-                Transport::Plain => Ok(Connection { stream: Stream::new(stream), chose_h2: false }),
-                Transport::Tls { protocols } => self.handshake(grant, stream, protocols).await,
+                Transport::Tls { protocols } => self.handshake(host, port, stream, protocols).await,
+                _ => Ok(Connection { stream, chose_h2: false, forwarder: None }),
             }
         };
         let dialled = timeout(CONNECT_TIMEOUT, dial).await;
-        dialled.unwrap_or_else(|_| Err(failed("connect to", grant, io::ErrorKind::TimedOut.into())))
+        dialled.unwrap_or_else(|_| {
+            Err(failed("connect to", host, port, io::ErrorKind::TimedOut.into()))
+        })
+    }
+
+    /// The company's proxy resolves the name itself, and is often the only one that can. So what we
+    /// find can refuse the name, and our finding nothing cannot.
+    async fn reach(&self, hop: &Hop, grant: &Grant) -> Result<Stream, UpstreamError> {
+        if let Ok(Err(refusal @ UpstreamError::Refused(_))) =
+            timeout(LOOKUP_PATIENCE, self.addresses(grant)).await
+        {
+            return Err(refusal);
+        }
+        let stream = connect_to(resolve(&hop.host, hop.port).await?, &hop.host, hop.port).await?;
+        match hop.is_tls {
+            true => Ok(self.handshake(&hop.host, hop.port, stream, &[]).await?.stream),
+            false => Ok(stream),
+        }
     }
 
     /// Resolved for each connection, and only these very addresses are dialled, so a name cannot
     /// change its answer between the check and the connection.
     async fn addresses(&self, grant: &Grant) -> Result<Vec<SocketAddr>, UpstreamError> {
-        let mut addresses: Vec<_> = match grant.host() {
-            Host::Address(address) => vec![SocketAddr::new(*address, grant.port())],
-            Host::Name(name) => {
-                let resolved = lookup_host((name.as_str(), grant.port())).await;
-                resolved.map_err(|error| failed("resolve", grant, error))?.collect()
-            }
-        };
+        if grant.is_host_port() {
+            return Ok(LOOPBACKS.map(|address| SocketAddr::new(address, grant.port())).into());
+        }
+        let mut addresses = resolve(grant.host(), grant.port()).await?;
         let mut first_refusal = None;
         addresses.retain(|address| {
             let checked = self.egress.check_address(grant, address.ip());
@@ -105,26 +144,62 @@ impl Dialer {
 
     async fn handshake(
         &self,
-        grant: &Grant,
-        stream: TcpStream,
+        host: &Host,
+        port: u16,
+        stream: Stream,
         protocols: &[Vec<u8>],
     ) -> Result<Connection, UpstreamError> {
         let handshake = async {
-            let name = ServerName::try_from(grant.host().to_string()).map_err(io::Error::other)?;
+            let name = ServerName::try_from(host.to_string()).map_err(io::Error::other)?;
             let connector = TlsConnector::from(self.tls.clone());
             connector.with_alpn(protocols.to_vec()).connect(name, stream).await
         };
         match handshake.await {
             Ok(stream) => {
                 let chose_h2 = stream.get_ref().1.alpn_protocol() == Some(H2);
-                Ok(Connection { stream: Stream::new(stream), chose_h2 })
+                Ok(Connection { stream: Stream::new(stream), chose_h2, forwarder: None })
             }
             Err(error) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {
-                Some(rustls::Error::InvalidCertificate(cause)) => untrusted(grant, cause),
-                _ => failed("agree on TLS with", grant, error),
+                Some(rustls::Error::InvalidCertificate(cause)) => untrusted(host, cause),
+                _ => failed("agree on TLS with", host, port, error),
             }),
         }
     }
+}
+
+async fn resolve(host: &Host, port: u16) -> Result<Vec<SocketAddr>, UpstreamError> {
+    match host {
+        Host::Address(address) => Ok(vec![SocketAddr::new(*address, port)]),
+        Host::Name(name) => {
+            let resolved = lookup_host((name.as_str(), port)).await;
+            Ok(resolved.map_err(|error| failed("resolve", host, port, error))?.collect())
+        }
+    }
+}
+
+async fn connect_to(
+    addresses: Vec<SocketAddr>,
+    host: &Host,
+    port: u16,
+) -> Result<Stream, UpstreamError> {
+    connect(addresses)
+        .await
+        .map(Stream::new)
+        .map_err(|error| failed("connect to", host, port, error))
+}
+
+async fn tunnel(hop: &Hop, stream: &mut Stream, grant: &Grant) -> Result<(), UpstreamError> {
+    let status = hop.tunnel(stream, grant).await;
+    let status = status.map_err(|error| failed("get a tunnel from", &hop.host, hop.port, error))?;
+    let (proxy, target) = (hop.host.with_port(hop.port), grant.host().with_port(grant.port()));
+    let answered = format!("the proxy {proxy} answered {status} for {target}");
+    let cure = match status {
+        200..300 => return Ok(()),
+        407 => "give it USER:PASSWORD@ in HTTPS_PROXY; only Basic authentication is spoken",
+        400..500 => "ask its owner, or name the host in NO_PROXY",
+        _ => return Err(UpstreamError::Failed(answered)),
+    };
+    Err(refused("upstream_proxy", "egress.upstream_proxy", &format!("{answered}; {cure}")))
 }
 
 /// The first address to answer wins, so a dead IPv6 route costs a moment and not a timeout.
@@ -154,24 +229,19 @@ fn tune(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)
 }
 
-fn failed(step: &str, grant: &Grant, error: io::Error) -> UpstreamError {
-    UpstreamError::Failed(format!(
-        "cannot {step} {}: {error}",
-        grant.host().with_port(grant.port())
-    ))
+fn failed(step: &str, host: &Host, port: u16, error: io::Error) -> UpstreamError {
+    UpstreamError::Failed(format!("cannot {step} {}: {error}", host.with_port(port)))
 }
 
-fn untrusted(grant: &Grant, cause: &rustls::CertificateError) -> UpstreamError {
-    let rule = "tls.upstream_certificate";
-    let message = format!(
-        "intutic refused this ({rule}): the certificate of {} is not trusted ({cause}); if a \
-         private CA issued it, name that CA's file in SSL_CERT_FILE when you start intutic",
-        grant.host()
+fn untrusted(host: &Host, cause: &rustls::CertificateError) -> UpstreamError {
+    let cause = format!(
+        "the certificate of {host} is not trusted ({cause}); if a private CA issued it, name that \
+         CA's file in SSL_CERT_FILE when you start intutic"
     );
-    UpstreamError::Refused(Refusal {
-        status: 502,
-        code: "upstream_untrusted",
-        rule: rule.to_owned(),
-        message,
-    })
+    refused("upstream_untrusted", "tls.upstream_certificate", &cause)
+}
+
+fn refused(code: &'static str, rule: &str, cause: &str) -> UpstreamError {
+    let message = format!("intutic refused this ({rule}): {cause}");
+    UpstreamError::Refused(Refusal { status: 502, code, rule: rule.to_owned(), message })
 }

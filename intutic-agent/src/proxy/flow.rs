@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use intutic_common::DNS_PORT;
-use intutic_evidence::event::{self, Event, Handling, Process};
+use intutic_common::{DNS_PORT, OWN_V4, OWN_V6};
+use intutic_evidence::event::{self, Distrust, Event, Handling, Process};
 use intutic_policy::Refusal;
 use intutic_policy::egress::{Grant, Host};
 use rustls::server::Acceptor;
@@ -55,7 +55,7 @@ pub(super) async fn serve(
 ) {
     let mut socket = AgentSocket::new(stream);
     let flow = Arc::new(Flow {
-        host: proxy.resolver.names.host_at(destination.ip()),
+        host: host_at(&proxy, destination),
         port: destination.port(),
         between: (source, destination),
         socket: socket.clone(),
@@ -100,6 +100,16 @@ pub(super) async fn serve(
     }));
 }
 
+/// The sandbox's own addresses are steered only for DNS and for host ports.
+fn host_at(proxy: &Proxy, destination: SocketAddr) -> Host {
+    let address = destination.ip();
+    let is_own = address.is_loopback() || address == OWN_V4 || address == OWN_V6;
+    match is_own && destination.port() != DNS_PORT {
+        true => Host::localhost(),
+        false => proxy.resolver.names.host_at(address),
+    }
+}
+
 /// Marks an error after which the agent must see a reset, and not an orderly end.
 #[derive(Debug, thiserror::Error)]
 #[error("the connection was cut")]
@@ -120,7 +130,8 @@ impl Flow {
         }
         let grant = proxy.egress.grant(&self.host, self.port).and_then(|grant| {
             // What is relayed unread has no request to refuse.
-            grant.raw_rule().map_or(Ok(()), |_| proxy.pipeline.refuse_if_killed()).map(|()| grant)
+            let unread = grant.raw_rule().or(grant.passthrough_rule());
+            unread.map_or(Ok(()), |_| proxy.pipeline.refuse_if_killed()).map(|()| grant)
         });
         match grant {
             Ok(grant) => self.unless_idle(self.talk(Ok(grant))).await,
@@ -159,6 +170,13 @@ impl Flow {
             match (speech, &transport) {
                 (Speech::Nothing, _) => return Ok(()),
                 (Speech::Tls, Transport::Plain) => {
+                    if let Ok(grant) = &admission
+                        && let Some(rule) = grant.passthrough_rule()
+                        && names_its_host(&mut stream, grant).await?
+                    {
+                        return relay::relay(self, (grant, rule), stream, upstream, &transport)
+                            .await;
+                    }
                     (stream, transport) = self.accept_tls(stream, &mut admission).await?;
                 }
                 (Speech::Http1 | Speech::Http2, _) => {
@@ -166,10 +184,19 @@ impl Flow {
                 }
                 (Speech::Other | Speech::Tls, _) => {
                     let refusal = match admission {
-                        Ok(grant) if grant.raw_rule().is_some() => {
-                            return relay::relay(self, &grant, stream, upstream, &transport).await;
-                        }
-                        Ok(grant) => self.deny(grant.not_http()),
+                        Ok(grant) => match grant.raw_rule() {
+                            Some(rule) => {
+                                return relay::relay(
+                                    self,
+                                    (&grant, rule),
+                                    stream,
+                                    upstream,
+                                    &transport,
+                                )
+                                .await;
+                            }
+                            None => self.deny(grant.not_http()),
+                        },
                         Err(refusal) => refusal,
                     };
                     return Ok(http::write_refusal(stream, &refusal).await?);
@@ -200,12 +227,26 @@ impl Flow {
         let protocols = [H2, HTTP_1_1].map(<[u8]>::to_vec).into_iter().chain(offered).collect();
         let config =
             self.proxy.authority.server_config(named.as_ref().unwrap_or(&self.host), protocols)?;
-        let stream = handshake.into_stream(Arc::new(config)).await.context(
+        let stream = handshake.into_stream(Arc::new(config)).await;
+        if admission.is_ok() && stream.as_ref().is_err_and(is_of_distrust) {
+            self.note_distrust();
+        }
+        let stream = stream.context(
             "the client broke off the TLS handshake, as one does that does not trust the run's CA",
         )?;
         let protocols =
             stream.get_ref().1.alpn_protocol().map(<[u8]>::to_vec).into_iter().collect();
         Ok((Stream::new(stream), Transport::Tls { protocols }))
+    }
+
+    fn note_distrust(&self) {
+        let Process { name, executable, .. } = &self.process;
+        let file = executable.as_ref().and_then(|path| path.rsplit('/').next());
+        self.proxy.journal.record(&Event::CertificateRefused(Distrust {
+            program: file.unwrap_or(name).to_owned(),
+            host: self.host.to_string(),
+            port: self.port,
+        }));
     }
 
     /// Records that nothing of this flow will be forwarded.
@@ -238,6 +279,20 @@ impl Flow {
             rule: rule.to_owned(),
         }))?)
     }
+}
+
+async fn names_its_host(stream: &mut Stream, grant: &Grant) -> Result<bool> {
+    let name = stream.server_name().await.context("the client's TLS hello is malformed")?;
+    Ok(name.is_none_or(|name| grant.check_name("SNI", &name).is_ok()))
+}
+
+/// Clients say so with an alert, with one that they forget to encrypt, or by hanging up.
+fn is_of_distrust(error: &std::io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    !matches!(
+        cause,
+        Some(rustls::Error::PeerIncompatible(_) | rustls::Error::NoApplicationProtocol)
+    )
 }
 
 fn too_many_connections(limit: usize) -> Refusal {

@@ -43,8 +43,8 @@ pub(super) async fn serve(
 ) -> Result<()> {
     let scheme = match (transport, speech) {
         (Transport::Tls { .. }, _) => Scheme::Https,
-        (Transport::Plain, Speech::Http2) => Scheme::H2c,
-        (Transport::Plain, _) => Scheme::Http,
+        (_, Speech::Http2) => Scheme::H2c,
+        _ => Scheme::Http,
     };
     let is_admitted = admission.is_ok();
     let (sender, tunnel) = Default::default();
@@ -127,6 +127,10 @@ impl Service {
         mut request: Request<Incoming>,
     ) -> Result<Response<Answer>, Stop> {
         let Flow { proxy, socket, .. } = &*self.flow;
+        // `intutic allow` may have added to it since the connection was opened.
+        let renewed = grant.is_partial().then(|| proxy.egress.grant(grant.host(), grant.port()));
+        let renewed = renewed.transpose()?;
+        let grant = renewed.as_ref().unwrap_or(grant);
         let upgrade =
             pipeline::is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         let (cleared, expected) =

@@ -1,12 +1,15 @@
 //! Accepts what eBPF steers here, and serves each connection that the kernel has on record.
 
+mod chain;
 mod dial;
 mod flow;
 mod http;
 mod pool;
+mod publish;
 mod relay;
 mod sniff;
 mod socket;
+mod ssh_agent;
 
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
@@ -21,14 +24,18 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
 
+pub(crate) use self::chain::Chain;
 use self::dial::Dialer;
 pub(crate) use self::dial::UpstreamError;
 use self::pool::Pool;
+pub(crate) use self::publish::Published;
+pub(crate) use self::ssh_agent::SshAgent;
 use crate::capture::Witness;
 use crate::config::Limits;
 use crate::dns::{self, Resolver};
 use crate::journal::Journal;
 use crate::pipeline::Pipeline;
+use crate::supervisor::InnerSockets;
 use crate::tls::Authority;
 
 const MAX_WORKERS: usize = 4;
@@ -43,7 +50,10 @@ const DELIVERY_GRACE: Duration = Duration::from_secs(1);
 const CLOSING_GRACE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Parts {
-    pub(crate) egress: Egress,
+    pub(crate) egress: Arc<Egress>,
+    pub(crate) chain: Chain,
+    pub(crate) published: Vec<Published>,
+    pub(crate) ssh_agent: Option<SshAgent>,
     pub(crate) pipeline: Pipeline,
     pub(crate) authority: Authority,
     pub(crate) upstream_tls: Arc<ClientConfig>,
@@ -57,6 +67,8 @@ pub(crate) struct Inlets {
     pub(crate) listener: std::net::TcpListener,
     pub(crate) dns: std::net::UdpSocket,
     pub(crate) events: OwnedFd,
+    pub(crate) sockets: InnerSockets,
+    pub(crate) ssh_agent: Option<std::os::unix::net::UnixListener>,
 }
 
 struct Proxy {
@@ -82,7 +94,7 @@ pub(crate) struct Running {
 }
 
 pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
-    let Parts { egress, pipeline, authority, upstream_tls, journal, scanner, limits } = parts;
+    let Parts { egress, pipeline, authority, upstream_tls, journal, scanner, limits, .. } = parts;
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let _context = runtime.enter();
@@ -91,8 +103,7 @@ pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
     let listener = TcpListener::from_std(inlets.listener)?;
     let dns_socket = UdpSocket::from_std(inlets.dns)?;
 
-    let egress = Arc::new(egress);
-    let dialer = Arc::new(Dialer::new(egress.clone(), upstream_tls));
+    let dialer = Arc::new(Dialer::new(egress.clone(), upstream_tls, parts.chain));
     let proxy = Arc::new(Proxy {
         resolver: Resolver::new(egress.clone(), scanner.clone(), journal.clone()),
         witness: Witness::new(inlets.events, journal.clone(), scanner.clone())?,
@@ -118,6 +129,13 @@ pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
     std::thread::Builder::new().spawn(move || shared.witness.follow())?;
     let shared = proxy.clone();
     runtime.spawn(async move { shared.pool.expire_idle().await });
+    let sockets = Arc::new(inlets.sockets);
+    for published in parts.published {
+        runtime.spawn(published.serve(proxy.clone(), sockets.clone()));
+    }
+    if let Some((relay, listener)) = parts.ssh_agent.zip(inlets.ssh_agent) {
+        runtime.spawn(relay.serve(proxy.clone(), listener));
+    }
     Ok(Running { proxy, runtime })
 }
 

@@ -11,6 +11,7 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use intutic_policy::egress::{Grant, Host};
 
+use super::chain::Hop;
 use super::dial::{Dialer, Transport, UpstreamError};
 use crate::pipeline::{Cleared, Outgoing, Scheme, describe};
 use crate::tls::{H2, HTTP_1_1};
@@ -38,7 +39,7 @@ struct Kept {
 }
 
 enum Sender {
-    Http1(http1::SendRequest<Outgoing>),
+    Http1(http1::SendRequest<Outgoing>, Option<Hop>),
     Http2(http2::SendRequest<Outgoing>),
 }
 
@@ -61,13 +62,13 @@ impl Pool {
             attempts += 1;
             let mut sender = match kept {
                 Some(sender) => sender,
-                None => self.open(grant, scheme, &[H2, HTTP_1_1]).await?,
+                None => self.open(grant, scheme, false).await?,
             };
             let spare = cleared.try_clone();
             let mut failure = match sender.send(cleared).await {
                 Ok(response) => {
                     // It is not ready, and so not taken, until this response has been read.
-                    if let Sender::Http1(_) = sender {
+                    if let Sender::Http1(..) = sender {
                         self.keep(origin, sender);
                     }
                     return Ok(response);
@@ -96,7 +97,7 @@ impl Pool {
         scheme: Scheme,
         cleared: Cleared,
     ) -> Result<Response<Incoming>, UpstreamError> {
-        let sent = self.open(grant, scheme, &[HTTP_1_1]).await?.send(cleared).await;
+        let sent = self.open(grant, scheme, true).await?.send(cleared).await;
         sent.map_err(|failure| broken(grant, &failure.into_error()))
     }
 
@@ -131,12 +132,14 @@ impl Pool {
         &self,
         grant: &Grant,
         scheme: Scheme,
-        protocols: &[&[u8]],
+        is_upgrade: bool,
     ) -> Result<Sender, UpstreamError> {
+        let protocols: &[_] = if is_upgrade { &[HTTP_1_1] } else { &[H2, HTTP_1_1] };
         let transport = match scheme {
             Scheme::Https => {
                 Transport::Tls { protocols: protocols.iter().map(|name| name.to_vec()).collect() }
             }
+            Scheme::Http if !is_upgrade => Transport::PlainHttp,
             Scheme::Http | Scheme::H2c => Transport::Plain,
         };
         // Boxed, so that every request does not carry room for a handshake.
@@ -159,7 +162,7 @@ impl Pool {
             let (sender, driver) =
                 builder.handshake(io).await.map_err(|error| broken(grant, &error))?;
             tokio::spawn(driver.with_upgrades());
-            Ok(Sender::Http1(sender))
+            Ok(Sender::Http1(sender, connection.forwarder))
         }
     }
 
@@ -180,21 +183,24 @@ impl Sender {
         cleared: Cleared,
     ) -> Result<Response<Incoming>, TrySendError<Request<Outgoing>>> {
         match self {
-            Self::Http1(sender) => sender.try_send_request(cleared.into_http1()).await,
+            Self::Http1(sender, None) => sender.try_send_request(cleared.into_http1()).await,
+            Self::Http1(sender, Some(proxy)) => {
+                sender.try_send_request(cleared.into_forwarded(proxy.authorization.clone())).await
+            }
             Self::Http2(sender) => sender.try_send_request(cleared.into_http2()).await,
         }
     }
 
     fn is_ready(&self) -> bool {
         match self {
-            Self::Http1(sender) => sender.is_ready(),
+            Self::Http1(sender, _) => sender.is_ready(),
             Self::Http2(sender) => sender.is_ready(),
         }
     }
 
     fn is_closed(&self) -> bool {
         match self {
-            Self::Http1(sender) => sender.is_closed(),
+            Self::Http1(sender, _) => sender.is_closed(),
             Self::Http2(sender) => sender.is_closed(),
         }
     }

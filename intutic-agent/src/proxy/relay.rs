@@ -50,7 +50,7 @@ pub(super) async fn listen_to_both(
 
 pub(super) async fn relay(
     flow: &Flow,
-    grant: &Grant,
+    (grant, rule): (&Grant, &str),
     mut client: Stream,
     upstream: Option<Connection>,
     transport: &Transport,
@@ -59,7 +59,7 @@ pub(super) async fn relay(
         Some(server) => server,
         None => dial(flow, grant, transport).await?,
     };
-    flow.announce_relay(grant.raw_rule().context("no rule names the port")?)?;
+    flow.announce_relay(rule)?;
     copy_bidirectional_with_sizes(&mut client, &mut server.stream, BUFFER_BYTES, BUFFER_BYTES)
         .await
         .context(Cut)?;

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::{Buf, BytesMut};
+use rustls::server::Acceptor;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 /// A request line that is longer is left for the HTTP parser to refuse.
@@ -43,6 +44,32 @@ impl Stream {
             }
             if !self.peek_more().await? {
                 return Ok(if self.has_spoken() { Speech::Other } else { Speech::Nothing });
+            }
+        }
+    }
+
+    /// The name in a TLS hello, which stays unread.
+    pub(super) async fn server_name(&mut self) -> io::Result<Option<String>> {
+        let (mut acceptor, mut given) = (Acceptor::default(), 0);
+        loop {
+            if given == self.peeked.len() && (given > MAX_LINE_BYTES || !self.peek_more().await?) {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            given += acceptor.read_tls(&mut &self.peeked[given..])?;
+            if let Some(hello) = acceptor.accept().map_err(|(error, _)| io::Error::other(error))? {
+                return Ok(hello.client_hello().server_name().map(str::to_owned));
+            }
+        }
+    }
+
+    /// Reads the head of an HTTP message, and nothing of what follows.
+    pub(super) async fn take_head(&mut self) -> io::Result<BytesMut> {
+        loop {
+            if let Some(end) = self.peeked.windows(4).position(|bytes| bytes == b"\r\n\r\n") {
+                return Ok(self.peeked.split_to(end + 4));
+            }
+            if self.peeked.len() > MAX_LINE_BYTES || !self.peek_more().await? {
+                return Err(io::Error::other("its answer is cut short, or too long"));
             }
         }
     }

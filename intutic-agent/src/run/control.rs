@@ -1,25 +1,28 @@
 //! The conversation with the supervisor while the agent runs.
 
+use std::fs::File;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result, bail};
 use intutic_evidence::event::{Counters, Event};
 use intutic_sandbox::signals::{self, Signals};
-use intutic_sandbox::{HostSockets, wait_readable};
+use intutic_sandbox::{Ceiling, Diff, HostSockets, wait_readable};
 
+use super::warden::Warden;
 use crate::RUN_FAILED;
 use crate::journal::Journal;
 use crate::proxy::Inlets;
-use crate::supervisor::{Link, Report, Request};
+use crate::supervisor::{InnerSockets, Link, Report, Request};
 
-/// How often to look for new host sockets where Landlock cannot guard them, in milliseconds.
-const SOCKET_WATCH_INTERVAL: u16 = 250;
+/// How often to look for lost guards and new host sockets, in milliseconds.
+const WATCH_INTERVAL: u16 = 250;
 
 pub(super) struct Control<'a> {
     link: &'a Link,
     journal: &'a Journal,
     host_sockets: Option<HostSockets>,
+    pub(super) diff: Option<Result<Diff, String>>,
     pub(super) complaints: Vec<String>,
     /// The agent was killed because a protection was lost.
     pub(super) is_breached: bool,
@@ -31,15 +34,19 @@ impl<'a> Control<'a> {
         journal: &'a Journal,
         host_sockets: Option<HostSockets>,
     ) -> Self {
-        Self { link, journal, host_sockets, complaints: Vec::new(), is_breached: false }
+        Self { link, journal, host_sockets, diff: None, complaints: Vec::new(), is_breached: false }
     }
 
-    pub(super) fn await_sandbox(&self) -> Result<Inlets> {
+    /// Also gives the sandbox's work folder.
+    pub(super) fn await_sandbox(&self) -> Result<(Inlets, File)> {
         match self.link.channel.receive_with()? {
             Some((Report::Built, descriptors)) => {
-                let descriptors = <[_; 3]>::try_from(descriptors).ok();
-                let [listener, dns, events] = descriptors.context("the sandbox came incomplete")?;
-                Ok(Inlets { listener: listener.into(), dns: dns.into(), events })
+                let mut descriptors = descriptors.into_iter();
+                let mut next = || descriptors.next().context("the sandbox came incomplete");
+                let (listener, dns, events) = (next()?.into(), next()?.into(), next()?);
+                let (sockets, work_folder) = (InnerSockets::new(next()?), next()?.into());
+                let ssh_agent = next().ok().map(Into::into);
+                Ok((Inlets { listener, dns, events, sockets, ssh_agent }, work_folder))
             }
             Some((Report::Failed(cause), _)) => bail!(cause),
             _ => bail!("the supervisor died while it was building the sandbox"),
@@ -47,15 +54,19 @@ impl<'a> Control<'a> {
     }
 
     /// Starts the agent, and returns its status once the sandbox is empty.
-    pub(super) fn run_agent(&mut self, signals: &Signals, log_failure: &PipeReader) -> Result<u8> {
+    pub(super) fn run_agent(
+        &mut self,
+        signals: &Signals,
+        log_failure: &PipeReader,
+        (warden, work_folder): (&mut Warden, &File),
+    ) -> Result<u8> {
         if wait_readable([log_failure.as_fd()], Some(0))? == [true] {
             return self.abort();
         }
         self.request(&Request::Start);
-        let interval = self.host_sockets.is_some().then_some(SOCKET_WATCH_INTERVAL);
         loop {
             let sources = [self.link.channel.as_fd(), log_failure.as_fd(), signals.as_fd()];
-            let [has_report, has_log_failed, _] = wait_readable(sources, interval)?;
+            let [has_report, has_log_failed, _] = wait_readable(sources, Some(WATCH_INTERVAL))?;
             if has_log_failed {
                 return self.abort();
             }
@@ -63,6 +74,9 @@ impl<'a> Control<'a> {
             self.watch_host_sockets();
             if has_report && let Some(Report::Exited(status)) = self.next_report()? {
                 return Ok(status);
+            }
+            if !has_report && let Some(repair) = warden.patrol(work_folder) {
+                self.request(&Request::Guard(repair));
             }
         }
     }
@@ -97,6 +111,15 @@ impl<'a> Control<'a> {
             Some(Report::EventsLost) => {
                 self.journal.record_hole("the kernel's event buffer overflowed")
             }
+            Some(Report::Passed(ceiling)) => {
+                let limit = match ceiling {
+                    Ceiling::Memory => "memory",
+                    Ceiling::Processes => "processes",
+                    Ceiling::Time => "timeout",
+                };
+                self.journal.record(&Event::LimitPassed { limit: limit.to_owned() });
+            }
+            Some(Report::Compared(diff)) => self.diff = Some(diff),
             Some(Report::Failed(cause)) => self.complaints.push(cause),
             Some(Report::Breach(reason)) => {
                 self.complaints.push(format!("{reason}, so the agent was stopped"));

@@ -6,12 +6,24 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use intutic_policy::dlp::Vault;
-use intutic_sandbox::{FILES_FOLDER, HostSockets, Plan, View};
+use intutic_sandbox::{
+    Access, Baseline, FILES_FOLDER, Guards, HostSockets, Landlock, Plan, SSH_AGENT_SOCKET, View,
+    real_path,
+};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
+use super::agent_files::AgentFiles;
+use super::confinement::Confinement;
+use super::warden::Warden;
 use crate::config::Config;
 use crate::exec::{ROOT_FILE, Root};
+use crate::files;
+use crate::git::Repository;
+use crate::state::{Signer, State};
+use crate::tls::{Authority, java};
 
 /// Where the distributions keep the trusted roots.
 const SYSTEM_BUNDLES: [&str; 5] = [
@@ -23,6 +35,12 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 ];
 const BUNDLE: &str = "ca-bundle.pem";
 const CA_ALONE: &str = "ca.pem";
+const JAVA_STORE: &str = "cacerts";
+const NOTHING: &[&str] = &[];
+
+/// What decides how git sees a file, and runs no program.
+const DIFF_SETTINGS: [&str; 4] =
+    ["core.filemode", "core.autocrlf", "core.symlinks", "core.excludesfile"];
 
 /// Each names the file that some client takes its roots from, or adds to its own.
 const TRUST_VARIABLES: [(&str, &str); 14] = [
@@ -60,61 +78,109 @@ const SCRIPT_EXTENSIONS: [&str; 6] = ["cjs", "js", "mjs", "py", "sh", "ts"];
 
 pub(super) struct Layout {
     pub(super) plan: Plan,
+    pub(super) warden: Warden,
+    pub(super) landlock: Landlock,
     /// Present where Landlock cannot guard the host's sockets, so that they need watching.
     pub(super) host_sockets: Option<HostSockets>,
+    /// Why the workspace, which is a repository, can have no diff.
+    pub(super) no_diff: Option<String>,
+}
+
+/// What of the run's own the sandbox is given, or kept from.
+pub(super) struct Belongings<'a> {
+    pub(super) state: &'a State,
+    pub(super) evidence: &'a Path,
+    pub(super) signer: &'a Signer,
+    pub(super) authority: &'a Authority,
+    pub(super) vault: &'a Vault,
+    pub(super) root: &'a Root,
+    pub(super) has_ssh_agent: bool,
 }
 
 impl Layout {
-    pub(super) fn new(
-        command: &[OsString],
-        config: &Config,
-        hidden: &[PathBuf],
-        ca: String,
-        vault: &Vault,
-        root: &Root,
-    ) -> Result<Self> {
-        let mut view = View::new(&config.workspace);
+    pub(super) fn new(command: &[OsString], config: &Config, own: &Belongings<'_>) -> Result<Self> {
         let working_folder = env::current_dir()?;
-        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-        for path in needed_paths(command) {
-            view.carry(&working_folder.join(path));
-        }
+        let needed =
+            Vec::from_iter(needed_paths(command).iter().map(|path| working_folder.join(path)));
+        let Confinement { mut view, mirrors, forbidden, .. } =
+            Confinement::plan(config, command, &needed)?;
         for folder in ["TMPDIR", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os) {
-            view.add_empty_folder(Path::new(&folder));
+            view.add_empty_folder(&real_path(&working_folder.join(folder)));
         }
-        for folder in hidden {
+        let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+        for folder in own.state.folders_to_hide().chain([own.evidence.to_owned()]) {
             for needed in [Some(&working_folder), home.as_ref()].into_iter().flatten() {
                 ensure!(
-                    !needed.starts_with(folder),
+                    !needed.starts_with(&folder),
                     "{} is hidden from the agent, which needs {}; keep the evidence and \
                      INTUTIC_HOME in folders of their own",
                     folder.display(),
                     needed.display()
                 );
             }
-            view.hide_folder(folder)?;
+            view.hide(&folder);
         }
+        own.signer.file.iter().for_each(|file| view.hide(file));
         // The next run starts this file as root.
-        view.protect_file(&env::current_exe()?)?;
-        for path in config.guarded_paths() {
-            view.protect_beside(&path, &config.workspace)?;
-        }
+        view.protect(&env::current_exe()?);
         add_resolver_files(&mut view)?;
-        view.add_file(BUNDLE, format!("{ca}{}", host_bundle()), &SYSTEM_BUNDLES);
-        view.add_file(CA_ALONE, ca, &[]);
-        view.add_file(ROOT_FILE, serde_json::to_string(root)?, &[]);
+        add_trust_files(&mut view, own.authority, !config.access.passthrough.is_empty());
+        view.add_file(ROOT_FILE, serde_json::to_string(own.root)?, NOTHING);
 
-        let use_landlock = intutic_sandbox::landlock_guards_sockets();
-        let host_sockets = (!use_landlock).then(|| HostSockets::mask(&mut view)).transpose()?;
-        let command = command.iter().map(|word| without_keys(word, vault)).collect();
-        let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
-        let mut environment = environment(vault);
-        environment.retain(|(name, _)| {
-            name != crate::lineage::VARIABLE && password.is_none_or(|password| name != password)
-        });
-        let plan = Plan::new(command, environment, view, use_landlock)?;
-        Ok(Self { plan, host_sockets })
+        let is_open = |folder: &&PathBuf| !folder.exists() && view.access(folder) == Access::Write;
+        let warden = Warden {
+            guards: Guards::of(&view),
+            vacant: config.rule_folders().filter(is_open).cloned().collect(),
+            agent_files: AgentFiles::note(&config.workspace, &config.guarded_paths()),
+            workspace: config.workspace.clone(),
+            state: own.state.clone(),
+            set_aside: Vec::new(),
+            mirrors,
+            forbidden,
+        };
+        let is_repository = |own: &Repository| own.common.join("objects").is_dir();
+        let repository = Repository::at(&config.workspace).filter(is_repository);
+        let (baseline, no_diff) = match repository.map(|own| baseline(&own, &view)).transpose() {
+            Ok(baseline) => (baseline, None),
+            Err(cause) => (None, Some(cause.to_string())),
+        };
+
+        let landlock = Landlock::detect();
+        let must_mask = landlock != Landlock::FilesAndSockets;
+        let host_sockets = must_mask.then(|| HostSockets::mask(&mut view)).transpose()?;
+        let command = command.iter().map(|word| without_keys(word, own.vault)).collect();
+        let environment = environment(config, own, &view);
+        let mut plan = Plan::new(command, environment, view, landlock)?;
+        (plan.ceilings, plan.baseline) = (config.access.ceilings, baseline);
+        (plan.has_ssh_agent, plan.host_ports) =
+            (own.has_ssh_agent, config.access.host_ports.clone());
+        Ok(Self { plan, warden, landlock, host_sockets, no_diff })
     }
+}
+
+fn baseline(repository: &Repository, view: &View) -> Result<Baseline> {
+    let Repository { common, .. } = repository;
+    ensure!(
+        view.access(common) != Access::None,
+        "the repository is in {}, which the sandbox lacks; name it with --write",
+        common.display()
+    );
+    ensure!(!common.join("reftable").is_dir(), "the repository keeps its refs in a reftable");
+    let mut gits = files::on_path("git").filter(|git| git.is_absolute());
+    let git = gits
+        .find_map(|git| git.canonicalize().ok().filter(|real| view.access(real) == Access::Read));
+    let git = git.context("there is no git on the PATH that the agent cannot change")?;
+    let settings =
+        DIFF_SETTINGS.iter().filter_map(|key| Some(format!("{key}={}", repository.setting(key)?)));
+    Ok(Baseline {
+        git: git.into(),
+        workspace: repository.root.clone().into(),
+        index: repository.git.join("index").into(),
+        common: repository.common.clone().into(),
+        commit: repository.commit(),
+        settings: settings.collect(),
+        home: env::home_dir().map(OsString::from),
+    })
 }
 
 /// What the command needs from the host, even if it lies in `/tmp` or `/run`.
@@ -122,7 +188,7 @@ fn needed_paths(command: &[OsString]) -> Vec<PathBuf> {
     let search_path: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
     let program =
         command.first().map(Path::new).and_then(|program| match program.components().count() {
-            1 => search_path.iter().map(|folder| folder.join(program)).find(|path| path.is_file()),
+            1 => files::on_path(program).next(),
             _ => Some(program.to_owned()),
         });
     let script = command.get(1).map(PathBuf::from).filter(|path| {
@@ -162,27 +228,43 @@ fn add_resolver_files(view: &mut View) -> Result<()> {
     Ok(())
 }
 
-/// The agent keeps the host's roots for what never crosses the proxy, such as its own servers.
-fn host_bundle() -> String {
+/// The agent keeps the host's roots for what the proxy does not answer, such as its own servers.
+/// Java is given them only if a host is passed through.
+fn add_trust_files(view: &mut View, authority: &Authority, has_passthrough: bool) {
     let named = env::var_os("SSL_CERT_FILE").map(PathBuf::from);
     let mut candidates = named.into_iter().chain(SYSTEM_BUNDLES.map(PathBuf::from));
     let bundle = candidates.find_map(|path| fs::read(path).ok()).unwrap_or_default();
-    String::from_utf8_lossy(&bundle).into_owned()
+    let roots = CertificateDer::pem_slice_iter(if has_passthrough { &bundle } else { &[] });
+    let roots = Vec::from_iter(roots.flatten());
+    let trusted =
+        Vec::from_iter([authority.der()].into_iter().chain(roots.iter().map(|root| &**root)));
+    let stores = java::installed_stores(files::on_path("java").next().as_deref());
+    view.add_bytes(JAVA_STORE, java::trust_store(&trusted), &stores);
+    view.add_file(BUNDLE, authority.pem() + &String::from_utf8_lossy(&bundle), &SYSTEM_BUNDLES);
+    view.add_file(CA_ALONE, authority.pem(), NOTHING);
 }
 
-fn environment(vault: &Vault) -> Vec<(OsString, OsString)> {
-    let is_proxy =
-        |name: &OsStr| PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy));
+fn environment(config: &Config, own: &Belongings<'_>, view: &View) -> Vec<(OsString, OsString)> {
+    let Belongings { vault, signer, has_ssh_agent, .. } = own;
+    let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
+    let is_withheld = |name: &OsStr, value: &OsStr| {
+        let named = [crate::lineage::VARIABLE, "SSH_AUTH_SOCK"].into_iter().chain(password);
+        PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
+            || named.chain(vault.stand_ins().map(|(bound, _)| bound)).any(|own| own == name)
+            || signer.is_in(name, value)
+            // Without it, programs use /tmp.
+            || name == "TMPDIR" && Path::new(value).is_absolute() && !view.is_writable(&real_path(value.as_ref()))
+    };
     let trust =
         TRUST_VARIABLES.map(|(name, file)| (name.into(), format!("{FILES_FOLDER}/{file}").into()));
     let stand_ins = vault.stand_ins().map(|(name, stand_in)| (name.into(), stand_in.into()));
-    let is_bound = |name: &OsStr| vault.stand_ins().any(|(bound, _)| bound == name);
-    let callers = env::vars_os().filter(|(name, _)| !is_proxy(name) && !is_bound(name));
+    let callers = env::vars_os().filter(|(name, value)| !is_withheld(name, value));
     // Of two values for one name, the later wins.
     callers
         .map(|(name, value)| (name, without_keys(&value, vault)))
         .chain(trust)
         .chain(stand_ins)
+        .chain(has_ssh_agent.then(|| ("SSH_AUTH_SOCK".into(), SSH_AGENT_SOCKET.into())))
         .collect()
 }
 

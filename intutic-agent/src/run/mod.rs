@@ -1,5 +1,7 @@
 //! `intutic run`: the caller's side of a session, from reading the policy to signing the evidence.
 
+mod agent_files;
+mod confinement;
 mod control;
 mod folder;
 mod foreground;
@@ -7,21 +9,23 @@ mod layout;
 mod provenance;
 mod reloading;
 mod stdio;
-mod summary;
+pub(crate) mod summary;
 mod tending;
 mod ticker;
+mod warden;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use intutic_evidence::event::{End, Event};
+use intutic_evidence::event::{End, Event, Start};
 use intutic_evidence::{Predicate, SigningKey};
 use intutic_policy::Engine;
 use intutic_policy::budget::Caps;
 use intutic_policy::dlp::Vault;
 use intutic_policy::egress::Egress;
+use intutic_sandbox::Ceilings;
 use intutic_sandbox::signals::Signals;
 use jiff::Timestamp;
 use nix::errno::Errno;
@@ -31,23 +35,27 @@ use nix::unistd::{AccessFlags, access, geteuid};
 use self::control::Control;
 use self::folder::EvidenceFolder;
 use self::foreground::Foreground;
-use self::layout::Layout;
+use self::layout::{Belongings, Layout};
 use self::reloading::Reloading;
 use self::tending::Tending;
 use crate::cli::RunArguments;
-use crate::config::Config;
+use crate::config::{Access, Config};
 use crate::exec::Root;
+use crate::fail_on::Class;
 use crate::journal::Journal;
 use crate::pipeline::Pipeline;
-use crate::proxy::{self, Parts};
-use crate::state::{Commons, Presence, State, Traces, WorkspaceStore};
+use crate::proxy::{self, Chain, Parts, Published, SshAgent};
+use crate::state::{Commons, Presence, Signer, State, Traces, WorkspaceStore};
 use crate::supervisor::{Link, Request};
 use crate::tls::{self, Authority};
-use crate::{RUN_FAILED, terminal};
+use crate::{RUN_FAILED, allow, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     let mut config = Config::load(arguments.policy.as_deref(), arguments.role.as_deref(), None)?;
-    config.allow(&arguments.allow);
+    config.allow(&arguments.allow, access_of(arguments)?);
+    if let Some(conflict) = config.access.port_conflict() {
+        bail!(conflict);
+    }
     let flags = Caps { run: arguments.budget, turns: arguments.max_turns, ..Caps::default() };
     config.budget.caps.tighten(flags);
     config.remarks().iter().for_each(terminal::say);
@@ -62,7 +70,28 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     if let Some(required) = arguments.require.filter(|required| predicate.grade < *required) {
         bail!("the grade is {}, and --require asks for {required}", predicate.grade);
     }
+    if let Some(failure) = Class::failure(&arguments.fail_on, &predicate) {
+        bail!(failure);
+    }
     Ok(if is_breached { RUN_FAILED } else { predicate.exit_status })
+}
+
+/// What the flags say of files, ports and resources.
+fn access_of(arguments: &RunArguments) -> Result<Access> {
+    let RunArguments { memory, processes, timeout, .. } = *arguments;
+    let absolute =
+        |paths: &[PathBuf]| paths.iter().map(std::path::absolute).collect::<Result<_, _>>();
+    Ok(Access {
+        write: absolute(&arguments.write)?,
+        read: absolute(&arguments.read)?,
+        host_sockets: absolute(&arguments.host_socket)?,
+        passthrough: arguments.passthrough.clone(),
+        publish: arguments.publish.clone(),
+        host_ports: arguments.host_port.clone(),
+        ssh_agent: arguments.ssh_agent,
+        ceilings: Ceilings { memory, processes, time: timeout },
+        ..Access::default()
+    })
 }
 
 struct Outcome {
@@ -76,13 +105,18 @@ struct Outcome {
 /// When this returns, by any way, the supervisor has taken the sandbox down and exited.
 fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let (state, session) = (State::open()?, &new_session_id());
-    let key = state.signing_key()?;
-    let vault = open_vault(&config, &key)?;
+    let signer = Signer::find(arguments.signing_key.as_deref(), &state)?;
+    let vault = open_vault(&config, &signer.key)?;
     let scanner = Arc::new(config.dlp.scanner(vault.literals())?);
     state.pins()?;
     let graph = arguments.graph.as_deref();
     let root = Root { graph: graph.unwrap_or(session).to_owned(), node: session.clone() };
-    let stdio_holes = stdio::holes()?;
+    let mut holes = stdio::holes()?;
+    holes.extend(config.access.host_sockets.iter().map(|path| {
+        scanner.scrub(&format!("the host socket {} was granted", path.display())).into_owned()
+    }));
+    let (chain, ssh_agent) = (Chain::from_environment()?, ssh_agent(&config)?);
+    let published = Published::listen(&config.access.publish)?;
 
     // Nothing is made until sudo has its password, so Ctrl-C at that prompt leaves nothing.
     let link = Link::open(session)?;
@@ -90,9 +124,18 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let out = arguments.out.clone().unwrap_or_else(|| state.session_folder(session));
     let folder = EvidenceFolder::create(&out)?;
     let authority = Authority::new(session)?;
-    let hidden: Vec<_> = state.folders_to_hide().chain([folder.path().to_owned()]).collect();
-    let Layout { plan, host_sockets } =
-        Layout::new(&arguments.command, &config, &hidden, authority.pem(), &vault, &root)?;
+    let belongings = Belongings {
+        state: &state,
+        evidence: folder.path(),
+        signer: &signer,
+        authority: &authority,
+        vault: &vault,
+        root: &root,
+        has_ssh_agent: ssh_agent.is_some(),
+    };
+    let Layout { plan, mut warden, landlock, host_sockets, no_diff } =
+        Layout::new(&arguments.command, &config, &belongings)?;
+    let expects_diff = plan.baseline.is_some();
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
     folder.check_writable()?;
@@ -100,8 +143,8 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     link.channel.send_with(&Request::Build(Box::new(plan)), &stdio::descriptors())?;
 
     // The supervisor builds the sandbox meanwhile.
-    let start =
-        provenance::describe(arguments, &config, session, host_sockets.is_none(), &scanner)?;
+    let start = provenance::describe(arguments, &config, session, (landlock, &state), &scanner)?;
+    let start = Start { upstream_proxies: chain.proxies.clone(), ..start };
     let commons = Commons::open(&state, config.sharing.as_ref())?;
     graph.map_or(Ok(()), |graph| Presence::check_graph(&commons, graph))?;
     let (journal, log_failure) = Journal::new(folder.log()?)?;
@@ -122,7 +165,9 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         arguments.command.iter().map(|word| word.to_string_lossy().into_owned()),
     ));
     let reloader = config.reloader(role);
-    let Config { rules, limits, gateways, .. } = config;
+    let Config { rules, access, limits, gateways, .. } = config;
+    let egress = Egress::new(rules, arguments.monitor).passing_through(access.passthrough);
+    let egress = Arc::new(egress.reaching_host_ports(access.host_ports));
     let pipeline = Pipeline::new(
         engine.clone(),
         scanner.clone(),
@@ -134,36 +179,44 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     );
     let launches = pipeline.launches.clone();
     let parts = Parts {
-        egress: Egress::new(rules, arguments.monitor),
+        egress: egress.clone(),
+        chain,
+        published,
+        ssh_agent,
         pipeline,
         upstream_tls: tls::upstream_config()?,
         journal: journal.clone(),
         authority,
-        scanner,
+        scanner: scanner.clone(),
         limits,
     };
     allow_many_descriptors()?;
 
     let mut control = Control::new(&link, &journal, host_sockets);
-    let proxy = proxy::start(parts, control.await_sandbox()?).context("cannot start the proxy")?;
+    let (inlets, work_folder) = control.await_sandbox()?;
+    let proxy = proxy::start(parts, inlets).context("cannot start the proxy")?;
     journal.record(&Event::Start(Box::new(start)));
-    stdio_holes.into_iter().for_each(|hole| journal.record_hole(hole));
+    holes.into_iter().for_each(|hole| journal.record_hole(hole));
+    allow::serve(session, egress, journal.clone())?;
 
     let reloading = Reloading::start(reloader, engine.clone(), journal.clone())?;
     let tending = Tending::start(engine.clone(), presence, launches)?;
 
     let unsealed = || format!("the run in {} is unsealed", folder.path().display());
-    let exit_status = control.run_agent(&signals, &log_failure);
+    let exit_status = control.run_agent(&signals, &log_failure, (&mut warden, &work_folder));
     let reload_remarks = reloading.stop();
     match exit_status {
         Ok(_) => proxy.drain(),
         Err(_) => drop(proxy),
     }
     let state_remarks = tending.stop();
+    let cut_short = expects_diff.then(|| "git was stopped before it had finished".to_owned());
+    let diff = control.diff.take().or(no_diff.or(cut_short).map(Err));
+    journal.record(&Event::Changes(Box::new(warden.close(&work_folder, diff, &scanner))));
     let exit_status = exit_status.with_context(unsealed)?;
     let counters = control.finish().with_context(unsealed)?;
     journal.record(&Event::End(End { exit_status, counters }));
-    let sealed = journal.seal(&key).with_context(unsealed)?;
+    let sealed = journal.seal(&signer.key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let Control { mut complaints, is_breached, .. } = control;
     let (conversations, memory) = engine.memory(session);
@@ -172,6 +225,16 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     complaints.extend(kept.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks).chain(traces.complaint()));
     Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
+}
+
+fn ssh_agent(config: &Config) -> Result<Option<SshAgent>> {
+    let is_always_open = config.access.ssh_agent;
+    match std::env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()) {
+        None if is_always_open => {
+            bail!("there is no ssh-agent to sign with; start one, and `ssh-add` your key")
+        }
+        socket => Ok(socket.map(|socket| SshAgent { socket: socket.into(), is_always_open })),
+    }
 }
 
 fn open_vault(config: &Config, key: &SigningKey) -> Result<Vault> {

@@ -1,23 +1,23 @@
 //! The log's first record: what is about to run, and under what.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use intutic_evidence::FORMAT_VERSION;
 use intutic_evidence::event::{Input, InputKind, Start};
 use intutic_policy::dlp::Scanner;
+use intutic_sandbox::Landlock;
 use regex::Regex;
-use sha2::{Digest, Sha256};
 
-use crate::capture;
+use super::access_of;
 use crate::cli::RunArguments;
 use crate::config::Config;
+use crate::git::Repository;
+use crate::state::State;
+use crate::{capture, digest};
 
 /// The sandbox does not start without each of these.
-const PROTECTIONS: [&str; 11] = [
+const PROTECTIONS: [&str; 12] = [
     "network-namespace",
     "mount-namespace",
     "pid-namespace",
@@ -29,6 +29,7 @@ const PROTECTIONS: [&str; 11] = [
     "no-new-privs",
     "seccomp",
     "read-only-kernel-filesystems",
+    "read-only-root",
 ];
 
 /// A URL's query, its password, and the value in an option like curl's `-H`.
@@ -42,16 +43,26 @@ pub(super) fn describe(
     arguments: &RunArguments,
     config: &Config,
     session: &str,
-    has_landlock: bool,
+    (landlock, state): (Landlock, &State),
     scanner: &Scanner,
 ) -> Result<Start> {
     let scrub = |text: &str| scanner.scrub(text).into_owned();
     let command: Vec<_> =
         arguments.command.iter().map(|word| scrub(&word.to_string_lossy())).collect();
-    let sockets = if has_landlock { "landlock-unix-sockets" } else { "masked-unix-sockets" };
+    let of_the_kernel: &[_] = match landlock {
+        Landlock::FilesAndSockets => &["landlock-files", "landlock-unix-sockets"],
+        Landlock::Files => &["landlock-files", "masked-unix-sockets"],
+        Landlock::Absent => &["masked-unix-sockets"],
+    };
+    let allowed = arguments.allow.iter().map(|rule| format!("allow {rule}"));
+    let scrub_all = |texts: Vec<String>| texts.iter().map(|text| scrub(text)).collect();
     let built_in = [
-        (InputKind::Binary, "intutic", binary_digest().context("cannot read our own executable")?),
-        (InputKind::Ebpf, "intutic.bpf.o", hex::encode(Sha256::digest(capture::OBJECT))),
+        (
+            InputKind::Binary,
+            "intutic",
+            state.binary_digest().context("cannot read our own executable")?,
+        ),
+        (InputKind::Ebpf, "intutic.bpf.o", digest::of(capture::OBJECT)),
     ];
     let built_in =
         built_in.map(|(kind, name, sha256)| Input { kind, name: name.to_owned(), sha256 });
@@ -80,15 +91,28 @@ pub(super) fn describe(
             .map(|(key, cap)| (key.to_owned(), cap))
             .collect(),
         monitor: arguments.monitor,
-        egress_rules: config.rules.iter().map(ToString::to_string).collect(),
+        egress_rules: scrub_all(config.rules.iter().map(ToString::to_string).collect()),
         kernel: nix::sys::utsname::uname()?.release().to_string_lossy().into_owned(),
-        protections: PROTECTIONS.into_iter().chain([sockets]).map(str::to_owned).collect(),
+        protections: PROTECTIONS
+            .into_iter()
+            .chain(of_the_kernel.iter().copied())
+            .map(str::to_owned)
+            .collect(),
         guards_off: monitoring
             .into_iter()
             .chain(config.guards_off(arguments.role.as_deref()))
             .collect(),
         bound_variables: Vec::from_iter(bound_variables),
-        git_commit: git_commit(&config.workspace),
+        git_commit: Repository::at(&config.workspace).and_then(|repository| repository.commit()),
+        workspace: scrub(&config.workspace.to_string_lossy()),
+        widened_by: scrub_all(allowed.chain(access_of(arguments)?.widened()).collect()),
+        access: config
+            .access
+            .listed()
+            .into_iter()
+            .map(|(key, own)| (key.to_owned(), scrub_all(own)))
+            .collect(),
+        upstream_proxies: Vec::new(),
         inputs: built_in.into_iter().chain(loaded).collect(),
     })
 }
@@ -111,44 +135,6 @@ fn without_private_parts(mut command: Vec<String>) -> Result<Vec<String>> {
     Ok(command)
 }
 
-fn binary_digest() -> io::Result<String> {
-    let mut binary = BufReader::with_capacity(128 << 10, File::open("/proc/self/exe")?);
-    let mut digest = Sha256::new();
-    while let chunk @ [_, ..] = binary.fill_buf()? {
-        digest.update(chunk);
-        let length = chunk.len();
-        binary.consume(length);
-    }
-    Ok(hex::encode(digest.finalize()))
-}
-
-/// Read from the files, because running git here would run what the repository configures.
-fn git_commit(workspace: &Path) -> Option<String> {
-    let read = |path: &Path| {
-        let text = path.is_file().then(|| fs::read_to_string(path).ok())??;
-        Some(text.trim().to_owned())
-    };
-    let dot_git = workspace.join(".git");
-    let git = match read(&dot_git) {
-        Some(pointer) => workspace.join(pointer.strip_prefix("gitdir: ")?),
-        None => dot_git,
-    };
-    let common = git.join(read(&git.join("commondir")).unwrap_or_default());
-    let head = read(&git.join("HEAD"))?;
-    let commit = match head.strip_prefix("ref: ") {
-        None => head,
-        Some(reference) if !reference.starts_with("refs/") || reference.contains("..") => {
-            return None;
-        }
-        Some(reference) => read(&common.join(reference)).or_else(|| {
-            let packed = read(&common.join("packed-refs"))?;
-            let mut entries = packed.lines().filter_map(|line| line.split_once(' '));
-            Some(entries.find(|(_, name)| *name == reference)?.0.to_owned())
-        })?,
-    };
-    hex::decode(&commit).is_ok_and(|id| matches!(id.len(), 20 | 32)).then_some(commit)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -169,31 +155,5 @@ mod tests {
             let command = given.iter().map(|word| (*word).to_owned()).collect();
             assert_eq!(without_private_parts(command).unwrap().join(" "), kept);
         }
-    }
-
-    #[test]
-    fn the_commit_is_found_loose_packed_detached_and_from_a_worktree() {
-        let root = tempfile::tempdir().unwrap();
-        let write = |path: &str, text: &str| {
-            let path = root.path().join(path);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, format!("{text}\n")).unwrap();
-        };
-        let commit_of = |folder: &str| git_commit(&root.path().join(folder));
-        let [packed, loose, detached] = ["a", "b", "c"].map(|digit| digit.repeat(40));
-
-        write("main/.git/HEAD", "ref: refs/heads/main");
-        assert_eq!(commit_of("main"), None);
-        write("main/.git/packed-refs", &format!("# sorted\n{packed} refs/heads/main"));
-        assert_eq!(commit_of("main"), Some(packed));
-        write("main/.git/refs/heads/main", &loose);
-        assert_eq!(commit_of("main"), Some(loose.clone()));
-
-        write("tree/.git", "gitdir: ../main/.git/worktrees/tree");
-        write("main/.git/worktrees/tree/commondir", "../..");
-        write("main/.git/worktrees/tree/HEAD", "ref: refs/heads/main");
-        assert_eq!(commit_of("tree"), Some(loose));
-        write("main/.git/worktrees/tree/HEAD", &detached);
-        assert_eq!(commit_of("tree"), Some(detached));
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
+use intutic_evidence::event::{Changes, Distrust};
 use intutic_evidence::predicate::Destination;
 use intutic_evidence::{Grade, Predicate};
 use intutic_policy::budget::Usd;
+use intutic_policy::egress::{Host, spelled};
 
 use crate::pipeline::MODEL_WEBSOCKET;
 use crate::terminal::{counted, plain};
@@ -15,6 +17,18 @@ use crate::terminal::{counted, plain};
 const LISTED: usize = 8;
 
 pub(super) fn print(predicate: &Predicate, folder: &Path) {
+    let mut text = format!("intutic: session {}\n", predicate.run.session);
+    for (label, lines) in rows(predicate).chain([("evidence", vec![folder.display().to_string()])])
+    {
+        for (index, line) in lines.iter().enumerate() {
+            text += &format!("  {:<9} {}\n", if index == 0 { label } else { "" }, plain(line));
+        }
+    }
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Each label with its lines, of which it may have none.
+pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str, Vec<String>)> {
     let Predicate { grade, ledgers, traffic, .. } = predicate;
     let destinations = || traffic.destinations.iter();
     let is_reached = |destination: &&Destination| destination.forwarded > 0;
@@ -48,26 +62,56 @@ pub(super) fn print(predicate: &Predicate, folder: &Path) {
     }
     standing.extend(predicate.reasons.iter().cloned());
 
-    let mut text = format!("intutic: session {}\n", predicate.run.session);
-    for (label, lines) in [
+    let changes = predicate.changes.clone().unwrap_or_default();
+    let published = traffic.published_connections.iter();
+    let signatures = Some(traffic.ssh_signatures).filter(|count| *count > 0);
+    let rows = [
         ("hosts", hosts.collect()),
+        ("allowed", traffic.allowed_later.clone()),
+        (
+            "published",
+            published
+                .map(|(port, n)| format!("port {port} ({})", counted(*n, "connection")))
+                .collect(),
+        ),
+        ("ssh-agent", Vec::from_iter(signatures.map(|count| counted(count, "signature")))),
         ("refused", refused),
+        ("tls", traffic.refused_certificates.iter().map(distrust).collect()),
         ("redacted", tallied(&traffic.redactions)),
         ("withheld", tallied(&traffic.withheld_calls)),
         ("findings", tallied(&traffic.findings)),
         ("shadowed", tallied(&traffic.shadowed_findings)),
         ("cost", cost(predicate)),
         ("killed", Vec::from_iter(traffic.killed.then(|| "with `intutic kill`".to_owned()))),
+        (
+            "stopped",
+            traffic.limit_passed.iter().map(|limit| format!("past its --{limit}")).collect(),
+        ),
+        ("changed", changed(&changes)),
+        ("config", changes.changed_agent_files().map(|name| format!("{name} changed")).collect()),
+        ("kept out", changes.kept_out.clone()),
         ("unguarded", predicate.run.guards_off.clone()),
         ("grade", standing),
-        ("evidence", vec![folder.display().to_string()]),
-    ] {
+    ];
+    rows.into_iter().map(|(label, lines)| {
         let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
-        for (index, line) in lines.into_iter().take(LISTED).chain(more).enumerate() {
-            text += &format!("  {:<9} {}\n", if index == 0 { label } else { "" }, plain(&line));
-        }
-    }
-    let _ = std::io::stderr().write_all(text.as_bytes());
+        (label, lines.into_iter().take(LISTED).chain(more).collect())
+    })
+}
+
+fn distrust(Distrust { program, host, port }: &Distrust) -> String {
+    let rule = Host::parse(host).map_or(host.clone(), |host| spelled(&host, *port));
+    format!(
+        "{program} refused the run's certificate; to relay it unread, run with --passthrough {rule}"
+    )
+}
+
+fn changed(Changes { diff, error, .. }: &Changes) -> Vec<String> {
+    let files = diff.iter().filter(|diff| diff.changed_files > 0);
+    let files = files.map(|diff| {
+        format!("{} since the commit at the start", counted(diff.changed_files, "file"))
+    });
+    files.chain(error.iter().map(|cause| format!("not known: {cause}"))).collect()
 }
 
 fn cost(Predicate { traffic, .. }: &Predicate) -> Vec<String> {

@@ -1,12 +1,15 @@
 //! The state folder: the signing key, what runs remember, and the evidence of those with no `--out`.
 
+mod binary;
 mod commons;
 mod fitted;
 mod pins;
 mod presence;
 pub(crate) mod registry;
+mod signer;
 mod store;
 mod traces;
+mod trust;
 
 use std::fs::{self, DirBuilder};
 use std::io::{ErrorKind, Write};
@@ -26,8 +29,10 @@ pub(crate) use self::commons::Commons;
 pub(crate) use self::fitted::Fitted;
 pub(crate) use self::pins::{Definition, Pinned, Pins};
 pub(crate) use self::presence::Presence;
+pub(crate) use self::signer::Signer;
 pub(crate) use self::store::WorkspaceStore;
 pub(crate) use self::traces::Traces;
+pub(crate) use self::trust::Trust;
 
 const KEY_FILE: &str = "signing-key.pem";
 /// Each line is a [`RefusedItem`] in hex. The name carries the format's version.
@@ -81,7 +86,7 @@ impl State {
     }
 
     /// Makes the key on first use. A damaged one is an error and is never replaced.
-    pub(crate) fn signing_key(&self) -> Result<SigningKey> {
+    fn signing_key(&self) -> Result<SigningKey> {
         let path = self.folder.join(KEY_FILE);
         let read = || -> Result<_> {
             if !path.try_exists()? {

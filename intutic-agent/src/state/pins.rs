@@ -67,11 +67,8 @@ impl Pins {
     ) -> Result<T, String> {
         let name = workspace.file_name().unwrap_or_default().to_string_lossy();
         let key = Key { name: format!("pins:{name}"), lifetime: None };
-        records.change_one(key, |pins: &mut Self, _| {
-            let outcome = change(pins, &name);
-            pins.drop_empty();
-            outcome
-        })
+        // What is cleared stays, empty, and so differs from what the store has never had.
+        records.change_one(key, |pins: &mut Self, _| change(pins, &name))
     }
 
     fn drop_empty(&mut self) {
@@ -79,11 +76,6 @@ impl Pins {
             harnesses.retain(|_, tools| !tools.is_empty());
             !harnesses.is_empty()
         });
-    }
-
-    pub(super) fn has(&self, workspace: &str, harness: &str, tool: &str) -> bool {
-        let tools = self.workspaces.get(workspace).and_then(|harnesses| harnesses.get(harness));
-        tools.is_some_and(|tools| tools.contains_key(tool))
     }
 
     /// Pins each of `offered` that has no pin, and gives those that differ from theirs.

@@ -107,8 +107,8 @@ impl Store for WorkspaceStore {
         let shared = remote.map(|remote| {
             Pins::change_shared(remote, self.workspace.as_ref(), |pins, name| {
                 // A Valkey that is new, or has lost its data, would pin a changed tool unnoticed.
-                let unknown = own.iter().filter(|drift| !pins.has(name, harness, &drift.pin.name));
-                [unknown.cloned().collect(), compare(pins, name)].concat()
+                let unknown = if pins.workspaces.contains_key(name) { &[] } else { &own[..] };
+                [unknown, &compare(pins, name)].concat()
             })
         });
         shared.and_then(Result::ok).unwrap_or(own)

@@ -5,27 +5,36 @@
 //! traffic. What the caller sends is used only by init, once that has become the caller.
 
 mod link;
+mod sockets;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use intutic_evidence::event::Counters;
 use intutic_sandbox::signals::{self, Signals};
-use intutic_sandbox::{Caller, Cgroup, Channel, Init, Network, Notice, Order, Plan, wait_readable};
+use intutic_sandbox::{
+    Caller, Ceiling, Cgroup, Channel, Diff, Init, Network, Notice, Order, Plan, Repair,
+    wait_readable,
+};
 pub(crate) use link::Link;
 use nix::sys::signal::Signal;
 use nix::sys::termios::tcgetsid;
 use nix::unistd::{fchown, getppid, getsid, getuid, ttyname};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::sockets::InnerSockets;
+use self::sockets::SocketMaker;
 use crate::RUN_FAILED;
 use crate::capture::Programs;
 
 /// How long a detached program can go unnoticed, in milliseconds.
 const WATCH_INTERVAL: u16 = 25;
+/// How long git may take over the workspace. The agent can leave it a pipe to read.
+const DIFF_PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
@@ -33,6 +42,7 @@ pub(crate) enum Request {
     Build(Box<Plan>),
     Start,
     Signal(i32),
+    Guard(Repair),
     /// Kill the agent.
     Abort,
     /// Every flow is drained: read the counters and take everything down.
@@ -41,8 +51,11 @@ pub(crate) enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
-    /// Comes with the listener, the DNS socket and the kernel's event buffer.
+    /// Comes with the listener, the DNS socket, the kernel's event buffer, the channel of
+    /// [`InnerSockets`], and what came with [`Notice::Confined`].
     Built,
+    Passed(Ceiling),
+    Compared(Result<Diff, String>),
     Diagnostic(String),
     /// The kernel has had no room for an event. It is said once.
     EventsLost,
@@ -85,20 +98,25 @@ fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
     let cgroup = Cgroup::create()?;
     let network = Network::enter()?;
     let init = Init::spawn(&plan, caller, &cgroup, agent_stdio(stdio)?)?;
-    programs = Programs::attach(&network, &cgroup)?;
-    match init.channel.receive()? {
-        Some(Notice::Confined) => {}
-        Some(Notice::Failed(cause)) => bail!(cause),
+    programs = Programs::attach(&network, &cgroup, &plan.host_ports)?;
+    let from_init = match init.channel.receive_with()? {
+        Some((Notice::Confined, descriptors)) => descriptors,
+        Some((Notice::Failed(cause), _)) => bail!(cause),
         _ => bail!("the sandbox's init died while it was being set up"),
-    }
-    let descriptors = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?];
+    };
+    let (maker, asker) = SocketMaker::new()?;
+    let own = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?, asker.as_fd()];
+    let descriptors = Vec::from_iter(own.into_iter().chain(from_init.iter().map(AsFd::as_fd)));
     session.send_with(&Report::Built, &descriptors)?;
-    // From here the listener lives exactly as long as the proxy.
-    drop(network);
+    // From here the listeners live exactly as long as the proxy.
+    drop((network, from_init));
 
-    let is_breached = watch(session, &init, &mut programs, signals)?;
+    let mut watch = Watch { session, caller, init: &init, maker, ended: None };
+    let is_breached = watch.run(&mut programs, signals)?;
+    let ended = watch.ended;
     cgroup.empty()?;
-    session.send(&Report::Exited(init.wait()?))?;
+    let status = init.wait()?;
+    session.send(&Report::Exited(ended.map_or(status, |(status, _)| status)))?;
     while !matches!(next_request(session)?, Request::Finish) {}
     if !is_breached {
         report_programs(session, &mut programs)?;
@@ -128,47 +146,86 @@ fn give_sudos_terminal_to(caller: &Caller) -> Result<()> {
     Ok(())
 }
 
-/// Returns when the agent has exited or must be killed, and says whether a protection was lost.
-fn watch(
-    session: &Session,
-    init: &Init,
-    programs: &mut Programs,
-    signals: &Signals,
-) -> Result<bool> {
-    // Init's exit shows as the end of its channel, so a failed order needs no handling.
-    let order = |order| drop(init.channel.send(&order));
-    let mut has_lost_events = false;
-    loop {
-        let sources = [session.as_fd(), init.channel.as_fd(), signals.as_fd()];
-        let [from_session, from_init, _] = wait_readable(sources, Some(WATCH_INTERVAL))?;
-        if report_programs(session, programs)? {
-            return Ok(true);
-        }
-        if !has_lost_events && programs.counters()?.lost_events > 0 {
-            has_lost_events = true;
-            session.send(&Report::EventsLost)?;
-        }
-        while let Some(caught) = signals.next_pending() {
-            if caught.should_relay() {
-                order(Order::Signal(caught.signal as i32));
+struct Watch<'a> {
+    session: &'a Session,
+    caller: &'a Caller,
+    init: &'a Init,
+    maker: SocketMaker,
+    /// The agent's status and when it ended, if init has stayed on to compare the workspace.
+    ended: Option<(u8, Instant)>,
+}
+
+impl Watch<'_> {
+    /// Returns when init has exited or must be killed, and says whether a protection was lost.
+    fn run(&mut self, programs: &mut Programs, signals: &Signals) -> Result<bool> {
+        let Self { session, init, .. } = *self;
+        let mut has_lost_events = false;
+        loop {
+            let sources =
+                [session.as_fd(), init.channel.as_fd(), self.maker.as_fd(), signals.as_fd()];
+            let [from_session, from_init, wants_socket, _] =
+                wait_readable(sources, Some(WATCH_INTERVAL))?;
+            if report_programs(session, programs)? {
+                return Ok(true);
             }
-        }
-        if from_session {
-            match next_request(session)? {
-                Request::Start => order(Order::Start),
-                Request::Signal(signal) => order(Order::Signal(signal)),
-                Request::Abort | Request::Finish | Request::Build(_) => return Ok(false),
+            if !has_lost_events && programs.counters()?.lost_events > 0 {
+                has_lost_events = true;
+                session.send(&Report::EventsLost)?;
             }
-        }
-        if from_init {
-            match init.channel.receive()? {
-                Some(Notice::Stopped(signal)) => {
-                    signals::stop_like_child(Signal::try_from(signal)?);
+            while let Some(caught) = signals.next_pending() {
+                if caught.should_relay() {
+                    self.order(&Order::Signal(caught.signal as i32));
                 }
-                Some(Notice::Failed(cause)) => session.send(&Report::Failed(cause))?,
-                Some(Notice::Confined) | None => return Ok(false),
+            }
+            if wants_socket {
+                self.maker.answer()?;
+            }
+            if from_session && !self.heed_session()?
+                || from_init && !self.heed_init()?
+                || self.ended.is_some_and(|(_, at)| at.elapsed() > DIFF_PATIENCE)
+            {
+                return Ok(false);
             }
         }
+    }
+
+    /// Says whether to go on.
+    fn heed_session(&self) -> Result<bool> {
+        match next_request(self.session)? {
+            Request::Start => self.order(&Order::Start),
+            Request::Signal(signal) => self.order(&Order::Signal(signal)),
+            Request::Guard(repair) => {
+                if let Err(error) = self.init.repair(&repair, self.caller)
+                    && wait_readable([self.init.channel.as_fd()], Some(WATCH_INTERVAL))? == [false]
+                {
+                    // Init has nothing to say, so this is not for its having just exited.
+                    self.session.send(&Report::Breach(error.to_string()))?;
+                    return Ok(false);
+                }
+            }
+            Request::Abort | Request::Finish | Request::Build(_) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Says whether to go on.
+    fn heed_init(&mut self) -> Result<bool> {
+        match self.init.channel.receive()? {
+            Some(Notice::Stopped(signal)) => {
+                _ = signals::stop_like_child(Signal::try_from(signal)?)
+            }
+            Some(Notice::Passed(ceiling)) => self.session.send(&Report::Passed(ceiling))?,
+            Some(Notice::Ended(status)) => self.ended = Some((status, Instant::now())),
+            Some(Notice::Compared(diff)) => self.session.send(&Report::Compared(diff))?,
+            Some(Notice::Failed(cause)) => self.session.send(&Report::Failed(cause))?,
+            Some(Notice::Confined) | None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Init's exit shows as the end of its channel, so a failure needs no handling.
+    fn order(&self, order: &Order) {
+        let _ = self.init.channel.send(order);
     }
 }
 

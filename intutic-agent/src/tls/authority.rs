@@ -51,6 +51,10 @@ impl Authority {
         self.issuer.pem()
     }
 
+    pub(crate) fn der(&self) -> &[u8] {
+        self.issuer.der()
+    }
+
     /// Answers as `host`, and picks the first of `protocols` that the client offers.
     pub(crate) fn server_config(
         &self,

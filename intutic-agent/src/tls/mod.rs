@@ -1,6 +1,7 @@
 //! TLS on both legs: our own certificates toward the agent, the host's roots toward the world.
 
 mod authority;
+pub(crate) mod java;
 mod verifier;
 
 use std::sync::Arc;

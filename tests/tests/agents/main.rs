@@ -25,5 +25,6 @@ mod gemini;
 mod governed;
 mod openai;
 mod peers;
+mod screens;
 mod sub_agents;
 mod unsandboxed;

@@ -1,9 +1,13 @@
 //! The tests that need programs from outside this repository: `cargo xtask test --all`.
 
+mod action;
 mod asc;
+mod builds;
 mod claude;
 mod clients;
 mod cosign;
 mod fixture;
+mod git;
+mod ssh;
 mod sudo;
 mod valkey;

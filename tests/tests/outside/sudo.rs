@@ -146,3 +146,33 @@ fn the_sudoers_line_serves_nobody_but_its_user() {
         );
     });
 }
+
+#[test]
+fn an_ordinary_user_has_the_same_confinement_and_needs_no_root_to_verify() {
+    TestNet::run(|net| {
+        add_user(net, ONLY_THE_SUPERVISOR);
+        let as_user = |script: &str| {
+            let done = Process::run(launcher(net).args(["--", "sh", "-ec", script]));
+            done.assert_exit(0);
+            done.stdout
+        };
+        as_user("intutic doctor; git init -q; touch .gitignore");
+        let mut running = net.start_sandbox(intutic(net).stdin(Stdio::piped()), &[], &["sh"]);
+        let mut input = running.process.stdin();
+        writeln!(input, "git config user.name Me; touch ~/a || echo refused").unwrap();
+        running.process.wait_for_stdout("refused");
+        as_user("echo secret >~/.netrc");
+        writeln!(input, "while grep -q secret ~/.netrc; do sleep 0.1; done").unwrap();
+        drop(input);
+        let run = running.wait();
+        assert_eq!(run.predicate()["changes"]["diff"]["files"][0], "A .gitignore", "{run}");
+
+        net.write_etc("sudoers", "", 0o440);
+        let verify =
+            format!("intutic verify {} --key ~/key --require inspected", run.out.display());
+        assert_eq!(
+            as_user(&format!("intutic key >~/key; {verify} >&2; git config user.name")),
+            "Me\n"
+        );
+    });
+}

@@ -155,7 +155,10 @@ fn exec_ends_as_its_command_does_and_names_a_wrong_call() {
         for (line, printed) in [
             ("intutic exec -- sh -c 'exit 7'", "7"),
             ("intutic exec -- sh -c 'kill -TERM $PPID; exec sleep 9'", "143"),
-            ("intutic exec -- nonesuch", "intutic: nonesuch: command not found\n127"),
+            (
+                "intutic exec -- nonesuch",
+                "intutic: nonesuch: command not found; install it, or give its path\n127",
+            ),
             ("intutic exec --kind boss -- true", "the kinds are splitter, worker, code and gate"),
             ("intutic exec --name 'a b' -- true", "write 1 to 128 letters"),
         ] {
@@ -239,7 +242,9 @@ fn a_launch_that_misdescribes_itself_is_bound_by_the_one_above() {
         let forged = r#"{"node":"x","claim":{},"parent":"y","parents_claim":{},"depth":0}"#;
         let ask = net.asking(&[], &history("Go.", &[]));
         let mut shell = net.shell(&[]);
-        let line = format!("intutic exec --kind worker -- intutic exec-node '{forged}' -- {ask}");
+        let line = format!(
+            "intutic exec --kind worker -- env -u INTUTIC_NODE intutic exec-node '{forged}' -- {ask}"
+        );
         Asked(shell.run(&line)).assert("403 NODE_KIND_DENIED node_kind.worker");
         assert_eq!(places(&shell.finish())[0][4], 2);
     });

@@ -14,7 +14,7 @@ use nix::mount::{MsFlags, mount};
 use crate::processes::{Processes, status_field};
 
 /// `intutic`, on this kernel as it is and as if it had no Landlock.
-fn on_both_kernels(net: &TestNet) -> [Command; 2] {
+pub(crate) fn on_both_kernels(net: &TestNet) -> [Command; 2] {
     [net.intutic(), without_landlock(net)]
 }
 
@@ -25,7 +25,7 @@ fn without_landlock(net: &TestNet) -> Command {
 }
 
 /// A folder that the sandbox shows as the host has it. The test network's `/etc` is a copy.
-fn ordinary_folder(name: &str) -> PathBuf {
+pub(crate) fn ordinary_folder(name: &str) -> PathBuf {
     let folder = Path::new("/etc").join(name);
     fs::create_dir(&folder).unwrap();
     folder
@@ -250,15 +250,15 @@ fn the_state_and_the_evidence_are_out_of_reach() {
 #[test]
 fn the_agent_cannot_replace_the_binary_that_the_next_run_starts_as_root() {
     TestNet::run(|net| {
-        fs::create_dir(net.home().join("bin")).unwrap();
-        fs::copy(intutic_tests::tools::intutic(), net.home().join("bin/intutic")).unwrap();
-        let agent = "cd; touch bin/other; for change in 'rm bin/intutic' 'mv bin/other bin/intutic' \
+        fs::create_dir(net.workspace().join("bin")).unwrap();
+        fs::copy(intutic_tests::tools::intutic(), net.workspace().join("bin/intutic")).unwrap();
+        let agent = "touch bin/other; for change in 'rm bin/intutic' 'mv bin/other bin/intutic' \
             'chmod 0 bin/intutic' 'mv bin moved'; do $change 2>/dev/null && echo $change; done; ls bin";
         // Through a shell, since another test's fork may still hold the copy open for a moment.
         let mut shell = net.command("sh");
         shell.args([
             "-c",
-            r#"for _ in $(seq 99); do ~/bin/intutic -V >&2 && break; done; ~/bin/intutic "$@""#,
+            r#"for _ in $(seq 99); do bin/intutic -V >&2 && break; done; bin/intutic "$@""#,
             "sh",
         ]);
         let run = net.start_sandbox(&mut shell, &[], &["sh", "-c", agent]).wait();

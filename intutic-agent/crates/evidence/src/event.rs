@@ -34,6 +34,18 @@ pub enum Event {
         uid: u32,
     },
 
+    /// `intutic allow` added an egress rule. Written before it comes into force.
+    Allowed {
+        rule: String,
+        uid: u32,
+    },
+    /// The agent is being ended for passing its limit on `memory`, `processes` or `timeout`.
+    LimitPassed {
+        limit: String,
+    },
+    /// Written once the sandbox is empty.
+    Changes(Box<Changes>),
+
     /// The kernel saw a steered connection open.
     Connect(Connect),
     /// The kernel saw it close.
@@ -70,6 +82,23 @@ pub enum Event {
     },
     /// Written before the first unread byte is relayed.
     Relay(Relay),
+    /// Written before a connection from the host is relayed, unread, to the agent's `port`.
+    Published {
+        port: u16,
+        from: SocketAddr,
+    },
+    /// The client broke off its handshake when it saw the run's certificate.
+    CertificateRefused(Distrust),
+    /// Written before the user's ssh-agent is asked, or in place of that.
+    SshAgent {
+        /// `list`, `sign`, `bind`, or another request's number.
+        request: String,
+        allowed: bool,
+        /// As `ssh-keygen -l` prints it.
+        key: Option<String>,
+        /// What is signed: a login and its user, or a signature's namespace.
+        purpose: Option<String>,
+    },
     /// Written before any of the request leaves.
     Request {
         flow: u64,
@@ -116,6 +145,59 @@ pub struct Start {
     pub bound_variables: Vec<String>,
     pub git_commit: Option<String>,
     pub inputs: Vec<Input>,
+    #[serde(default)]
+    pub workspace: String,
+    /// The flags that permit more than its policy files do.
+    #[serde(default)]
+    pub widened_by: Vec<String>,
+    /// What flags and policies set about files, ports and resources, by their keys in a policy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub access: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstream_proxies: Vec<String>,
+}
+
+/// What the run left behind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// Absent outside a git repository, or with an `error`.
+    pub diff: Option<Diff>,
+    pub error: Option<String>,
+    /// The files that instruct or configure an agent, by name.
+    pub agent_files: BTreeMap<String, Digests>,
+    /// The git settings and the files that were kept from the host.
+    pub kept_out: Vec<String>,
+}
+
+/// Against the commit at the start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub tree: String,
+    pub sha256: String,
+    pub changed_files: u64,
+    /// The first of them, each after git's letter for its change.
+    pub files: Vec<String>,
+    pub nested_repositories: Vec<String>,
+}
+
+/// Each is absent where the file was.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Digests {
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Changes {
+    pub fn changed_agent_files(&self) -> impl Iterator<Item = &String> {
+        self.agent_files.iter().filter(|(_, own)| own.before != own.after).map(|(name, _)| name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Distrust {
+    pub program: String,
+    pub host: String,
+    pub port: u16,
 }
 
 /// Something that decided how the run behaved.

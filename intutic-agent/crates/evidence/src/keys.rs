@@ -63,6 +63,13 @@ impl PublicKey {
         decode(text, PUBLIC_LABEL).map(Self)
     }
 
+    /// Each key of a file that lists several.
+    pub fn all_from_pem(text: &[u8]) -> Result<Vec<Self>, KeyError> {
+        let blocks = pem::parse_many(text).ok().filter(|blocks| !blocks.is_empty());
+        let blocks = blocks.ok_or(KeyError::NotPem)?.into_iter();
+        blocks.map(|block| contents(block, PUBLIC_LABEL).map(Self)).collect()
+    }
+
     pub fn to_pem(&self) -> String {
         encode(PUBLIC_LABEL, &self.0)
     }
@@ -88,7 +95,10 @@ fn encode(label: &str, der: &[u8]) -> String {
 }
 
 fn decode(text: &[u8], expected: &'static str) -> Result<Vec<u8>, KeyError> {
-    let block = pem::parse(text).map_err(|_| KeyError::NotPem)?;
+    contents(pem::parse(text).map_err(|_| KeyError::NotPem)?, expected)
+}
+
+fn contents(block: Pem, expected: &'static str) -> Result<Vec<u8>, KeyError> {
     if block.tag() != expected {
         return Err(KeyError::WrongLabel { found: block.tag().to_owned(), expected });
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Grade;
-use crate::event::{Counters, Relay, Start, Verdict};
+use crate::event::{Changes, Counters, Distrust, Relay, Start, Verdict};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predicate {
@@ -20,6 +20,8 @@ pub struct Predicate {
     pub exit_status: u8,
     pub records: u64,
     pub ledgers: Ledgers,
+    #[serde(default)]
+    pub changes: Option<Changes>,
     #[serde(flatten)]
     pub traffic: Traffic,
 }
@@ -74,6 +76,24 @@ pub struct Traffic {
     pub state_outages: u64,
     #[serde(default)]
     pub killed: bool,
+    /// By category, other than those of DLP.
+    #[serde(default)]
+    pub finding_kinds: BTreeMap<String, u64>,
+    /// Redacted, refused or only reported.
+    #[serde(default)]
+    pub dlp_findings: u64,
+    /// The rules of `intutic allow`.
+    #[serde(default)]
+    pub allowed_later: Vec<String>,
+    /// Connections from the host, by the agent's port.
+    #[serde(default)]
+    pub published_connections: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub refused_certificates: BTreeSet<Distrust>,
+    #[serde(default)]
+    pub ssh_signatures: u64,
+    #[serde(default)]
+    pub limit_passed: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::Grade;
-use crate::event::{CostBasis, End, Event, Exchange, Handling, Llm, Start, Verdict};
+use crate::event::{Changes, CostBasis, End, Event, Exchange, Handling, Llm, Start, Verdict};
 use crate::predicate::{Destination, Predicate, Traffic};
 use crate::reconcile::Reconciler;
 
-/// The agent names its models. The log has any beyond this many.
-const LISTED_MODELS: usize = 32;
+/// The agent names its models and its programs. The log has any beyond this many.
+const LISTED: usize = 32;
 /// Costs are added up as whole billionths of a dollar.
 const PER_DOLLAR: f64 = 1e9;
 
@@ -23,6 +23,7 @@ pub(crate) struct Tally {
     reconciler: Reconciler,
     destinations: BTreeMap<(String, u16), Destination>,
     traffic: Traffic,
+    changes: Option<Changes>,
     cost: u64,
 }
 
@@ -78,6 +79,20 @@ impl Tally {
             Event::Hole { reason } => self.reconciler.differ(reason.clone()),
             Event::StateLost { .. } => self.traffic.state_outages += 1,
             Event::Killed { .. } => self.traffic.killed = true,
+            Event::Allowed { rule, .. } => self.traffic.allowed_later.push(rule.clone()),
+            Event::LimitPassed { limit } => self.traffic.limit_passed = Some(limit.clone()),
+            Event::Changes(changes) => self.changes = Some(Changes::clone(changes)),
+            Event::Published { port, .. } => {
+                count(&mut self.traffic.published_connections, &port.to_string());
+            }
+            Event::CertificateRefused(distrust) => {
+                if self.traffic.refused_certificates.len() < LISTED {
+                    self.traffic.refused_certificates.insert(distrust.clone());
+                }
+            }
+            Event::SshAgent { request, allowed, .. } => {
+                self.traffic.ssh_signatures += u64::from(*allowed && request == "sign");
+            }
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
             | Event::RefusedSocket { .. }
@@ -94,7 +109,8 @@ impl Tally {
     pub(crate) fn finish(self) -> Option<Predicate> {
         let ((started, run), (ended, end)) = self.start.zip(self.end)?;
         let (ledgers, mut reasons) = self.reconciler.finish(end.counters);
-        let unread = self.traffic.unread_flows.len();
+        let published: u64 = self.traffic.published_connections.values().sum();
+        let unread = self.traffic.unread_flows.len() as u64 + published;
         let grade = match (reasons.is_empty(), unread) {
             (false, _) => Grade::Degraded,
             (true, 0) => Grade::Inspected,
@@ -115,6 +131,7 @@ impl Tally {
             exit_status: end.exit_status,
             records: self.records,
             ledgers,
+            changes: self.changes,
             traffic: Traffic {
                 destinations,
                 cost_usd: self.cost as f64 / PER_DOLLAR,
@@ -129,7 +146,7 @@ impl Tally {
         let Traffic { estimated_costs, unpriced_models, .. } = &mut self.traffic;
         match llm.cost_basis {
             Some(CostBasis::Estimated) => *estimated_costs += 1,
-            Some(CostBasis::Unpriced) if unpriced_models.len() < LISTED_MODELS => {
+            Some(CostBasis::Unpriced) if unpriced_models.len() < LISTED => {
                 unpriced_models.insert(llm.model.clone().unwrap_or_default());
             }
             _ => {}
@@ -142,10 +159,14 @@ impl Tally {
             let pattern = finding.pattern.as_ref().unwrap_or(&finding.detector_id);
             count(&mut self.traffic.redactions, pattern);
         }
-        for finding in exchange.findings.iter().filter(|finding| finding.detector_id != "dlp") {
-            match finding.shadowed {
-                true => count(&mut self.traffic.shadowed_findings, &finding.rule),
-                false => count(&mut self.traffic.findings, &finding.detector_id),
+        for finding in &exchange.findings {
+            if finding.detector_id == "dlp" {
+                self.traffic.dlp_findings += 1;
+            } else if finding.shadowed {
+                count(&mut self.traffic.shadowed_findings, &finding.rule);
+            } else {
+                count(&mut self.traffic.findings, &finding.detector_id);
+                count(&mut self.traffic.finding_kinds, &finding.kind);
             }
         }
         let destination = self.destination(&exchange.host, exchange.port);

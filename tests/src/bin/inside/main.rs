@@ -26,6 +26,8 @@ enum Inside {
     Unix { sockets: Vec<String> },
     /// Talk to servers of our own, over TCP, UDP and Unix sockets, here and in a nested namespace
     OwnServers,
+    /// Listen at each address, and tell each client which one it has reached
+    Serve { addresses: Vec<std::net::SocketAddr> },
 }
 
 fn main() -> Result<ExitCode> {
@@ -37,6 +39,7 @@ fn main() -> Result<ExitCode> {
         Inside::Calls => system::calls(),
         Inside::Unix { sockets } => system::connect_unix(&sockets),
         Inside::OwnServers => system::own_servers()?,
+        Inside::Serve { addresses } => system::serve(&addresses)?,
     }
     Ok(ExitCode::SUCCESS)
 }

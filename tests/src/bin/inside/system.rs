@@ -75,3 +75,14 @@ fn passes(mut client: impl Write, server: impl Read) -> Result<()> {
     ensure!(io::read_to_string(server)? == "hello");
     Ok(())
 }
+
+pub(crate) fn serve(addresses: &[std::net::SocketAddr]) -> Result<()> {
+    let listeners = addresses.iter().map(TcpListener::bind).collect::<io::Result<Vec<_>>>()?;
+    std::thread::scope(|scope| {
+        for (listener, address) in listeners.iter().zip(addresses) {
+            let greet = move |mut client: TcpStream| drop(write!(client, "{address}"));
+            scope.spawn(move || listener.incoming().flatten().for_each(greet));
+        }
+    });
+    Ok(())
+}

@@ -30,6 +30,16 @@ impl Host {
             .then(|| Self::Name(name.to_ascii_lowercase()))
     }
 
+    /// The one name under which a host port goes, however the agent spells it.
+    pub fn localhost() -> Self {
+        Self::Name("localhost".to_owned())
+    }
+
+    #[must_use]
+    pub(crate) fn or_localhost(self) -> Self {
+        if self.is_loopback() { Self::localhost() } else { self }
+    }
+
     /// Whether it means the machine that names it, which in a sandbox is the sandbox.
     pub fn is_loopback(&self) -> bool {
         match self {

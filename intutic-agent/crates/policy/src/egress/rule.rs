@@ -1,20 +1,24 @@
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::{IpNet, Ipv4Net};
 
 use super::Host;
 use super::address::{Reach, reach};
+use super::scope::Scope;
 
 /// What a rule with no port allows.
 pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
 const DNS_PORT: u16 = 53;
 
-/// `host`, `*.suffix`, an address or a CIDR, each with an optional `:port`.
+/// `host`, `*.suffix`, an address or a CIDR, each with an optional `:port`. Methods may come
+/// before it, and a path after it.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pattern: Pattern,
     port: Option<u16>,
+    pub(super) scope: Scope,
     text: String,
 }
 
@@ -28,10 +32,18 @@ enum Pattern {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RuleError {
-    #[error("a rule names a host, with no scheme or path, as in example.com or example.com:8443")]
+    #[error(
+        "a rule names a host, with no scheme, as in example.com, example.com:8443 or example.com/api"
+    )]
     Url,
     #[error("`*` stands only for the leading labels, as in *.example.com; see also --monitor")]
     Wildcard,
+    #[error(
+        "a rule is one host, and only methods may come before it, as in `GET HEAD example.com`"
+    )]
+    Method,
+    #[error("a rule's path has no query and no `..`")]
+    Path,
     #[error("a port is a number from 1 to 65535")]
     Port,
     #[error("port 53 is DNS, which intutic answers itself")]
@@ -52,6 +64,11 @@ impl Rule {
         }
     }
 
+    /// Whether it is limited to some methods or paths.
+    pub fn is_scoped(&self) -> bool {
+        !self.scope.is_whole()
+    }
+
     pub(super) fn covers(&self, host: &Host) -> bool {
         match (&self.pattern, host) {
             (Pattern::Name(own), Host::Name(name)) => own == name,
@@ -61,12 +78,12 @@ impl Rule {
         }
     }
 
-    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+    pub fn allows(&self, host: &Host, port: u16) -> bool {
         self.port.map_or(WEB_PORTS.contains(&port), |own| own == port) && self.covers(host)
     }
 
-    pub(super) fn names_port(&self) -> bool {
-        self.port.is_some()
+    pub(super) fn port(&self) -> Option<u16> {
+        self.port
     }
 
     pub(super) fn is_exact_name(&self) -> bool {
@@ -88,13 +105,16 @@ impl FromStr for Rule {
         if text.contains("://") {
             return Err(RuleError::Url);
         }
+        let mut words = text.split([' ', '\t', '|']).filter(|word| !word.is_empty());
+        let (host, path) = split_path(words.next_back().unwrap_or_default());
+        let scope = Scope::parse(words, path)?;
         // An IPv6 address has colons of its own, so the whole is tried first.
-        let (pattern, port) = match (parse_pattern(text), text.rsplit_once(':')) {
+        let (pattern, port) = match (parse_pattern(host), host.rsplit_once(':')) {
             (Ok(pattern), _) => (pattern, None),
             (Err(_), Some((pattern, port))) => (parse_pattern(pattern)?, Some(parse_port(port)?)),
             (Err(error), None) => return Err(error),
         };
-        Ok(Self { pattern, port, text: text.to_owned() })
+        Ok(Self { pattern, port, scope, text: text.to_owned() })
     }
 }
 
@@ -108,7 +128,6 @@ fn parse_port(text: &str) -> Result<u16, RuleError> {
     match text.parse() {
         Ok(DNS_PORT) => Err(RuleError::DnsPort),
         Ok(port @ 1..) => Ok(port),
-        _ if text.contains('/') => Err(RuleError::Url),
         _ => Err(RuleError::Port),
     }
 }
@@ -124,13 +143,17 @@ fn parse_pattern(text: &str) -> Result<Pattern, RuleError> {
         Some(Host::Address(address)) if !is_wildcard => Ok(Pattern::Network(address.into())),
         _ if text.contains('*') || text.starts_with('.') => Err(RuleError::Wildcard),
         _ if !text.is_ascii() => Err(RuleError::NotAscii),
-        _ if text.split_once('/').is_some_and(|(host, _)| is_name(host)) => Err(RuleError::Url),
         _ => Err(RuleError::Malformed),
     }
 }
 
-fn is_name(text: &str) -> bool {
-    matches!(Host::parse(text), Some(Host::Name(_)))
+/// After an address, a slash and a digit begin the length of a network.
+fn split_path(text: &str) -> (&str, &str) {
+    let starts_path = |at: &usize| {
+        let is_address = text[..*at].trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+        !(is_address && text[at + 1..].starts_with(|next: char| next.is_ascii_digit()))
+    };
+    text.split_at(text.match_indices('/').map(|(at, _)| at).find(starts_path).unwrap_or(text.len()))
 }
 
 /// Hosts are never IPv4-mapped, so a mapped network would match none.

@@ -40,8 +40,10 @@ fn each_form_of_rule_allows_what_it_names_and_no_more() {
 fn a_bad_rule_says_what_is_wrong() {
     for (rule, error) in [
         ("https://example.com", RuleError::Url),
-        ("example.com/api", RuleError::Url),
-        ("example.com:443/api", RuleError::Url),
+        ("example.com/api?key=1", RuleError::Path),
+        ("example.com:443/api/../admin", RuleError::Path),
+        ("FETCH example.com", RuleError::Method),
+        ("a.example.com b.example.com", RuleError::Method),
         ("*", RuleError::Wildcard),
         ("a.*.example.com", RuleError::Wildcard),
         (".example.com", RuleError::Wildcard),
@@ -142,4 +144,41 @@ fn a_claimed_name_must_be_the_granted_one() {
     for other in ["b.example.com", "", "a.example.com.b.example.com", "192.0.2.1"] {
         assert_eq!(grant.check_name("Host", other).unwrap_err().rule, "egress.name_mismatch");
     }
+}
+
+#[test]
+fn a_scope_admits_its_methods_and_what_lies_below_its_path_in_any_spelling() {
+    let egress = egress(&["get|HEAD example.com/team/app*.git", "example.com/@scope/*"]);
+    let grant = grant(&egress, "example.com", 443).unwrap();
+    for (methods, path, is_allowed) in [
+        (&["GET"][..], "/team/app.git", true),
+        (&["HEAD"], "//team/./app-two.git/info/refs", true),
+        (&["PUT"], "/@scope%2fname", true),
+        (&["POST"], "/team/app.git", false),
+        (&["GET", "DELETE"], "/team/app.git", false),
+        (&["GET"], "/team", false),
+        (&["GET"], "/team/app.gitx", false),
+        (&["GET"], "/teams/app.git", false),
+        (&["GET"], "/team/app.git/../../other", false),
+        (&["GET"], "/team/app.git/%2e%2E/x", false),
+        (&["GET"], "/team/app.git/%252e%252e/x", false),
+        (&["GET"], "/team/app.git/..;/x", false),
+        (&["GET"], "/team/app.git/x\\..\\..", false),
+    ] {
+        assert_eq!(grant.check_request(methods, path).is_ok(), is_allowed, "{methods:?} {path}");
+    }
+    let refusal = grant.check_request(&["POST"], "/a/b").unwrap_err();
+    assert!(refusal.message.ends_with("--allow 'POST example.com/a/b'"), "{}", refusal.message);
+}
+
+#[test]
+fn a_scoped_rule_relays_nothing_and_opens_no_more_of_a_provider_than_it_names() {
+    let egress = egress(&["GET example.com:22", "10.0.0.0/8/api", "POST api.openai.com/v1/files"]);
+    assert_eq!(grant(&egress, "example.com", 22).unwrap().raw_rule(), None);
+    assert!(!egress.relays_port(22));
+    assert!(grant(&egress, "10.1.1.1", 80).unwrap().check_request(&["GET"], "/").is_err());
+    let provider = grant(&egress, "api.openai.com", 443).unwrap();
+    let allowed = ["/v1/files", "/v1/responses", "/v1/uploads"]
+        .map(|path| provider.check_request(&["POST"], path).is_ok());
+    assert_eq!(allowed, [true, true, false]);
 }

@@ -8,10 +8,10 @@ use intutic_policy::budget::Budget;
 use intutic_policy::{
     Answer, Case, CustomRule, Engine, Membership, Policy, RULE_FIELDS, ResponseGate, Sop,
 };
-use intutic_wire::Limits;
+use intutic_wire::{Limits, Protocol};
 use serde_json::{Value, json};
 
-use crate::{SCANNER, post, step, user};
+use crate::{SCANNER, header_map, post, step, user};
 
 const SOP: &str = "---\nrisk_tier: high\ndeny_tools: Browse\nallow_harnesses: unknown\n\
     plan_steps: Bash\nscope_paths: src\nreview_before: Pay\nrequires_before: Read ~> Write\n\
@@ -123,7 +123,14 @@ fn respond(
     body: &Value,
     tools: &[&str],
 ) {
-    let judgement = post(engine, "/v1/responses", headers, body.to_string().as_bytes()).unwrap();
+    let judgement = engine
+        .judge_request(
+            Protocol::OpenAiResponses,
+            "/v1/responses",
+            &header_map(headers),
+            body.to_string().as_bytes(),
+        )
+        .unwrap();
     let call =
         |name| json!({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"});
     let output = Vec::from_iter(tools.iter().map(call));

@@ -54,7 +54,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let mut all_met = true;
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         all_met &= TestNet::run(|net| match part {
-            Part::Startup => Ok(startup::measure(net, &bwrap)),
+            Part::Startup => Ok(startup::measure(net, &bwrap, &args.checkout)),
             Part::Latency => latency::measure(net, &nginx, &sources),
             Part::Turns => engine::measure_turns(&sources),
             Part::Rules => rules::measure(net, &sources),

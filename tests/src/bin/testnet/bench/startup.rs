@@ -1,5 +1,6 @@
 //! The wall time of a run that does nothing.
 
+use std::path::Path;
 use std::time::Instant;
 
 use intutic_tests::{Process, TestNet};
@@ -11,20 +12,38 @@ const TARGET_MS: f64 = 150.0;
 const BWRAP_ARGS: &str =
     "--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc true";
 
+/// A clone of the checkout with a first policy, and a home folder with things to hide and to open.
+const DEV_BOX: &str = r#"git clone -q "$0" ../clone; cd ../clone; intutic init; intutic trust
+    echo >>README.md; mkdir ../used-home; cd ../used-home; mkdir -p .ssh .aws .claude .npm .cargo/registry
+    for n in $(seq 20); do mkdir -p .cache/$n; done; touch .ssh/config .ssh/id .netrc .bashrc .claude/settings.json"#;
+const EVERY_FLAG: &str = "--publish 3000 --host-port 5432 --passthrough a.example.com --memory 4G \
+    --processes 1000 --timeout 1h --fail-on withheld --budget 5";
+
 /// Prints the table and returns whether the target is met.
-pub(super) fn measure(net: &TestNet, bwrap: &str) -> bool {
+pub(super) fn measure(net: &TestNet, bwrap: &str, checkout: &Path) -> bool {
     // A user makes the key pair only once.
     net.public_key();
-    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    net.write("../home/.gitconfig", "[safe]\ndirectory = *");
+    Process::run(net.command("sh").args(["-ec", DEV_BOX]).arg(checkout)).assert_exit(0);
+    let (mut bare, mut equipped, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
-        let mut intutic = net.intutic();
-        // A user's run loads the machine's roots, not one test certificate.
-        intutic.env_remove("SSL_CERT_FILE");
-        let started = Instant::now();
-        let run = net.start_sandbox(&mut intutic, &[], &["true"]).wait();
-        ours.push(started.elapsed());
-        run.assert_exit(0);
-        run.verify(&["--require", "inspected"]).assert_exit(0);
+        let mut dev_box = net.intutic();
+        dev_box
+            .current_dir(net.scratch().join("clone"))
+            .env("HOME", net.scratch().join("used-home"));
+        dev_box.env("SSH_AUTH_SOCK", "/run/none");
+        for (mut intutic, flags, times) in
+            [(net.intutic(), "", &mut bare), (dev_box, EVERY_FLAG, &mut equipped)]
+        {
+            // A user's run loads the machine's roots, not one test certificate.
+            intutic.env_remove("SSL_CERT_FILE");
+            let (flags, started) = (Vec::from_iter(flags.split_whitespace()), Instant::now());
+            let run = net.start_sandbox(&mut intutic, &flags, &["true"]).wait();
+            times.push(started.elapsed());
+            run.assert_exit(0);
+            run.verify(&["--require", "inspected"]).assert_exit(0);
+            assert_eq!(run.predicate()["changes"]["diff"].is_object(), !flags.is_empty(), "{run}");
+        }
 
         let started = Instant::now();
         let run = Process::run(net.command(bwrap).args(BWRAP_ARGS.split(' ')));
@@ -35,12 +54,15 @@ pub(super) fn measure(net: &TestNet, bwrap: &str) -> bool {
     println!("\nStart-up in ms, {RUNS} runs of each, taken in turn\n");
     println!("| Command                            | Median | Fastest | Slowest |");
     println!("|------------------------------------|-------:|--------:|--------:|");
-    for (name, times) in
-        [("bwrap --unshare-all true", &theirs), ("intutic run -- true, attested", &ours)]
-    {
+    for (name, times) in [
+        ("bwrap --unshare-all true", &theirs),
+        ("intutic run -- true, attested", &bare),
+        ("The same with everything on", &equipped),
+    ] {
         let [median, fastest, slowest] = [50, 0, 100].map(|percent| percentile(times, percent));
         println!("| {name:<34} | {median:>6.1} | {fastest:>7.1} | {slowest:>7.1} |");
     }
     println!();
-    report_target(&format!("a median within {TARGET_MS} ms"), percentile(&ours, 50) <= TARGET_MS)
+    let is_met = [bare, equipped].iter().all(|times| percentile(times, 50) <= TARGET_MS);
+    report_target(&format!("each median within {TARGET_MS} ms"), is_met)
 }

@@ -195,7 +195,7 @@ impl Destination {
             _ => return None,
         };
         let port_is_read = url.port().is_some() || url.authority()?.as_str().ends_with(url.host()?);
-        let host = Host::parse(url.host()?).filter(|_| port_is_read)?;
+        let host = Host::parse(url.host()?).filter(|_| port_is_read)?.or_localhost();
         Some(Self { host, port: url.port_u16(), cleartext })
     }
 

@@ -103,7 +103,7 @@ impl Vault {
 
     /// Whether a key is bound to `host`, on any port, so that its responses must be masked.
     pub fn guards(&self, host: &str) -> bool {
-        let host = Host::parse(host);
+        let host = Host::parse(host).map(Host::or_localhost);
         self.bound
             .iter()
             .flat_map(|bound| &bound.destinations)

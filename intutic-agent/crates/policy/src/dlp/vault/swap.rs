@@ -63,7 +63,7 @@ impl Vault {
         is_tls: bool,
         head: &mut Parts,
     ) -> Result<bool, KeyRefused> {
-        let Some(host) = Host::parse(host) else { return Ok(false) };
+        let Some(host) = Host::parse(host).map(Host::or_localhost) else { return Ok(false) };
         let guards = |bound: &&Bound| bound.destinations.iter().any(|to| to.guards(&host, port));
         let bound: Vec<_> = self.bound.iter().filter(guards).collect();
         if bound.is_empty() {

@@ -1,0 +1,83 @@
+//! The methods and the path to which a rule is limited.
+
+use percent_encoding::percent_decode_str;
+
+use super::RuleError;
+
+const METHODS: [&str; 17] = [
+    "GET",
+    "HEAD",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "OPTIONS",
+    "TRACE",
+    "QUERY",
+    "PROPFIND",
+    "PROPPATCH",
+    "MKCOL",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+    "REPORT",
+];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Scope {
+    /// With none, any.
+    methods: Vec<&'static str>,
+    /// A path matches if it begins with these. A `*` stands for any part of one.
+    segments: Vec<String>,
+}
+
+impl Scope {
+    pub(super) fn parse<'a>(
+        methods: impl Iterator<Item = &'a str>,
+        path: &str,
+    ) -> Result<Self, RuleError> {
+        let known = |word: &str| METHODS.into_iter().find(|own| own.eq_ignore_ascii_case(word));
+        let methods = methods.map(known).collect::<Option<_>>().ok_or(RuleError::Method)?;
+        let mut segments =
+            segments(path).filter(|_| !path.contains(['?', '#'])).ok_or(RuleError::Path)?;
+        // All below a path is covered anyway.
+        while segments.last().is_some_and(|last| last.bytes().all(|byte| byte == b'*')) {
+            segments.pop();
+        }
+        Ok(Self { methods, segments })
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// A server may take the request for any of `methods`.
+    pub(super) fn admits(&self, methods: &[&str], path: &str) -> bool {
+        let is_within = |given: Vec<String>| {
+            given.len() >= self.segments.len()
+                && self.segments.iter().zip(&given).all(|(own, given)| fits(own, given))
+        };
+        (self.methods.is_empty() || methods.iter().all(|method| self.methods.contains(method)))
+            && (self.segments.is_empty() || segments(path).is_some_and(is_within))
+    }
+}
+
+/// Of a decoded copy. `None` if some server could read a step upwards in it.
+fn segments(path: &str) -> Option<Vec<String>> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let once = decode(path);
+    let steps_up =
+        |part: &str| part.trim().starts_with("..") && part.trim().bytes().all(|b| b == b'.');
+    let is_plain = !decode(&once).split(['/', '\\', ';', '\0']).any(steps_up);
+    let parts = once.split('/').filter(|part| !matches!(*part, "" | "."));
+    is_plain.then(|| parts.map(str::to_owned).collect())
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = tail.rsplit_once('*').unwrap_or(("", tail));
+    let between = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(end));
+    let after = |rest, part| str::split_once(rest, part).map(|(_, rest)| rest);
+    between.and_then(|between| middle.split('*').try_fold(between, after)).is_some()
+}

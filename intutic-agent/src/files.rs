@@ -1,0 +1,57 @@
+//! Reading from places that an agent or a repository controls.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::OFlag;
+
+/// The most that [`below`] gives, and how deep it looks.
+const MAX_FILES: usize = 4096;
+const MAX_DEPTH: usize = 8;
+
+/// Never waits for a pipe, and fails on a file of over `most` bytes.
+pub(crate) fn read(path: &Path, most: u64) -> io::Result<Vec<u8>> {
+    read_opened(File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?, most)
+}
+
+pub(crate) fn read_opened(mut file: File, most: u64) -> io::Result<Vec<u8>> {
+    let about = file.metadata()?;
+    if !about.is_file() || about.len() > most {
+        return Err(io::Error::other(format!("it is not a file of at most {most} bytes")));
+    }
+    let mut bytes = Vec::new();
+    file.by_ref().take(most).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// In the order of their names. None if it cannot be read.
+pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_FILES);
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
+    paths.sort();
+    paths
+}
+
+/// The file at `path`, or those below the folder there.
+pub(crate) fn below(path: &Path) -> Vec<PathBuf> {
+    let (mut pending, mut files) = (vec![(path.to_owned(), 0)], Vec::new());
+    for _ in 0..MAX_FILES {
+        let Some((path, depth)) = pending.pop() else { break };
+        match fs::metadata(&path) {
+            Ok(about) if !about.is_dir() => files.push(path),
+            Ok(_) if depth < MAX_DEPTH => {
+                pending.extend(entries(&path).into_iter().rev().map(|entry| (entry, depth + 1)));
+            }
+            _ => {}
+        }
+    }
+    files
+}
+
+/// Every `program` on the `PATH`, in its order.
+pub(crate) fn on_path(program: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    let folders =
+        Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    folders.into_iter().map(move |folder| folder.join(&program)).filter(|path| path.is_file())
+}

@@ -1,0 +1,151 @@
+//! A repository, read from its files, because running git here would run what it configures.
+
+mod mirror;
+mod settings;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+pub(crate) use self::mirror::Mirror;
+pub(crate) use self::settings::Settings;
+use crate::files;
+
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+pub(crate) struct Repository {
+    pub(crate) root: PathBuf,
+    /// The folder with `HEAD` and the index, and the one that its worktrees share.
+    pub(crate) git: PathBuf,
+    pub(crate) common: PathBuf,
+}
+
+impl Repository {
+    pub(crate) fn at(root: &Path) -> Option<Self> {
+        let (root, dot_git) = (root.to_owned(), root.join(".git"));
+        let git = match dot_git.is_dir() {
+            true => dot_git.canonicalize().ok()?,
+            false => root.join(read(&dot_git)?.strip_prefix("gitdir: ")?).canonicalize().ok()?,
+        };
+        let common = match read(&git.join("commondir")) {
+            Some(common) if git != dot_git => git.join(common).canonicalize().ok()?,
+            _ => git.clone(),
+        };
+        Some(Self { root, git, common })
+    }
+
+    /// Whether a folder outside the root says itself that it is this worktree's or submodule's.
+    /// Whoever wrote the root can make its `.git` lead anywhere.
+    pub(crate) fn is_claimed_from_outside(&self) -> bool {
+        let Self { root, git, common } = self;
+        let points_back = pointer_to(git).and_then(|file| file.parent()?.canonicalize().ok());
+        !git.starts_with(root)
+            && !root.starts_with(common)
+            && (git == common || git.parent() == Some(&common.join("worktrees")))
+            && ["HEAD", "config", "objects"].iter().all(|name| common.join(name).exists())
+            && points_back.as_ref() == Some(root)
+    }
+
+    /// Where `.gitmodules` puts them.
+    pub(crate) fn submodules(&self) -> Vec<PathBuf> {
+        let settings = Settings::read(&self.root.join(".gitmodules"));
+        let paths =
+            settings.iter().flat_map(Settings::all).filter(|(key, _)| key.ends_with(".path"));
+        let real = paths.filter_map(|(_, path)| self.root.join(path).canonicalize().ok());
+        real.filter(|path| path.starts_with(&self.root) && *path != self.root).collect()
+    }
+
+    pub(crate) fn commit(&self) -> Option<String> {
+        let head = read(&self.git.join("HEAD"))?;
+        let commit = match head.strip_prefix("ref: ") {
+            None => head,
+            Some(reference) if !reference.starts_with("refs/") || reference.contains("..") => {
+                return None;
+            }
+            Some(reference) => read(&self.common.join(reference)).or_else(|| {
+                let packed = read(&self.common.join("packed-refs"))?;
+                let mut entries = packed.lines().filter_map(|line| line.split_once(' '));
+                Some(entries.find(|(_, name)| *name == reference)?.0.to_owned())
+            })?,
+        };
+        hex::decode(&commit).is_ok_and(|id| matches!(id.len(), 20 | 32)).then_some(commit)
+    }
+
+    /// The user's and then the repository's own, each with the file that it is from.
+    pub(crate) fn settings(&self) -> Vec<(PathBuf, Settings)> {
+        let home = env::home_dir().into_iter();
+        let global =
+            home.flat_map(|home| [".config/git/config", ".gitconfig"].map(|name| home.join(name)));
+        let files = global.chain([self.common.join("config")]);
+        files.filter_map(|path| Some((path.clone(), Settings::read(&path)?))).collect()
+    }
+
+    /// The last value of a key such as `core.filemode`.
+    pub(crate) fn setting(&self, key: &str) -> Option<String> {
+        self.settings()
+            .iter()
+            .flat_map(|(_, settings)| settings.values(key))
+            .last()
+            .map(str::to_owned)
+    }
+
+    /// Each folder with settings and hooks of its own: the repository's, and its submodules'.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        let (mut pending, mut folders) = (vec![self.common.clone()], Vec::new());
+        while let Some(folder) = pending.pop() {
+            let is_git = folder.join("config").is_file();
+            let below = if is_git { folder.join("modules") } else { folder.clone() };
+            if is_git || folder != self.common {
+                let entries = files::entries(&below).into_iter();
+                pending.extend(entries.filter(|entry| entry.is_dir() && !entry.is_symlink()));
+            }
+            folders.extend(is_git.then_some(folder));
+        }
+        folders
+    }
+}
+
+/// The `.git` file of the worktree or the submodule whose folder this is.
+pub(crate) fn pointer_to(git: &Path) -> Option<PathBuf> {
+    let of_submodule = || {
+        let settings = Settings::read(&git.join("config"))?;
+        Some(git.join(settings.values("core.worktree").last()?).join(".git"))
+    };
+    read(&git.join("gitdir")).map(|pointer| git.join(pointer)).or_else(of_submodule)
+}
+
+fn read(path: &Path) -> Option<String> {
+    Some(String::from_utf8(files::read(path, MAX_FILE_BYTES).ok()?).ok()?.trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_commit_is_found_loose_packed_detached_and_from_a_worktree() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |path: &str, text: &str| {
+            let path = root.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("{text}\n")).unwrap();
+        };
+        let commit_of = |folder: &str| Repository::at(&root.path().join(folder))?.commit();
+        let [packed, loose, detached] = ["a", "b", "c"].map(|digit| digit.repeat(40));
+
+        write("main/.git/HEAD", "ref: refs/heads/main");
+        assert_eq!(commit_of("main"), None);
+        write("main/.git/packed-refs", &format!("# sorted\n{packed} refs/heads/main"));
+        assert_eq!(commit_of("main"), Some(packed));
+        write("main/.git/refs/heads/main", &loose);
+        assert_eq!(commit_of("main"), Some(loose.clone()));
+
+        write("tree/.git", "gitdir: ../main/.git/worktrees/tree");
+        write("main/.git/worktrees/tree/commondir", "../..");
+        write("main/.git/worktrees/tree/HEAD", "ref: refs/heads/main");
+        assert_eq!(commit_of("tree"), Some(loose));
+        write("main/.git/worktrees/tree/HEAD", &detached);
+        assert_eq!(commit_of("tree"), Some(detached));
+    }
+}

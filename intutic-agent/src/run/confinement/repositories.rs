@@ -1,0 +1,127 @@
+//! What of a repository would run outside the sandbox: its hooks, and some of its settings.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use intutic_sandbox::{Access, real_path};
+
+use super::Confinement;
+use crate::files;
+use crate::git::{self, Mirror, Repository};
+
+const MAX_HOOK_BYTES: u64 = 64 << 10;
+/// What ties a worktree to its repository, and its own settings.
+const OF_A_WORKTREE: [&str; 3] = ["commondir", "gitdir", "config.worktree"];
+
+impl Confinement {
+    /// Each writable folder may be a repository, and so may each of its folders and submodules.
+    pub(super) fn guard_repositories(&mut self, root: &Path, others: &[PathBuf]) -> Result<()> {
+        let tops = [root.to_owned()].into_iter().chain(others.iter().map(|path| real_path(path)));
+        let mut pending =
+            BTreeSet::from_iter(tops.flat_map(|top| [files::entries(&top), vec![top]].concat()));
+        let mut done = Vec::new();
+        while let Some(folder) = pending.pop_first() {
+            if let Some(repository) = Repository::at(&folder) {
+                pending.extend(repository.submodules());
+                self.guard_repository(&repository, &mut done)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn guard_repository(&mut self, repository: &Repository, done: &mut Vec<PathBuf>) -> Result<()> {
+        let dot_git = repository.root.join(".git");
+        if dot_git.is_file() {
+            self.protect(&dot_git);
+        }
+        self.view.pin_links(&dot_git);
+        for folder in repository.folders() {
+            if self.view.access(&folder) == Access::Write && !done.contains(&folder) {
+                self.guard_git_folder(&folder)?;
+                done.push(folder);
+            }
+        }
+        let home = env::home_dir().unwrap_or_default();
+        let expand = |from: &Path, path: &str| {
+            path.strip_prefix("~/").map_or(from.join(path), |rest| home.join(rest))
+        };
+        for (file, settings) in repository.settings() {
+            for (key, value) in settings.all() {
+                if key.starts_with("include") && key.ends_with(".path") {
+                    self.reserve(&expand(file.parent().unwrap_or(&file), value));
+                } else if key == "core.hookspath" && !value.is_empty() {
+                    self.guard_hooks(&expand(&repository.root, value), &repository.root);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn guard_git_folder(&mut self, folder: &Path) -> Result<()> {
+        let (hooks, config) = (folder.join("hooks"), folder.join("config"));
+        // Git makes this folder too, unless its templates are missing.
+        let _ = fs::create_dir(&hooks);
+        self.protect(&hooks);
+        // A hook may be a link to a script in the workspace.
+        files::entries(&hooks)
+            .iter()
+            .filter(|hook| hook.is_symlink())
+            .for_each(|hook| self.protect(hook));
+        // With this file, git takes its settings and hooks from another folder.
+        self.reserve(&folder.join("commondir"));
+        let has_worktree_settings = git::Settings::read(&config)
+            .is_some_and(|settings| settings.values("extensions.worktreeconfig").count() > 0);
+        let worktrees = files::entries(&folder.join("worktrees"));
+        for own in worktrees.iter().map(PathBuf::as_path).chain([folder]) {
+            OF_A_WORKTREE.iter().for_each(|name| self.protect(&own.join(name)));
+            match git::pointer_to(own).map(|file| real_path(&file)) {
+                // To `git worktree prune` it would look deleted.
+                Some(file) if own != folder && self.view.access(&file) == Access::None => {
+                    self.protect(own)
+                }
+                Some(file) if file.is_file() => self.protect(&file),
+                _ => {}
+            }
+            if has_worktree_settings {
+                self.reserve(&own.join("config.worktree"));
+            }
+        }
+        if !self.granted.contains(&config) && self.view.access(&real_path(&config)) == Access::Write
+        {
+            let mirror = Mirror::new(&config, self.mirrors.len(), &mut self.view);
+            self.mirrors.push(mirror.with_context(|| format!("cannot read {}", config.display()))?);
+        }
+        Ok(())
+    }
+
+    /// Husky's hooks are the scripts in `.husky`. It writes its own `_` there anew at each
+    /// `npm install`, which fails if it cannot, so the agent gets a copy of that.
+    fn guard_hooks(&mut self, hooks: &Path, root: &Path) {
+        let hooks = real_path(hooks);
+        let husky = hooks.ancestors().take(2).find(|own| own.ends_with(".husky") && own.is_dir());
+        match husky.map(|husky| (husky, husky.join("_"))) {
+            _ if root.starts_with(&hooks) => {}
+            Some((husky, _)) if self.granted.iter().any(|own| own == husky) => {}
+            Some((husky, generated))
+                if self.view.access(husky) == Access::Write && !generated.is_symlink() =>
+            {
+                // Git shows no empty folder.
+                let _ = fs::create_dir(&generated);
+                self.protect(husky);
+                self.view.make_private(&generated);
+                for hook in files::entries(&generated) {
+                    if let (Ok(content), Ok(about)) =
+                        (files::read(&hook, MAX_HOOK_BYTES), hook.metadata())
+                    {
+                        self.view.add_copy(&hook, content, about.mode());
+                    }
+                }
+            }
+            _ => self.reserve(&hooks),
+        }
+    }
+}

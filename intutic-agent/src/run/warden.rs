@@ -1,0 +1,129 @@
+//! What mounts alone cannot keep up while the agent runs, and the record of what it left.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use intutic_evidence::event::{self, Changes};
+use intutic_policy::dlp::Scanner;
+use intutic_sandbox::{Diff, Guards, Repair};
+
+use super::agent_files::AgentFiles;
+use crate::digest;
+use crate::git::Mirror;
+use crate::state::{State, Trust};
+
+const LISTED: usize = 200;
+const MAX_NAME_BYTES: usize = 512;
+
+pub(super) struct Warden {
+    pub(super) guards: Guards,
+    pub(super) mirrors: Vec<Mirror>,
+    /// See [`super::confinement::Confinement::forbidden`].
+    pub(super) forbidden: Vec<PathBuf>,
+    /// Where a `.intutic` would apply, and is missing.
+    pub(super) vacant: Vec<PathBuf>,
+    pub(super) agent_files: AgentFiles,
+    pub(super) workspace: PathBuf,
+    pub(super) state: State,
+    pub(super) set_aside: Vec<String>,
+}
+
+impl Warden {
+    /// Gives any guards that must be put back. What fails is tried again, and reported at the end.
+    pub(super) fn patrol(&mut self, work_folder: &File) -> Option<Repair> {
+        self.tidy(work_folder);
+        self.guards.lost()
+    }
+
+    /// Call it once the sandbox is empty. `diff` is `None` outside a repository.
+    pub(super) fn close(
+        mut self,
+        work_folder: &File,
+        diff: Option<Result<Diff, String>>,
+        scanner: &Scanner,
+    ) -> Changes {
+        let scrub = |text: &str| scanner.scrub_and_cut(text, MAX_NAME_BYTES);
+        let failures = self.tidy(work_folder);
+        let settings = self.mirrors.iter().flat_map(|mirror| {
+            mirror.kept_out().iter().map(|key| format!("{key} in {}", self.name(mirror.real())))
+        });
+        let kept_out = failures.into_iter().chain(self.set_aside.clone()).chain(settings);
+        let (diff, error) = match diff {
+            Some(Ok(diff)) => (Some(recorded(&diff, scrub)), None),
+            other => (None, other.and_then(Result::err).map(|cause| scrub(&cause))),
+        };
+        Changes {
+            kept_out: kept_out.take(LISTED).map(|line| scrub(&line)).collect(),
+            agent_files: self.agent_files.compare(scrub),
+            diff,
+            error,
+        }
+    }
+
+    /// Gives what it could not do.
+    fn tidy(&mut self, work_folder: &File) -> Vec<String> {
+        let mut failures = Vec::new();
+        for index in 0..self.mirrors.len() {
+            if let Err(error) = self.mirrors[index].sync(work_folder) {
+                failures.push(format!(
+                    "the changes to {}: {error}",
+                    self.name(self.mirrors[index].real())
+                ));
+            }
+        }
+        for path in self.forbidden.iter().filter(|path| path.symlink_metadata().is_ok()) {
+            // The user may have made it, so it is not deleted.
+            let names =
+                (0..).map(|number| path.with_added_extension(format!("set-aside-{number}")));
+            let aside = names.take(LISTED).find(|name| name.symlink_metadata().is_err());
+            let outcome = match &aside {
+                Some(aside) => {
+                    fs::rename(path, aside).map(|()| format!("now {}", self.name(aside)))
+                }
+                None => fs::remove_file(path).map(|()| "now deleted".to_owned()),
+            };
+            match outcome {
+                Ok(_) if self.set_aside.len() >= LISTED => {}
+                Ok(fate) => self.set_aside.push(format!("{}, {fate}", self.name(path))),
+                Err(error) => {
+                    failures.push(format!("NOT {}, so delete it: {error}", self.name(path)))
+                }
+            }
+        }
+        self.vacant.retain(|folder| {
+            let suspect = |trust: &mut Trust| trust.suspects.insert(Trust::key(folder));
+            folder.symlink_metadata().is_err()
+                || self
+                    .state
+                    .change_trust(suspect)
+                    .map_err(|error| failures.push(format!("{error:#}")))
+                    .is_err()
+        });
+        failures
+    }
+
+    fn name(&self, path: &Path) -> String {
+        path.strip_prefix(&self.workspace).unwrap_or(path).display().to_string()
+    }
+}
+
+fn recorded(
+    Diff { tree, raw, nested_repositories }: &Diff,
+    scrub: impl Fn(&str) -> String,
+) -> event::Diff {
+    let files = raw.lines().filter_map(|line| {
+        let (about, path) = line.split_once('\t')?;
+        Some(scrub(&format!("{} {path}", about.rsplit(' ').next()?)))
+    });
+    event::Diff {
+        tree: tree.clone(),
+        sha256: digest::of(raw),
+        changed_files: raw.lines().count() as u64,
+        files: files.take(LISTED).collect(),
+        nested_repositories: nested_repositories
+            .iter()
+            .take(LISTED)
+            .map(|path| scrub(path))
+            .collect(),
+    }
+}

@@ -1,0 +1,60 @@
+//! The signing key of a CI job, which comes from a file or a secret and not from the state folder.
+
+use std::env;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use intutic_evidence::SigningKey;
+
+use super::State;
+
+const VARIABLE: &str = "INTUTIC_SIGNING_KEY";
+const MAX_KEY_BYTES: u64 = 64 << 10;
+/// Of the base64 of an Ed25519 key, the first characters are the same in all.
+const COMMON_START: usize = 24;
+
+pub(crate) struct Signer {
+    pub(crate) key: SigningKey,
+    /// For the sandbox to hide.
+    pub(crate) file: Option<PathBuf>,
+    /// A part of the key's text that no variable in the sandbox may hold.
+    secret: Option<Vec<u8>>,
+}
+
+impl Signer {
+    pub(crate) fn find(file: Option<&Path>, state: &State) -> Result<Self> {
+        let read = |path: &Path| {
+            let mut text = Vec::new();
+            File::open(path)?.take(MAX_KEY_BYTES).read_to_end(&mut text).map(|_| text)
+        };
+        let (source, text) = match (file, env::var_os(VARIABLE)) {
+            (Some(path), _) => (path.display().to_string(), read(path)),
+            (None, Some(text)) => (format!("${VARIABLE}"), Ok(text.into_vec())),
+            (None, None) => {
+                return Ok(Self { key: state.signing_key()?, file: None, secret: None });
+            }
+        };
+        let parse = || -> Result<_> {
+            let text = text?;
+            Ok((SigningKey::from_pem(&text)?, text))
+        };
+        let (key, text) = parse().with_context(|| {
+            format!("cannot use {source} as the signing key (`intutic key --new` prints one)")
+        })?;
+        let words = text.split(|byte| byte.is_ascii_whitespace() || *byte == b'-');
+        let secret = words.max_by_key(|word| word.len()).and_then(|body| body.get(COMMON_START..));
+        let file = file.and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file());
+        Ok(Self { key, file, secret: secret.filter(|part| !part.is_empty()).map(<[u8]>::to_vec) })
+    }
+
+    /// Whether a variable must stay out of the sandbox.
+    pub(crate) fn is_in(&self, name: &OsStr, value: &OsStr) -> bool {
+        let holds =
+            |secret: &Vec<u8>| value.as_bytes().windows(secret.len()).any(|part| part == secret);
+        name == VARIABLE || self.secret.as_ref().is_some_and(holds)
+    }
+}

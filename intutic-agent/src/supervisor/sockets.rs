@@ -1,0 +1,50 @@
+//! Unconnected sockets of the sandbox's network, with which the proxy reaches a published port.
+//! The proxy has no right to enter that namespace, and the supervisor is in it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, PoisonError};
+
+use intutic_sandbox::Channel;
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
+
+/// A question is whether the socket is to be IPv6, and its answer comes with the socket, if any.
+pub(super) struct SocketMaker(Channel<(), bool>);
+
+pub(crate) struct InnerSockets(Mutex<Channel<bool, ()>>);
+
+impl SocketMaker {
+    /// Keep the other end open, or this one is readable for ever once the proxy has let go.
+    pub(super) fn new() -> io::Result<(Self, UnixStream)> {
+        UnixStream::pair().map(|(ours, theirs)| (Self(Channel::new(ours)), theirs))
+    }
+
+    pub(super) fn answer(&self) -> io::Result<()> {
+        let Some(is_v6) = self.0.receive()? else { return Ok(()) };
+        let family = if is_v6 { AddressFamily::Inet6 } else { AddressFamily::Inet };
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let socket = socket(family, SockType::Stream, flags, None);
+        self.0.send_with(&(), &Vec::from_iter(socket.iter().map(AsFd::as_fd)))
+    }
+}
+
+impl AsFd for SocketMaker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl InnerSockets {
+    pub(crate) fn new(channel: OwnedFd) -> Self {
+        Self(Mutex::new(Channel::new(channel.into())))
+    }
+
+    /// It blocks until the supervisor has answered.
+    pub(crate) fn open(&self, is_v6: bool) -> io::Result<OwnedFd> {
+        let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        channel.send(&is_v6)?;
+        let socket = channel.receive_with()?.and_then(|((), mut sockets)| sockets.pop());
+        socket.ok_or_else(|| io::Error::other("the sandbox gave no socket"))
+    }
+}

@@ -1,0 +1,91 @@
+//! Limits on the sandbox's memory, processes and time, which init checks by sampling.
+//!
+//! A cgroup below the caller's own cannot have the memory controller while the caller's has
+//! processes, and one elsewhere would escape the caller's own limits.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ceilings {
+    /// In bytes. Each private folder may also hold this much.
+    pub memory: Option<u64>,
+    /// Threads count too.
+    pub processes: Option<u64>,
+    pub time: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Ceiling {
+    Memory,
+    Processes,
+    Time,
+}
+
+impl Ceilings {
+    /// Keeps the lower of each.
+    pub fn tighten(&mut self, other: Self) {
+        self.memory = self.memory.into_iter().chain(other.memory).min();
+        self.processes = self.processes.into_iter().chain(other.processes).min();
+        self.time = self.time.into_iter().chain(other.time).min();
+    }
+
+    /// What cannot be measured counts as passed, since the agent can lower init's own limits.
+    pub(crate) fn passed(&self, elapsed: Duration) -> Option<Ceiling> {
+        let is_over = |most: u64, file: &str, fields: &[&str], unit: u64| {
+            total(file, fields).ok().is_none_or(|total| total.saturating_mul(unit) > most)
+        };
+        // The first counts shared pages in each process, and the second is slow to read.
+        let has_too_much = |most| {
+            is_over(most, "status", &["RssAnon:", "RssShmem:"], 1024)
+                && is_over(most, "smaps_rollup", &["Pss_Anon:", "Pss_Shmem:"], 1024)
+        };
+        if self.processes.is_some_and(|most| is_over(most, "status", &["Threads:"], 1)) {
+            Some(Ceiling::Processes)
+        } else if self.memory.is_some_and(has_too_much) {
+            Some(Ceiling::Memory)
+        } else {
+            self.time.filter(|most| elapsed > *most).map(|_| Ceiling::Time)
+        }
+    }
+}
+
+/// The sum of `fields` in each process's `file`.
+fn total(file: &str, fields: &[&str]) -> io::Result<u64> {
+    let mut total = 0;
+    for process in processes()? {
+        let text = match fs::read(process.join(file)) {
+            Ok(text) => text,
+            Err(_) if has_exited(&process) => continue,
+            Err(error) => return Err(error),
+        };
+        let text = String::from_utf8_lossy(&text);
+        let values = text.lines().filter_map(|line| {
+            let value = fields.iter().find_map(|field| line.strip_prefix(field))?;
+            value.split_whitespace().next()?.parse::<u64>().ok()
+        });
+        total += values.sum::<u64>();
+    }
+    Ok(total)
+}
+
+/// One that waits to be reaped still has a status, but no memory in it.
+fn has_exited(process: &Path) -> bool {
+    match fs::read(process.join("status")) {
+        Ok(status) => !String::from_utf8_lossy(&status).contains("\nRssAnon:"),
+        Err(_) => !process.exists(),
+    }
+}
+
+/// All but init.
+fn processes() -> io::Result<Vec<PathBuf>> {
+    let entries = fs::read_dir("/proc")?.collect::<io::Result<Vec<_>>>()?;
+    let is_agents = |entry: &&fs::DirEntry| {
+        entry.file_name().to_string_lossy().parse::<u32>().is_ok_and(|pid| pid > 1)
+    };
+    Ok(entries.iter().filter(is_agents).map(fs::DirEntry::path).collect())
+}

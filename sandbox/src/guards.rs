@@ -1,0 +1,80 @@
+//! Puts guards back. A mount belongs to a file, so it is lost when the host replaces that file,
+//! and there can be none for a file that the host has yet to make.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use nix::sched::{CloneFlags, setns};
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, Step};
+use crate::plan::Caller;
+use crate::view::{Layer, Layers, View};
+use crate::{confine, mounts, sys};
+
+/// The caller's watch on the guarded paths.
+pub struct Guards(BTreeMap<OsString, (Option<Identity>, Vec<Layer>)>);
+
+/// Layers to apply again. Like a plan, it is used with the caller's own rights.
+#[derive(Serialize, Deserialize)]
+pub struct Repair(Layers);
+
+/// An inode's number can be given out again at once.
+type Identity = (u64, u64, Option<SystemTime>);
+
+impl Guards {
+    pub fn of(view: &View) -> Self {
+        let mut guards = BTreeMap::<_, (_, Vec<_>)>::new();
+        for (path, layer) in view.layers.iter().filter(|(_, layer)| *layer >= Layer::Pinned) {
+            let (_, layers) = guards.entry(path.clone()).or_insert((identity(path), Vec::new()));
+            layers.push(layer.clone());
+        }
+        Self(guards)
+    }
+
+    /// For those whose file has changed since the last call.
+    pub fn lost(&mut self) -> Option<Repair> {
+        let mut lost = Layers::new();
+        for (path, (known, layers)) in &mut self.0 {
+            let now = identity(path);
+            if std::mem::replace(known, now) != now && now.is_some() {
+                lost.extend(layers.iter().map(|layer| (path.clone(), layer.clone())));
+            }
+        }
+        (!lost.is_empty()).then_some(Repair(lost))
+    }
+}
+
+fn identity(path: &OsString) -> Option<Identity> {
+    fs::symlink_metadata(path).ok().map(|file| (file.dev(), file.ino(), file.created().ok()))
+}
+
+impl Repair {
+    /// Runs in a process of its own, which enters the mounts of `init` and becomes the caller.
+    pub(crate) fn apply(&self, init: Pid, caller: &Caller) -> Result<()> {
+        let step = "guard a file that the host has replaced";
+        let namespace = File::open(format!("/proc/{init}/ns/mnt")).step(step)?;
+        let (mut failure, report) = io::pipe().step(step)?;
+        let keep = [namespace.as_raw_fd(), report.as_raw_fd()];
+        let child = sys::spawn(CloneFlags::empty(), None, &keep, || {
+            let repaired = setns(&namespace, CloneFlags::CLONE_NEWNS)
+                .step("enter the sandbox's mounts")
+                .and_then(|()| confine::become_caller(caller))
+                .and_then(|()| mounts::guard_again(&self.0));
+            repaired.inspect_err(|error| _ = write!(&report, "{error}")).is_err().into()
+        });
+        drop(report);
+        let (child, mut cause) = (child.step(step)?, String::new());
+        failure.read_to_string(&mut cause).step(step)?;
+        match sys::wait(child.as_raw(), 0).step(step)? {
+            Some((_, sys::Change::Exited(0))) => Ok(()),
+            _ => Err(Error::Step { step: step.to_owned(), cause }),
+        }
+    }
+}
