@@ -39,6 +39,10 @@ pub(super) async fn listen_to_both(
         if has_closed {
             server.stream.shutdown().await?;
         }
+        // A greeting can come with the answer of a company's proxy.
+        if server.stream.has_spoken() {
+            return Ok((Speech::Other, upstream));
+        }
         tokio::select! {
             greeted = server.stream.peek_more() => {
                 return Ok((if greeted.context(Cut)? { Speech::Other } else { Speech::Nothing }, upstream));

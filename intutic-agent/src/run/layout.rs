@@ -159,7 +159,12 @@ impl Layout {
 }
 
 fn baseline(repository: &Repository, view: &View) -> Result<Baseline> {
-    let Repository { common, .. } = repository;
+    let Repository { root, common, .. } = repository;
+    let home = env::home_dir().map(|home| real_path(&home));
+    ensure!(
+        home.is_none_or(|home| !home.starts_with(root)),
+        "the repository holds the whole home folder, which is not searched"
+    );
     ensure!(
         view.access(common) != Access::None,
         "the repository is in {}, which the sandbox lacks; name it with --write",

@@ -4,7 +4,8 @@ use std::io;
 
 use intutic_tests::{Finished, Host, Run, TestNet};
 use tokio::io::{
-    AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_bidirectional,
+    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+    copy_bidirectional,
 };
 use tokio::net::TcpStream;
 
@@ -22,7 +23,12 @@ async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
         }
         ["CONNECT", target, _] if !target.starts_with("blocked.") => {
             let mut server = TcpStream::connect(target).await?;
-            stream.write_all(b"HTTP/1.1 200 Go on\r\n\r\n").await?;
+            // The greeting of a server that speaks first goes out in one piece with the answer.
+            let mut answer = b"HTTP/1.1 200 Go on\r\n\r\n".to_vec();
+            if target.starts_with("raw.") {
+                server.read_buf(&mut answer).await?;
+            }
+            stream.write_all(&answer).await?;
             return copy_bidirectional(&mut stream, &mut server).await.map(drop);
         }
         ["CONNECT", ..] => "403 No\r\n\r\n".to_owned(),

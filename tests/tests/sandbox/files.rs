@@ -159,12 +159,15 @@ fn in_the_home_folder_itself_nothing_that_a_shell_runs_can_be_changed_or_left() 
         in_home(net, "dotfiles/zshrc", "mine");
         symlink("dotfiles/zshrc", net.home().join(".zshrc")).unwrap();
         in_home(net, ".bashrc", "mine");
+        in_home(net, ".ssh/config", "mine\n");
         let agent = "touch notes; for change in 'tee -a .bashrc' 'rm .zshrc' 'tee -a dotfiles/zshrc' \
-            'mv dotfiles x'; do $change 2>/dev/null && echo $change; done; echo planted >.profile";
+            'mv dotfiles x'; do $change 2>/dev/null && echo $change; done; echo planted >.profile; \
+            cat .ssh/config; touch .ssh/authorized_keys";
         let run = net
             .start_sandbox(net.intutic().current_dir(net.home()), &[], &["sh", "-c", agent])
             .wait();
-        assert_eq!(run.stdout, "", "{run}");
+        assert_eq!(run.stdout, "mine\n", "{run}");
+        assert!(!net.home().join(".ssh/authorized_keys").exists());
         assert!(run.stderr.contains("kept out  .profile, now .profile.set-aside-0"), "{run}");
         assert!(net.home().join("notes").exists() && !net.home().join(".profile").exists());
     });
@@ -174,12 +177,14 @@ fn in_the_home_folder_itself_nothing_that_a_shell_runs_can_be_changed_or_left() 
 fn a_repository_of_dotfiles_does_not_open_the_home_folder() {
     TestNet::run(|net| {
         in_home(net, ".git/HEAD", "ref: refs/heads/main\n");
+        in_home(net, ".git/objects/pack/none", "");
         let folder = in_home(net, "scratch/a", "").with_file_name("");
         let mut intutic = net.intutic();
         intutic.current_dir(folder).env("INTUTIC_HOME", net.scratch().join("state"));
         let run =
             net.start_sandbox(&mut intutic, &[], &["sh", "-c", "touch b ../c; ls . ../c"]).wait();
         assert_eq!(run.stdout, ".:\na\nb\n", "{run}");
+        assert!(run.stderr.contains("not known: the repository holds the whole home"), "{run}");
     });
 }
 

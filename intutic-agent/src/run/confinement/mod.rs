@@ -155,6 +155,7 @@ impl Confinement {
         let is_secret = |path: &PathBuf| !root.starts_with(path) && !named.contains(path);
         let secrets = places::SECRETS.iter().map(|name| real_path(&home.join(name)));
         secrets.filter(is_secret).for_each(|path| self.view.hide(&path));
+        self.view.pin_links(&home.join(".ssh"));
         match real_path(&home.join(".ssh")) {
             ssh if !is_secret(&ssh) || self.view.access(&ssh) == intutic_sandbox::Access::None => {}
             ssh if ssh.is_dir() => self.empty_ssh(&ssh),
@@ -170,7 +171,6 @@ impl Confinement {
 
     /// It stays writable, with its folders, because ssh gives up if it cannot make a control socket.
     fn empty_ssh(&mut self, ssh: &Path) {
-        self.view.protect(ssh);
         self.view.make_private(ssh);
         for entry in files::entries(ssh) {
             let is_public = entry.extension().is_some_and(|extension| extension == "pub");
