@@ -180,7 +180,7 @@ impl Watch<'_> {
             if wants_socket {
                 self.maker.answer()?;
             }
-            if from_session && !self.heed_session()?
+            if from_session && !self.heed_session(next_request(session)?)?
                 || from_init && !self.heed_init()?
                 || self.ended.is_some_and(|(_, at)| at.elapsed() > DIFF_PATIENCE)
             {
@@ -190,8 +190,8 @@ impl Watch<'_> {
     }
 
     /// Says whether to go on.
-    fn heed_session(&self) -> Result<bool> {
-        match next_request(self.session)? {
+    fn heed_session(&self, request: Request) -> Result<bool> {
+        match request {
             Request::Start => self.order(&Order::Start),
             Request::Signal(signal) => self.order(&Order::Signal(signal)),
             Request::Guard(repair) => {
@@ -212,13 +212,27 @@ impl Watch<'_> {
     fn heed_init(&mut self) -> Result<bool> {
         match self.init.channel.receive()? {
             Some(Notice::Stopped(signal)) => {
-                _ = signals::stop_like_child(Signal::try_from(signal)?)
+                return self.stop_like_agent(Signal::try_from(signal)?);
             }
             Some(Notice::Passed(ceiling)) => self.session.send(&Report::Passed(ceiling))?,
             Some(Notice::Ended(status)) => self.ended = Some((status, Instant::now())),
             Some(Notice::Compared(diff)) => self.session.send(&Report::Compared(diff))?,
             Some(Notice::Failed(cause)) => self.session.send(&Report::Failed(cause))?,
             Some(Notice::Confined) | None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// An agent that stops its whole group has that signal relayed back to it. A copy that we find
+    /// only once we are continued would stop it a second time. Says whether to go on.
+    fn stop_like_agent(&self, signal: Signal) -> Result<bool> {
+        let has_stopped = signals::stop_like_child(signal);
+        while has_stopped && wait_readable([self.session.as_fd()], Some(0))? == [true] {
+            let request = next_request(self.session)?;
+            let is_echo = matches!(request, Request::Signal(relayed) if relayed == signal as i32);
+            if !is_echo && !self.heed_session(request)? {
+                return Ok(false);
+            }
         }
         Ok(true)
     }

@@ -109,6 +109,30 @@ fn the_terminal_is_the_agents() {
 }
 
 #[test]
+fn an_agent_that_stops_its_whole_group_is_stopped_only_once() {
+    TestNet::run(|net| {
+        let mut inside = net.command("inside");
+        inside.arg("launch");
+        let mut terminal = Terminal::open(inside);
+        terminal.type_keys("intutic run -- inside interactive\n");
+        terminal.expect("started on a terminal");
+        // As a person does: past the time in which init takes a copy of a signal for an echo.
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(400));
+        // Which of our processes hears of it first differs from one time to the next.
+        for _ in 0..12 {
+            pause();
+            terminal.type_keys("suspend\n");
+            terminal.expect("ready> ");
+            pause();
+            terminal.type_keys("fg\n");
+            terminal.expect("SIGCONT");
+            terminal.type_keys("again\n");
+            terminal.expect("read again");
+        }
+    });
+}
+
+#[test]
 fn a_folder_and_a_command_under_tmp_come_along() {
     TestNet::run(|net| {
         let script = net.scratch().join("no-shebang");

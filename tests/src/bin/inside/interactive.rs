@@ -23,6 +23,7 @@ pub(crate) fn run() -> Result<ExitCode> {
             "exit" => break,
             // As a full-screen program does when it reads Ctrl-Z as a key.
             "stop" => raise(Signal::SIGSTOP)?,
+            "suspend" => nix::sys::signal::kill(nix::unistd::Pid::from_raw(0), Signal::SIGTSTP)?,
             line => println!("read {line}"),
         }
     }
