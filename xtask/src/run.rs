@@ -8,6 +8,8 @@ use anyhow::Result;
 
 use crate::{cargo, process, root, test, workspace};
 
+const TEST_NETWORK: &[&str] = &["intutic", "probe", "testnet"];
+
 pub(crate) fn product(args: &[OsString]) -> Result<()> {
     let mut intutic = Command::new(build(&["intutic"])?.join("intutic"));
     cargo::restore_callers_environment(&mut intutic)?;
@@ -28,11 +30,15 @@ pub(crate) fn bench(parts: &[OsString]) -> Result<()> {
     if parts.is_empty() || parts.iter().any(|part| part == "rules") {
         test::install_assemblyscript()?;
     }
-    process::exec(testnet()?.arg("bench").arg(workspace::root()).args(parts))
+    // As an argument, since sudo drops the environment.
+    let tools = [OsString::from("INTUTIC_TOOLS="), workspace::tools().into()].join("".as_ref());
+    let mut bench = root::command("env")?;
+    bench.arg(tools).arg(build(TEST_NETWORK)?.join("testnet"));
+    process::exec(bench.arg("bench").arg(workspace::root()).args(parts))
 }
 
 fn testnet() -> Result<Command> {
-    root::command(build(&["intutic", "probe", "testnet"])?.join("testnet"))
+    root::command(build(TEST_NETWORK)?.join("testnet"))
 }
 
 /// Builds `binaries` and returns their folder.
