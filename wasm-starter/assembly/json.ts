@@ -8,6 +8,7 @@ const CLOSE_LIST: u8 = 0x5d;
 const OPEN_OBJECT: u8 = 0x7b;
 const CLOSE_OBJECT: u8 = 0x7d;
 const SPACE: u8 = 0x20;
+const LAST_ASCII: u8 = 0x7f;
 
 /** A value, or the lack of one. What is missing reads as empty, false or NaN. */
 export class Json {
@@ -48,11 +49,22 @@ export class Json {
     return this.items.map<string>((item: Json): string => item.text);
   }
 
+  /** Whether a list holds this string. It decodes nothing, so it is quicker than `texts`. */
+  includes(text: string): bool {
+    if (!this.opensWith(OPEN_LIST)) return false;
+    for (let at = skipSpace(this.start + 1); at < this.end - 1; ) {
+      const end = endOfValue(at);
+      if (isText(at, end, text)) return true;
+      at = this.after(end);
+    }
+    return false;
+  }
+
   /** Of two members with one name this is the last, as it is for the tools that will read them. */
   get(name: string): Json {
     const parts = this.opensWith(OPEN_OBJECT) ? this.parts() : [];
     for (let key = parts.length - 2; key >= 0; key -= 2) {
-      if (parts[key].text === name) return parts[key + 1];
+      if (isText(parts[key].start, parts[key].end, name)) return parts[key + 1];
     }
     return new Json(0, 0);
   }
@@ -67,11 +79,27 @@ export class Json {
     for (let at = skipSpace(this.start + 1); at < this.end - 1; ) {
       const end = endOfValue(at);
       parts.push(new Json(at, end));
-      const mark = skipSpace(end);
-      at = mark < this.end - 1 ? skipSpace(mark + 1) : mark;
+      at = this.after(end);
     }
     return parts;
   }
+
+  /** Where the part after the one that ends at `end` begins. */
+  private after(end: usize): usize {
+    const mark = skipSpace(end);
+    return mark < this.end - 1 ? skipSpace(mark + 1) : mark;
+  }
+}
+
+function isText(start: usize, end: usize, text: string): bool {
+  if (load<u8>(start) !== QUOTE) return false;
+  const length = i32(end - start - 2);
+  for (let at = 0; at < length; at++) {
+    const byte = load<u8>(start + 1 + at);
+    if (byte === BACKSLASH || byte > LAST_ASCII) return new Json(start, end).text === text;
+    if (i32(byte) !== text.charCodeAt(at)) return false;
+  }
+  return length === text.length;
 }
 
 function skipSpace(start: usize): usize {

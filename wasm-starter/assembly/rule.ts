@@ -9,7 +9,7 @@ reads("tool_sequence risk_tier");
 
 export function evaluate(pointer: usize, length: i32): i32 {
   const context = new Context(pointer, length);
-  const sequence = context.tool_sequence;
+  const sequence = context.field("tool_sequence");
   const isUntested = sequence.includes("action:deploy") && !sequence.includes("action:run_tests");
   if (isUntested && context.risk_tier === "High") {
     return block("high-risk work must be tested before it is deployed");
