@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cli::CheckArguments;
 use crate::config::{Config, Diagnostic, quotable};
-use crate::terminal::{self, counted, plain};
+use crate::terminal::{self, counted, plain_lines};
 
 const REPORT_VERSION: u32 = 1;
 /// A file with more is no SOP or policy at all. The totals count them still.
@@ -59,7 +59,7 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
     };
     let text = match arguments.json {
         true => serde_json::to_string(&report)? + "\n",
-        false => report.lines().iter().map(|line| plain(line) + "\n").collect(),
+        false => plain_lines(&report.lines()),
     };
     terminal::print(&text)?;
     Ok((errors > 0).into())

@@ -10,7 +10,7 @@ use crate::cli::{KillArguments, StatusArguments};
 use crate::config::{Config, Sharing};
 use crate::state::registry::{self, Kill};
 use crate::state::{Commons, State};
-use crate::terminal::{self, counted, plain};
+use crate::terminal::{self, counted, plain_lines};
 
 const REPORT_VERSION: u32 = 1;
 
@@ -72,7 +72,7 @@ pub(crate) fn status(StatusArguments { policy, json }: &StatusArguments) -> Resu
     };
     terminal::print(&match json {
         true => serde_json::to_string(&report)? + "\n",
-        false => lines.iter().map(|line| plain(line) + "\n").collect(),
+        false => plain_lines(&lines),
     })?;
     Ok(0)
 }
@@ -105,8 +105,8 @@ pub(crate) fn kill(KillArguments { id, policy }: &KillArguments) -> Result<u8> {
         !reached.is_empty(),
         "there is no live run or graph {id:?}; `intutic status` lists them"
     );
-    let lines = reached.iter().map(|session| format!("killed {}\n", plain(session)));
-    terminal::print(&String::from_iter(lines))?;
+    let lines = reached.iter().map(|session| format!("killed {session}"));
+    terminal::print_lines(&Vec::from_iter(lines))?;
     Ok(0)
 }
 

@@ -16,9 +16,13 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     }
 }
 
-/// Each stays one line.
 pub(crate) fn print_lines(lines: &[String]) -> io::Result<()> {
-    print(&String::from_iter(lines.iter().map(|line| plain(line) + "\n")))
+    print(&plain_lines(lines))
+}
+
+/// Each stays one line.
+pub(crate) fn plain_lines(lines: &[String]) -> String {
+    lines.iter().map(|line| plain(line) + "\n").collect()
 }
 
 /// Gives the exit status of a command that has nothing more to do.

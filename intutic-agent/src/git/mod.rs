@@ -79,15 +79,6 @@ impl Repository {
         files.filter_map(|path| Some((path.clone(), Settings::read(&path)?))).collect()
     }
 
-    /// The last value of a key such as `core.filemode`.
-    pub(crate) fn setting(&self, key: &str) -> Option<String> {
-        self.settings()
-            .iter()
-            .flat_map(|(_, settings)| settings.values(key))
-            .last()
-            .map(str::to_owned)
-    }
-
     /// Each folder with settings and hooks of its own: the repository's, and its submodules'.
     pub(crate) fn folders(&self) -> Vec<PathBuf> {
         let (mut pending, mut folders) = (vec![self.common.clone()], Vec::new());

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::play::Fired;
 use super::recording::{Kind, Recording};
-use crate::terminal::{counted, plain};
+use crate::terminal::{counted, plain_lines};
 
 const REPORT_VERSION: u32 = 1;
 const NAME_BYTES: usize = 200;
@@ -150,6 +150,6 @@ impl Report {
             counted(runs as u64, "run"),
             counted(turns as u64, "turn"),
         ));
-        lines.iter().map(|line| plain(line) + "\n").collect()
+        plain_lines(&lines)
     }
 }

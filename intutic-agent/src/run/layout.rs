@@ -175,8 +175,11 @@ fn baseline(repository: &Repository, view: &View) -> Result<Baseline> {
     let git = gits
         .find_map(|git| git.canonicalize().ok().filter(|real| view.access(real) == Access::Read));
     let git = git.context("there is no git on the PATH that the agent cannot change")?;
-    let settings =
-        DIFF_SETTINGS.iter().filter_map(|key| Some(format!("{key}={}", repository.setting(key)?)));
+    let configured = repository.settings();
+    let settings = DIFF_SETTINGS.iter().filter_map(|key| {
+        let value = configured.iter().flat_map(|(_, file)| file.values(key)).last()?;
+        Some(format!("{key}={value}"))
+    });
     Ok(Baseline {
         git: git.into(),
         workspace: repository.root.clone().into(),

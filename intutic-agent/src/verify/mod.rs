@@ -13,7 +13,7 @@ use serde_json::json;
 
 use self::demands::Demands;
 use crate::cli::VerifyArguments;
-use crate::terminal::{self, counted, plain};
+use crate::terminal::{self, counted, plain_lines};
 
 const MAX_KEY_BYTES: u64 = 64 << 10;
 
@@ -82,5 +82,5 @@ fn describe(predicate: &Predicate) -> String {
         lines.push(format!("  {witness:<8} {flows}, {sent} from the agent"));
     }
     lines.extend(predicate.reasons.iter().map(|reason| format!("  because  {reason}")));
-    lines.iter().map(|line| plain(line) + "\n").collect()
+    plain_lines(&lines)
 }
