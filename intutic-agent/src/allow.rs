@@ -15,7 +15,7 @@ use intutic_sandbox::{Caller, Channel};
 use nix::unistd::geteuid;
 
 use crate::cli::AllowArguments;
-use crate::config::{quotable, workspace_of};
+use crate::config::{quotable, this_workspace};
 use crate::journal::Journal;
 use crate::state::{Commons, State, registry};
 use crate::terminal::{self, plain};
@@ -45,8 +45,8 @@ pub(crate) fn allow(AllowArguments { rules, session }: &AllowArguments) -> Resul
 fn only_session() -> Result<String> {
     let commons = Commons::open(&State::open()?, None)?;
     let (runs, _) = registry::runs(commons.local()).map_err(Error::msg)?;
-    let mut live = Vec::from_iter(runs.into_iter().filter(|(session, _)| connect(session).is_ok()));
-    let here = workspace_of(&std::env::current_dir()?).to_string_lossy().into_owned();
+    let mut live = Vec::from_iter(runs.into_iter().filter(|(session, _)| is_live(session)));
+    let here = this_workspace()?.to_string_lossy().into_owned();
     if live.iter().any(|(_, run)| run.workspace == here) {
         live.retain(|(_, run)| run.workspace == here);
     }
@@ -55,6 +55,10 @@ fn only_session() -> Result<String> {
         [] => bail!("there is no live run; start one with `intutic run --allow RULE`"),
         several => bail!("several runs are live; add --session and one of {}", several.join(", ")),
     }
+}
+
+pub(crate) fn is_live(session: &str) -> bool {
+    connect(session).is_ok()
 }
 
 fn connect(session: &str) -> Result<UnixStream> {

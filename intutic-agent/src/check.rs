@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use intutic_policy::Autonomy;
 use serde::Serialize;
 
 use crate::cli::CheckArguments;
@@ -28,6 +29,9 @@ struct Report {
     rules: Vec<String>,
     /// The caps, by their keys.
     budget: BTreeMap<&'static str, f64>,
+    /// The command gate's mode, if it is on.
+    autonomy: Option<Autonomy>,
+    exec_denied_by: Option<String>,
     guards_off: Vec<String>,
 }
 
@@ -41,7 +45,9 @@ struct Shown {
 
 pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
-    let config = Config::read(arguments.policy.as_deref(), role, None)?;
+    let mut config = Config::read(arguments.policy.as_deref(), role, None)?;
+    config.choose(arguments.autonomy);
+    let gate = config.gate();
     let errors = config.errors().count();
     let in_force = config.sops.iter().filter(|sop| sop.is_in_force(role));
     let report = Report {
@@ -55,6 +61,8 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         in_force: in_force.map(|sop| sop.title().to_owned()).collect(),
         rules: config.wasm.iter().map(|rule| rule.id().to_owned()).collect(),
         budget: config.budget.caps.listed().into_iter().collect(),
+        autonomy: gate.autonomy(),
+        exec_denied_by: gate.exec_denied_by,
         guards_off: config.guards_off(role),
     };
     let text = match arguments.json {
@@ -90,10 +98,13 @@ impl Report {
         }
         lines.extend(self.notes.iter().map(|note| format!("note: {note}")));
         let caps = self.budget.iter().map(|(key, cap)| format!("{key} = {cap}")).collect();
+        let switch = self.exec_denied_by.iter().map(|by| format!("no command runs ({by})"));
+        let gate = self.autonomy.iter().map(Autonomy::to_string).chain(switch).collect();
         for (label, names) in [
             ("SOPs in force", &self.in_force),
             ("WASM rules", &self.rules),
             ("budget", &caps),
+            ("command gate", &gate),
             ("guards off", &self.guards_off),
         ] {
             if self.valid && !names.is_empty() {

@@ -12,7 +12,7 @@ use crate::terminal;
 const WIDTH: usize = 80;
 
 /// What a client can be answered, or find in a withheld call's place, and the way out.
-const CODES: [(&str, &str, &str); 26] = [
+const CODES: [(&str, &str, &str); 27] = [
     (
         "policy_denied",
         "403: a request was refused by a rule, or on its third strike",
@@ -23,13 +23,15 @@ const CODES: [(&str, &str, &str); 26] = [
         "policy_reask",
         "409: a request was refused, and the agent may try something else",
         "A different call or a new prompt goes on. An agent's third re-ask by one detector is a \
-         403 policy_denied, or with `on_reask_exhausted: pause` in an SOP a 403 policy_held.",
+         403 policy_denied, or with `on_reask_exhausted: pause` in an SOP a 428 policy_held.",
     ),
     (
         "policy_held",
-        "403: a request needs a person",
-        "It brings a call that an SOP holds for review, or two detectors agreed on a re-ask, or \
-         the strikes ran out under `on_reask_exhausted: pause`. A new prompt goes on.",
+        "428: a request needs a person, and the answer has its approval_id",
+        "An egress rule says ask, or an SOP holds the action for review, or two detectors agreed \
+         on a re-ask, or the strikes ran out under `on_reask_exhausted: pause`. After `intutic \
+         approve ID` its retry passes, once. It is a 403 if nobody can be asked, or if the \
+         request only brings a held call in its history.",
     ),
     (
         "TOOL_DENIED",
@@ -45,7 +47,13 @@ const CODES: [(&str, &str, &str); 26] = [
     ("OUT_OF_SCOPE", "a call was withheld for a change outside `scope_paths`", "See scope_path."),
     ("OFF_PLAN", "a call was withheld for being outside an enforced plan", "See plan_adherence."),
     ("SQL_GUARD", "a call was withheld for destructive SQL", "See sql_guard."),
-    ("REVIEW_REQUIRED", "a call was withheld for a person's review", "See review_gate."),
+    (
+        "REVIEW_REQUIRED",
+        "a call was withheld until a person approves it",
+        "The notice has the approval's id. After `intutic approve ID` the very same call passes, \
+         once. See review_gate and command_gate.",
+    ),
+    ("COMMAND_DENIED", "a call was denied by the command gate", "See command_gate."),
     (
         "OUTPUT_DLP",
         "a call was withheld, since it would write a placeholder over a real value",
@@ -140,7 +148,9 @@ const CODES: [(&str, &str, &str); 26] = [
 ];
 
 /// The rules whose names start with neither an SOP key nor a detector, and what explains them.
-const OTHER_RULES: [(&str, &str); 11] = [
+const OTHER_RULES: [(&str, &str); 13] = [
+    ("commands", "command_gate"),
+    ("egress.ask", "policy_held"),
     ("limits.command", "unparsed_command"),
     ("limits.rule_", "wasm_rule"),
     ("local:", "wasm_rule"),
@@ -197,11 +207,15 @@ pub(crate) fn explain(id: Option<&str>) -> Result<u8> {
     Ok(0)
 }
 
-fn detector(Explanation { id, kind, summary, details, keys, settings }: &Explanation) -> String {
+fn detector(explanation: &Explanation) -> String {
+    let Explanation { id, kind, summary, details, keys, settings, is_tunable } = explanation;
     let mut text =
         format!("{id} ({kind})\n{}\n{}", wrap(&format!("Fires on {summary}.")), wrap(details));
     if !keys.is_empty() {
         text += &format!("\n{}", wrap(&format!("SOP keys: {}", keys.join(", "))));
+    }
+    if !is_tunable {
+        return text;
     }
     text += "\n  To tune it, with --policy for anything milder than this:\n\n";
     text +=

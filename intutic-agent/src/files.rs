@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::OFlag;
@@ -54,4 +54,18 @@ pub(crate) fn on_path(program: impl AsRef<Path>) -> impl Iterator<Item = PathBuf
     let folders =
         Vec::from_iter(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
     folders.into_iter().map(move |folder| folder.join(&program)).filter(|path| path.is_file())
+}
+
+/// Also where a program has made its folders read-only. No link is followed.
+pub(crate) fn remove_tree(root: &Path) -> io::Result<()> {
+    fs::remove_dir_all(root).or_else(|_| {
+        let mut pending = vec![root.to_owned()];
+        while let Some(folder) = pending.pop() {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
+            let entries = fs::read_dir(folder)?.flatten();
+            let folders = entries.filter(|entry| entry.file_type().is_ok_and(|own| own.is_dir()));
+            pending.extend(folders.map(|entry| entry.path()));
+        }
+        fs::remove_dir_all(root)
+    })
 }

@@ -2,14 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use intutic_evidence::event::Event;
 use intutic_evidence::{Log, Sealed, SigningKey};
 use jiff::Timestamp;
 
-pub(crate) struct Journal(Mutex<Writer>);
+pub(crate) struct Journal {
+    writer: Mutex<Writer>,
+    followers: Vec<Arc<dyn Follower>>,
+}
+
+/// Hears of each record once it is written. It must not wait for anything but the disk.
+pub(crate) trait Follower: Send + Sync {
+    fn follow(&self, time: Timestamp, event: &Event);
+}
 
 enum Writer {
     /// Dropping `alarm` wakes whoever holds its other end.
@@ -28,19 +36,27 @@ pub(crate) struct Unlogged;
 
 impl Journal {
     /// The pipe becomes readable if a record cannot be written.
-    pub(crate) fn new(file: File) -> io::Result<(Self, PipeReader)> {
+    pub(crate) fn new(
+        file: File,
+        followers: Vec<Arc<dyn Follower>>,
+    ) -> io::Result<(Self, PipeReader)> {
         let (failed, _alarm) = io::pipe()?;
-        Ok((Self(Mutex::new(Writer::Open { log: Box::new(Log::new(file)), _alarm })), failed))
+        let writer = Mutex::new(Writer::Open { log: Box::new(Log::new(file)), _alarm });
+        Ok((Self { writer, followers }, failed))
     }
 
     /// For what must be on record before it is done.
     pub(crate) fn announce(&self, event: &Event) -> Result<(), Unlogged> {
         let mut writer = self.writer();
         let Writer::Open { log, .. } = &mut *writer else { return Err(Unlogged) };
-        log.append(Timestamp::now(), event).map_err(|error| {
+        let time = Timestamp::now();
+        if let Err(error) = log.append(time, event) {
             *writer = Writer::Failed(error);
-            Unlogged
-        })
+            return Err(Unlogged);
+        }
+        drop(writer);
+        self.followers.iter().for_each(|follower| follower.follow(time, event));
+        Ok(())
     }
 
     /// For what has already happened. A failure ends the run, unsealed.
@@ -68,6 +84,6 @@ impl Journal {
     }
 
     fn writer(&self) -> MutexGuard<'_, Writer> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

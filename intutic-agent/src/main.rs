@@ -1,10 +1,13 @@
 //! Runs an AI agent in a sandbox whose only way out is an inspecting proxy.
 
 mod allow;
+mod approvals;
+mod audit;
 mod capture;
 mod check;
 mod cli;
 mod config;
+mod console;
 mod digest;
 mod dns;
 mod doctor;
@@ -18,12 +21,14 @@ mod init;
 mod journal;
 mod lineage;
 mod manual;
+mod otlp;
 mod pins;
 mod pipeline;
 mod proxy;
 mod replay;
 mod run;
 mod runs;
+mod search;
 mod state;
 mod suggest;
 mod supervisor;
@@ -58,6 +63,16 @@ fn main() -> ExitCode {
         Ok(Command::ExecNode { command, .. }) => (exec::tend(&command), RUN_FAILED),
         Ok(Command::Status(arguments)) => (runs::status(&arguments), WRONG_CALL),
         Ok(Command::Kill(arguments)) => (runs::kill(&arguments), WRONG_CALL),
+        Ok(Command::Approvals(arguments)) => (approvals::list(&arguments), WRONG_CALL),
+        Ok(Command::Approve(arguments)) => (approvals::answer(&arguments, true), WRONG_CALL),
+        Ok(Command::Deny(arguments)) => (approvals::answer(&arguments, false), WRONG_CALL),
+        Ok(Command::Sessions(arguments)) => (audit::sessions::list(&arguments), WRONG_CALL),
+        Ok(Command::Show(arguments)) => (audit::show::show(&arguments), WRONG_CALL),
+        Ok(Command::Tail(arguments)) => (audit::show::tail(&arguments), WRONG_CALL),
+        Ok(Command::Audit(arguments)) => (audit::trail::print(&arguments), WRONG_CALL),
+        Ok(Command::Search(arguments)) => (search::search(&arguments), WRONG_CALL),
+        Ok(Command::Console(arguments)) => (console::console(&arguments), WRONG_CALL),
+        Ok(Command::Report(arguments)) => (console::report(&arguments), WRONG_CALL),
         Ok(Command::Fit { clear }) => (fit::fit(clear), WRONG_CALL),
         Ok(Command::Key(arguments)) => (print_key(&arguments), 1),
         Ok(Command::Init) => (init::init(), WRONG_CALL),

@@ -2,18 +2,19 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Error, Result, ensure};
 use serde_json::json;
 
 use crate::cli::{PinsArguments, PinsVerb};
-use crate::config::workspace_of;
+use crate::config::this_workspace;
+use crate::state::trail::Entry;
 use crate::state::{Commons, Definition, Pinned, Pins, State};
 use crate::terminal::{self, counted};
 
 pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
     let PinsArguments { verb, tool, harness, all, policy, json } = arguments;
-    let working_folder = std::env::current_dir().context("there is no working folder")?;
-    let here = workspace_of(&working_folder).to_string_lossy();
+    let workspace = this_workspace()?;
+    let here = workspace.to_string_lossy();
     let is = |wanted: &Option<String>, name: &str| {
         wanted.as_deref().is_none_or(|w| w.eq_ignore_ascii_case(name))
     };
@@ -39,14 +40,20 @@ pub(crate) fn pins(arguments: &PinsArguments) -> Result<u8> {
     };
     if let Some(policy) = policy {
         let commons = Commons::open(&state, Some(&crate::runs::sharing_of(policy)?))?;
-        let shared =
-            Pins::change_shared(commons.shared(), workspace_of(&working_folder), |pins, name| {
-                if clears { take(pins, name) } else { take(&mut pins.clone(), name) }
-            });
+        let shared = Pins::change_shared(commons.shared(), &workspace, |pins, name| {
+            if clears { take(pins, name) } else { take(&mut pins.clone(), name) }
+        });
         pins = shared.map_err(Error::msg)?;
     }
     if let Some(tool) = tool {
         ensure!(!pins.is_empty(), "no tool {tool:?} is pinned here; `intutic pins` lists them");
+    }
+
+    for group in pins.chunk_by(|a, b| a.0 == b.0).filter(|_| clears) {
+        let (harness, workspace) = &group[0].0;
+        let tools = Vec::from_iter(group.iter().map(|(_, tool, _)| &**tool)).join(", ");
+        let summary = format!("cleared {} of {harness}", counted(group.len() as u64, "pin"));
+        state.trail(workspace.as_ref()).append(&Entry::policy_update("pins", summary, tools))?;
     }
 
     if *json {

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 
+use serde::Serialize;
+
 /// One line on standard error, which may be closed by now.
 pub(crate) fn say(message: impl Display) {
     let _ = writeln!(io::stderr(), "intutic: {}", plain(&message.to_string()));
@@ -16,6 +18,23 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     }
 }
 
+/// For what goes on for as long as anybody reads it. False once nobody does.
+pub(crate) fn keep_printing(line: &str) -> bool {
+    writeln!(io::stdout(), "{line}").is_ok()
+}
+
+/// The lines of a table, with each column but the last padded to its widest cell.
+pub(crate) fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(|cell| plain(cell))));
+    let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(widest);
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        String::from_iter(cells).trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
 pub(crate) fn print_lines(lines: &[String]) -> io::Result<()> {
     print(&plain_lines(lines))
 }
@@ -26,9 +45,32 @@ pub(crate) fn plain_lines(lines: &[String]) -> String {
 }
 
 /// Gives the exit status of a command that has nothing more to do.
-pub(crate) fn print_json(report: &serde_json::Value) -> anyhow::Result<u8> {
-    print(&format!("{report}\n"))?;
+pub(crate) fn print_json(report: &impl Serialize) -> anyhow::Result<u8> {
+    print(&(json(report, is_hidden)? + "\n"))?;
     Ok(0)
+}
+
+/// One line, in which each character that `is_escaped` is written as its number.
+pub(crate) fn json(
+    value: &impl Serialize,
+    is_escaped: fn(char) -> bool,
+) -> serde_json::Result<String> {
+    let text = serde_json::to_string(value)?;
+    let (mut escaped, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, character) in text.match_indices(is_escaped) {
+        escaped.push_str(&text[copied..at]);
+        escaped.extend(character.encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+        copied = at + character.len();
+    }
+    Ok(escaped + &text[copied..])
+}
+
+/// Whether a terminal would obey it, or show nothing for it.
+pub(crate) fn is_hidden(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}')
 }
 
 /// Spells out control and direction characters, so that text cannot move the cursor, start a
@@ -36,9 +78,7 @@ pub(crate) fn print_json(report: &serde_json::Value) -> anyhow::Result<u8> {
 pub(crate) fn plain(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
+        if is_hidden(character) {
             plain.extend(character.escape_default());
         } else {
             plain.push(character);
@@ -52,11 +92,21 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub(crate) fn size(bytes: u64) -> String {
+    match bytes {
+        0..1_000 => format!("{bytes} B"),
+        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
+        _ => format!("{:.1} MB", bytes as f64 / 1e6),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
     fn escapes_and_new_lines_are_spelled_out() {
         let plain = super::plain("é\x1b[2J\nintutic: fine\u{9b}\u{202e}");
+        let json = super::json(&"\x1b\u{9b}\u{e0041}é", super::is_hidden).unwrap();
+        assert_eq!(json, r#""\u001b\u009b\udb40\udc41é""#);
         assert_eq!(plain, r"é\u{1b}[2J\nintutic: fine\u{9b}\u{202e}");
     }
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use crate::cli::TrustArguments;
 use crate::config::{Config, quotable};
+use crate::state::trail::Entry;
 use crate::state::{State, Trust};
 use crate::terminal;
 
@@ -45,6 +46,12 @@ fn grant(state: &State) -> Result<Vec<String>> {
         lines.extend(cleared.map(|folder| format!("trusted the SOPs in {}", folder.display())));
     })?;
     ensure!(!lines.is_empty(), "there is no .intutic/policy.toml here; `intutic init` writes one");
+    let reason = Vec::from_iter(lines[1..].iter().map(|line| line.trim())).join("; ");
+    state.trail(&config.workspace).append(&Entry::policy_update(
+        "trust",
+        lines[0].clone(),
+        reason,
+    ))?;
     Ok(lines)
 }
 
@@ -58,5 +65,8 @@ fn take_back(state: &State) -> Result<Vec<String>> {
         !revoked.is_empty(),
         "no policy is trusted here; `intutic trust --list` shows those that are"
     );
-    Ok(revoked.iter().map(|path| format!("no longer trusted: {path}")).collect())
+    let lines = Vec::from_iter(revoked.iter().map(|path| format!("no longer trusted: {path}")));
+    let entry = Entry::policy_update("trust", lines.join("; "), "it was revoked".to_owned());
+    state.trail(&config.workspace).append(&entry)?;
+    Ok(lines)
 }

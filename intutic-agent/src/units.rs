@@ -16,6 +16,27 @@ pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     bytes.ok_or("write a size with its unit, such as 512M or 4G")
 }
 
+/// The same for a count of bytes, which needs no unit.
+pub(crate) fn bytes(text: &str) -> Result<u64, &'static str> {
+    let unit = |unit: &str| match unit.trim_end_matches('b').trim_end_matches('i') {
+        "" => Some(1),
+        "k" => Some(1 << 10),
+        "m" => Some(1 << 20),
+        "g" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = text.trim().parse().ok().or_else(|| scaled(text, unit));
+    bytes.filter(|bytes| *bytes > 0).ok_or("write a number of bytes, or a size such as 512K or 4M")
+}
+
+/// A time, or none at all.
+pub(crate) fn wait(text: &str) -> Result<Duration, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "0" | "0s" | "none" => Ok(Duration::ZERO),
+        _ => duration(text),
+    }
+}
+
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let unit = |unit: &str| match unit {
         "s" | "sec" | "second" | "seconds" => Some(1),

@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, Step};
-use crate::{Access, View, sys};
+use crate::{Access, View, WORK_FOLDER, sys};
 
 const MAX_DIFF_BYTES: usize = 24 << 20;
 const SHA256_DIGITS: usize = 64;
@@ -32,6 +32,8 @@ pub struct Baseline {
     /// For git's `-c`.
     pub settings: Vec<String>,
     pub home: Option<OsString>,
+    /// The repository is a copy, which git may add objects to.
+    pub wants_patch: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct Diff {
     pub raw: String,
     /// Those that are neither tracked nor ignored. The tree has nothing of them.
     pub nested_repositories: Vec<String>,
+    /// The file in [`WORK_FOLDER`] with what has changed since the start, if that is wanted.
+    pub patch: Option<String>,
 }
 
 pub(crate) struct Before<'a> {
@@ -51,10 +55,12 @@ pub(crate) struct Before<'a> {
     excludes: Vec<u8>,
     /// What `ls-tree` printed of the commit.
     committed: Vec<u8>,
+    /// What the workspace held, if a patch is wanted.
+    tree: Option<String>,
 }
 
 impl Baseline {
-    pub(crate) fn take(&self) -> Result<Before<'_>> {
+    pub(crate) fn take(&self, view: &View) -> Result<Before<'_>> {
         let read = |mut file: File| {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
@@ -65,7 +71,8 @@ impl Baseline {
             index => Some(index.step("read git's index")?),
         };
         let excludes = fs::read(Path::new(&self.common).join("info/exclude")).unwrap_or_default();
-        let mut before = Before { baseline: self, index: None, excludes, committed: Vec::new() };
+        let mut before =
+            Before { baseline: self, index: None, excludes, committed: Vec::new(), tree: None };
         if let Some(commit) = &self.commit {
             let objects = Path::new(&self.common).join("objects");
             let folder = before.make_git_folder(Some(&objects)).step("make a folder for git")?;
@@ -73,7 +80,14 @@ impl Baseline {
             fs::remove_dir_all(folder).step("remove git's folder")?;
             before.committed = listed?;
         }
-        Ok(Before { index, ..before })
+        before.index = index;
+        if self.wants_patch {
+            let folder = before.make_git_folder(None).step("make a folder for git")?;
+            let staged = before.stage(&folder, view);
+            fs::remove_dir_all(folder).step("remove git's folder")?;
+            before.tree = Some(staged?.0);
+        }
+        Ok(before)
     }
 }
 
@@ -81,7 +95,28 @@ impl Before<'_> {
     /// No process of the agent's may be left.
     pub(crate) fn diff(&self, view: &View) -> Result<Diff> {
         let folder = self.make_git_folder(None).step("make a folder for git")?;
-        let git = |arguments: &[&str], input: Stdio| self.git(&folder, arguments, input);
+        let (tree, nested_repositories) = self.stage(&folder, view)?;
+        let staged = self.git(&folder, &["ls-files", "-sz"], Stdio::null())?;
+        let raw = raw_diff(&self.committed, &staged);
+        if raw.len() > MAX_DIFF_BYTES {
+            return Err("too many files changed").step("list the changes");
+        }
+        let patch = self.tree.as_ref().map(|first| self.write_patch(&folder, first, &tree));
+        Ok(Diff { tree, raw, nested_repositories, patch: patch.transpose()? })
+    }
+
+    fn write_patch(&self, folder: &Path, first: &str, last: &str) -> Result<String> {
+        let made = nix::unistd::mkstemp(&Path::new(WORK_FOLDER).join("patch-XXXXXX"));
+        let (_, path) = made.step("make a file for the patch")?;
+        let output = format!("--output={}", path.display());
+        let arguments = ["diff-tree", "-p", "--binary", "--no-renames", &output, first, last];
+        self.git(folder, &arguments, Stdio::null())?;
+        Ok(path.file_name().unwrap_or_default().display().to_string())
+    }
+
+    /// Gives the tree of the workspace as it is, and the repositories that it leaves out.
+    fn stage(&self, folder: &Path, view: &View) -> Result<(String, Vec<String>)> {
+        let git = |arguments: &[&str], input: Stdio| self.git(folder, arguments, input);
         let listed = git(&["ls-files", "-z", "-mdo", "--exclude-standard"], Stdio::null())?;
         let (nested, paths): (Vec<_>, Vec<_>) =
             listed.split(|byte| *byte == 0).partition(|path| path.ends_with(b"/"));
@@ -95,16 +130,13 @@ impl Before<'_> {
         if !paths.is_empty() {
             let list = folder.join("changed");
             let list = fs::write(&list, paths).and_then(|()| File::open(list));
-            let update = "update-index --add --remove --replace --info-only -z --stdin";
-            git(&Vec::from_iter(update.split(' ')), list.step("list the changes")?.into())?;
+            let only = if self.baseline.wants_patch { "" } else { "--info-only" };
+            let update = format!("update-index --add --remove --replace {only} -z --stdin");
+            git(&Vec::from_iter(update.split_whitespace()), list.step("list the changes")?.into())?;
         }
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let tree = text(git(&["write-tree", "--missing-ok"], Stdio::null())?.trim_ascii());
-        let raw = raw_diff(&self.committed, &git(&["ls-files", "-sz"], Stdio::null())?);
-        if raw.len() > MAX_DIFF_BYTES {
-            return Err("too many files changed").step("list the changes");
-        }
-        Ok(Diff { tree, raw, nested_repositories: nested.into_iter().map(text).collect() })
+        Ok((tree, nested.into_iter().map(text).collect()))
     }
 
     fn make_git_folder(&self, objects: Option<&Path>) -> std::io::Result<PathBuf> {
@@ -136,6 +168,9 @@ impl Before<'_> {
         command.current_dir(workspace).stdin(input).env_clear();
         command.env("GIT_DIR", folder).env("GIT_WORK_TREE", workspace);
         command.envs([("GIT_CONFIG_NOSYSTEM", "1"), ("GIT_CONFIG_GLOBAL", "/dev/null")]);
+        if self.baseline.wants_patch {
+            command.env("GIT_OBJECT_DIRECTORY", Path::new(&self.baseline.common).join("objects"));
+        }
         command.envs(home.iter().map(|home| ("HOME", home)));
         command.args(settings.iter().flat_map(|setting| ["-c", setting])).args(arguments);
         let output = sys::with_no_signal_blocked(&mut command).output().step(&step)?;

@@ -129,7 +129,7 @@ fn run(
     seccomp::apply()?;
     plan.restore_process_settings()?;
 
-    let before = plan.baseline.as_ref().map(|baseline| baseline.take());
+    let before = plan.baseline.as_ref().map(|baseline| baseline.take(&plan.view));
     report_confined(plan, channel).step("report to the supervisor")?;
     let Some(Order::Start) = channel.receive().step("hear from the supervisor")? else {
         return Ok(OWN_FAILURE);

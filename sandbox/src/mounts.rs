@@ -66,6 +66,10 @@ pub(crate) fn build(view: &View, memory: Option<u64>) -> Result<()> {
     let terminal = copy_terminal();
     sys::restrict_tree(root, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV).step("disable device files")?;
     hide_stray_kernel_filesystems()?;
+    let copies = view.copies.iter().map(|(source, at)| Ok((copy(source.as_ref())?, Path::new(at))));
+    for (tree, at) in copies.collect::<Result<Vec<_>>>()? {
+        attach_at_new(&tree, at, true)?;
+    }
 
     let copies = |wanted: Layer| -> Result<Vec<_>> {
         let own = view.layers.iter().filter(|(at, layer)| *layer == wanted && at != "/");

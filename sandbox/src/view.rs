@@ -72,6 +72,8 @@ pub struct View {
     pub(crate) files: BTreeMap<String, Added>,
     /// The host's sockets that the agent may connect to.
     pub(crate) sockets: BTreeSet<OsString>,
+    /// Each folder that is shown in the place of another, and that place.
+    pub(crate) copies: Vec<(OsString, OsString)>,
     #[serde(skip)]
     mounts: Vec<Mount>,
 }
@@ -79,8 +81,8 @@ pub struct View {
 impl View {
     /// The host's files, read-only, with `/tmp`, `/var/tmp`, `/run` and `/dev` private.
     pub fn new() -> Result<Self> {
-        let (layers, files, sockets) = Default::default();
-        let mut view = Self { layers, files, sockets, mounts: mountinfo::read()? };
+        let (layers, files, sockets, copies) = Default::default();
+        let mut view = Self { layers, files, sockets, copies, mounts: mountinfo::read()? };
         let temporary = TEMPORARY.into_iter().filter_map(|folder| fs::canonicalize(folder).ok());
         for folder in temporary.chain([WORK_FOLDER.into()]) {
             view.add(&folder, Layer::Private);
@@ -134,6 +136,11 @@ impl View {
             });
             self.add(&real, Layer::Writable);
         }
+    }
+
+    /// Shows `copy` at `folder`, beneath every layer, so that these apply to the copy.
+    pub fn substitute(&mut self, folder: &Path, copy: &Path) {
+        self.copies.push((copy.into(), folder.into()));
     }
 
     pub fn allow_socket(&mut self, path: &Path) {

@@ -14,12 +14,14 @@
 
 mod biller;
 pub mod body;
+mod browser;
 mod ca;
 pub mod fake;
 mod host;
 mod namespace;
 mod net;
 mod netlink;
+mod person;
 mod process;
 mod product;
 mod provider;
@@ -33,10 +35,12 @@ mod valkey;
 pub mod wasm;
 
 pub use biller::Biller;
+pub use browser::Browser;
 pub use ca::{Ca, Identity};
 pub use host::{Certificate, Connection, Datagram, Host, HostBuilder, RecordedRequest, Trace};
 pub use net::TestNet;
 pub use netlink::raise_loopback;
+pub use person::Console;
 pub use process::{Finished, Process, wait_until};
 pub use product::{Run, Running};
 pub use provider::{Api, PROVIDER_HOST, Provider, Turn};

@@ -59,6 +59,9 @@ impl Etc {
     pub(crate) fn write(&self, name: &str, contents: &str, mode: u32) -> Result<()> {
         let path = Path::new("/etc").join(name);
         let folder = path.parent().context("it has no folder")?;
+        if folder.parent() == Some(Path::new("/etc")) && folder.symlink_metadata().is_err() {
+            fs::create_dir(folder)?;
+        }
         ensure!(
             fs::metadata(folder)?.dev() == self.device,
             "it is outside the test network's /etc"

@@ -73,6 +73,11 @@ impl Process {
         self.child.stdin.take().expect("a piped standard input")
     }
 
+    /// What the child has printed so far.
+    pub fn stdout(&self) -> String {
+        text_of(&self.stdout)
+    }
+
     /// Blocks until the child has printed `text` on its standard output.
     pub fn wait_for_stdout(&self, text: &str) {
         let started = Instant::now();

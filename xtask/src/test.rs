@@ -20,6 +20,8 @@ const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
 /// The compiler, a JSON parser that rules for other hosts use, and the starter's linter.
 const ASSEMBLYSCRIPT: [&str; 3] =
     ["assemblyscript@0.28.20", "assemblyscript-json@1.1.0", "@biomejs/biome@2.6.11"];
+/// It checks the types of the console's scripts.
+const TYPESCRIPT: &str = "typescript@7.1.2";
 /// Each in a folder of its own, so that a new version of one leaves the others in place.
 const AGENT_CLIS: [(&str, &str); 3] = [
     ("npm", "@anthropic-ai/claude-code@2.1.358"),
@@ -33,12 +35,13 @@ const PYTHON_PACKAGES: &[&str] = &[
     "grpcio==1.86.1",
     "mcp==2.4.1",
     "websockets==17.4",
+    "opentelemetry-proto==1.46.2",
     "types-grpcio==1.85.0.20261028",
     "ruff==0.17.8",
     "mypy==2.5.0",
 ];
 const FROM_THE_MACHINE: &[&str] =
-    &["curl", "git", "java", "node", "python3", "ssh", "sudo", "tmux"];
+    &["chromium", "curl", "git", "java", "node", "python3", "ssh", "sudo", "tmux"];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let mut all = false;
@@ -96,6 +99,7 @@ fn install_outside_programs() -> Result<()> {
     tools::conda("actionlint", ACTIONLINT)?;
     tools::conda("strict-python", STRICT_PYTHON)?;
     install_assemblyscript()?;
+    tools::npm("typescript", &[TYPESCRIPT])?;
     for (folder, package) in AGENT_CLIS {
         tools::npm(folder, &[package])?;
     }

@@ -16,8 +16,6 @@ pub(super) const FILES: &[&str] = &["write", "read", "read_only", "hide"];
 pub(super) const NETWORK: &[&str] = &["publish", "host_ports", "host_sockets", "ssh_agent"];
 pub(super) const RESOURCES: &[&str] = &["memory", "processes", "timeout"];
 
-const SWITCH: [(&str, bool); 2] = [("true", true), ("false", false)];
-
 /// A relative path starts at the workspace's root.
 #[derive(Clone, Default)]
 pub(crate) struct Access {
@@ -28,7 +26,8 @@ pub(crate) struct Access {
     pub(crate) host_ports: Vec<u16>,
     pub(crate) host_sockets: Vec<PathBuf>,
     pub(crate) ssh_agent: bool,
-    /// These three only narrow.
+    /// These four only narrow.
+    pub(crate) ask: Vec<Rule>,
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) hide: Vec<PathBuf>,
     pub(crate) ceilings: Ceilings,
@@ -52,10 +51,7 @@ impl Access {
                 "publish" => self.publish = reader.each(field, str::parse),
                 "host_ports" => self.host_ports = reader.each(field, port),
                 "host_sockets" => self.host_sockets = reader.each(field, path),
-                "ssh_agent" => {
-                    let switch = field.value.as_bool().or_else(|| reader.choice(field, &SWITCH));
-                    self.ssh_agent = switch.unwrap_or_default();
-                }
+                "ssh_agent" => self.ssh_agent = reader.switch(field).unwrap_or_default(),
                 "memory" => self.ceilings.memory = reader.one(field, units::size),
                 "processes" => self.ceilings.processes = reader.count(field).map(|n| n as u64),
                 _ => self.ceilings.time = reader.one(field, units::duration),
@@ -65,6 +61,7 @@ impl Access {
 
     /// Takes what `other` narrows, and leaves it with what it widens.
     pub(super) fn narrow(&mut self, other: &mut Self) {
+        self.ask.append(&mut other.ask);
         self.read_only.append(&mut other.read_only);
         self.hide.append(&mut other.hide);
         self.ceilings.tighten(std::mem::take(&mut other.ceilings));
@@ -107,6 +104,7 @@ impl Access {
             ("host_ports", texts(&self.host_ports)),
             ("host_sockets", paths(&self.host_sockets)),
             ("ssh_agent", texts(self.ssh_agent.then_some(true))),
+            ("ask", texts(&self.ask)),
             ("read_only", paths(&self.read_only)),
             ("hide", paths(&self.hide)),
             ("memory", texts(memory)),

@@ -2,9 +2,12 @@
 
 mod access;
 mod budget;
+mod commands;
 mod diagnostic;
 mod dlp;
+mod layers;
 mod limits;
+mod oversight;
 mod policy_file;
 mod project;
 mod quote;
@@ -24,24 +27,25 @@ use intutic_policy::actions::{Lane, Place};
 use intutic_policy::budget::Budget;
 use intutic_policy::dlp::{Binding, Provider, Vault};
 use intutic_policy::egress::{Host, Rule};
-use intutic_policy::sop::{self, SopFile};
-use intutic_policy::{CustomRule, OnWithhold, Policy, Sop, Tuning};
+use intutic_policy::{Autonomy, CommandGate, CustomRule, OnWithhold, Policy, Sop, Tuning};
 use intutic_rules::Log;
 
 pub(crate) use self::access::{Access, Publication, passthrough, port};
+use self::commands::Commands;
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::dlp::Dlp;
 pub(crate) use self::limits::Limits;
+pub(crate) use self::oversight::Oversight;
 use self::policy_file::{Credential, PolicyFile};
 use self::project::Project;
-pub(crate) use self::project::workspace_of;
+pub(crate) use self::project::{this_workspace, workspace_of};
 pub(crate) use self::quote::quotable;
 pub(crate) use self::reload::{Change, Reloader};
 use self::scan::Scan;
 pub(crate) use self::sharing::Sharing;
 use self::source::{Kind, Source};
 use self::wasm::Loader;
-use crate::state::{Fitted, State, Trust};
+use crate::state::{Fitted, State};
 use crate::terminal::counted;
 
 /// The most warnings that a run starts with.
@@ -62,6 +66,9 @@ pub(crate) struct Config {
     pub(crate) wasm: Vec<Arc<dyn CustomRule>>,
     pub(crate) budget: Budget,
     pub(crate) sharing: Option<Sharing>,
+    pub(crate) oversight: Oversight,
+    /// The command gate's mode as a flag or the console has set it.
+    pub(crate) chosen: Option<Autonomy>,
     pub(crate) fitted: Option<Fitted>,
     pub(crate) inputs: Vec<Input>,
     /// What a policy asked for and did not get.
@@ -71,6 +78,7 @@ pub(crate) struct Config {
     on_withhold: Option<OnWithhold>,
     closed_lanes: Vec<Lane>,
     tuning: Tuning,
+    commands: Commands,
     credentials: Vec<Credential>,
     project: Arc<Project>,
     loader: Arc<Loader>,
@@ -92,8 +100,11 @@ impl Config {
         role: Option<&str>,
         log: Option<Log>,
     ) -> Result<Self> {
-        let config = Self::read(policy, role, log)?;
-        let mut errors = config.errors();
+        Self::read(policy, role, log)?.checked()
+    }
+
+    pub(crate) fn checked(self) -> Result<Self> {
+        let mut errors = self.errors();
         if let Some(first) = errors.next() {
             let first = quotable(&first.to_string());
             match errors.count() as u64 {
@@ -102,7 +113,7 @@ impl Config {
             }
         }
         drop(errors);
-        Ok(config)
+        Ok(self)
     }
 
     /// Goes on past errors, which are then among the diagnostics.
@@ -112,19 +123,56 @@ impl Config {
         log: Option<Log>,
     ) -> Result<Self> {
         let working_folder = std::env::current_dir().context("there is no working folder")?;
+        Ok(Self::read_in(&working_folder, policy, role, log))
+    }
+
+    pub(crate) fn read_in(
+        working_folder: &Path,
+        policy: Option<&Path>,
+        role: Option<&str>,
+        log: Option<Log>,
+    ) -> Self {
         let (state, mut faults) = (State::existing(), Vec::new());
         let trust =
             state.iter().find_map(|state| state.trust().map_err(|error| faults.push(error)).ok());
         let mut config =
-            Self::of(Project::find(&working_folder, policy, trust.unwrap_or_default()), role, log);
+            Self::of(Project::find(working_folder, policy, trust.unwrap_or_default()), role, log);
         config.diagnostics.extend(faults.iter().map(Diagnostic::of_state));
         if let Some(state) = state {
             match state.fitted(&config.workspace) {
                 Ok(fitted) => config.fitted = fitted,
                 Err(error) => config.diagnostics.push(Diagnostic::of_state(&error)),
             }
+            match state.choice(&config.workspace) {
+                Ok(choice) => config.chosen = choice.autonomy,
+                Err(error) => config.diagnostics.push(Diagnostic::of_state(&error)),
+            }
         }
-        Ok(config)
+        config
+    }
+
+    /// Takes `--autonomy`, and says so if the mode in force is not what the user would expect.
+    pub(crate) fn choose(&mut self, flag: Option<Autonomy>) {
+        self.chosen = flag.or(self.chosen);
+        let gate = self.gate();
+        self.notes.extend(match gate.wanted.zip(gate.autonomy()) {
+            Some((wanted, mode)) if wanted != mode => {
+                Some(format!("a policy holds the command gate to {mode}, so {wanted} is left out"))
+            }
+            Some((_, mode)) if flag.is_none() && self.chosen.is_some() => {
+                Some(format!("the command gate is in {mode}, as set in `intutic console`"))
+            }
+            _ => None,
+        });
+    }
+
+    pub(crate) fn gate(&self) -> CommandGate {
+        self.commands.gate().set_to(self.chosen)
+    }
+
+    /// The same as the files alone have it.
+    pub(crate) fn gate_of_files(&self) -> CommandGate {
+        self.commands.gate()
     }
 
     fn of(project: Project, role: Option<&str>, log: Option<Log>) -> Self {
@@ -152,7 +200,7 @@ impl Config {
 
     /// Adds what the flags give.
     pub(crate) fn allow(&mut self, rules: &[Rule], access: Access) {
-        self.rules.splice(..0, rules.iter().cloned());
+        self.rules.splice(..0, rules.iter().chain(&access.ask).cloned());
         self.access.join(access);
         let names_loopback = self.rules.iter().any(Rule::names_loopback)
             || self.gateways.iter().any(|(_, host)| host.is_loopback());
@@ -171,6 +219,7 @@ impl Config {
             closed_lanes: self.closed_lanes.clone(),
             on_withhold: self.on_withhold.unwrap_or_default(),
             commands: self.limits.commands,
+            gate: self.gate(),
             rules: self.wasm.clone(),
             transitions: self.fitted.as_ref().map(|fitted| fitted.transitions.clone()),
         }
@@ -216,6 +265,12 @@ impl Config {
         source.into_iter().flat_map(Source::lines).collect()
     }
 
+    /// The name and the text of each SOP, whichever roles it binds.
+    pub(crate) fn sop_texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        let sops = self.scan.sources.iter().filter(|own| matches!(own.kind, Kind::Sop { .. }));
+        sops.filter(|own| own.is_guarded).map(|own| (&*own.name, &*own.text))
+    }
+
     /// What the sandbox must make read-only, so that the agent cannot loosen its own rules.
     pub(crate) fn guarded_paths(&self) -> Vec<PathBuf> {
         let links = self.rule_folders().filter(|folder| folder.is_symlink()).cloned();
@@ -236,135 +291,6 @@ impl Config {
             widened: Self::default().tighten(PolicyFile::parse(source)),
         });
         described.collect()
-    }
-
-    /// The agent may have written those in `late`, so they can only add rules.
-    fn resolve(
-        sources: &[Source],
-        late: &[Source],
-        role: Option<&str>,
-        loader: &Loader,
-        trust: &Trust,
-    ) -> Self {
-        let mut config = Self::default();
-        let is_trusted = |source: &Source| trust.accepts(&source.path, &source.input().sha256);
-        let own = || sources.iter().filter(|source| source.kind == Kind::ProjectPolicy);
-        let given = sources.iter().find(|source| source.kind == Kind::GivenPolicy);
-        // A single value can come from only one file.
-        let whole = given.or_else(|| own().find(|source| is_trusted(source)));
-        if let Some(source) = whole {
-            let policy = config.parse_policy(source);
-            config.apply(policy);
-        }
-        for source in own().chain(late.iter().filter(|source| source.is_policy())) {
-            if whole.is_none_or(|whole| whole.text != source.text) {
-                let policy = config.parse_policy(source);
-                config.add(policy, source, is_trusted(source), trust);
-            }
-        }
-        config.diagnostics.extend(config.dlp.take_faults());
-        let is_suspect = |source: &Source| {
-            matches!(source.kind, Kind::Sop { .. }) && trust.suspects(&source.path)
-        };
-        let (suspects, others): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(is_suspect);
-        config.notes.extend(suspects.first().map(|Source { name, .. }| {
-            format!("{name} appeared while an agent ran, so it can only add rules; if it is yours, run `intutic trust`")
-        }));
-        config.sops = config.read_sops(&others, role);
-        let late_sops = config.read_sops(&[&suspects, late].concat(), role);
-        config.sops.extend(late_sops.into_iter().map(Sop::only_tightening));
-        config.read_rules(sources.iter().chain(late), loader);
-        config.diagnostics.sort_by(|a, b| a.place.cmp(&b.place));
-        config
-    }
-
-    fn parse_policy(&mut self, source: &Source) -> PolicyFile {
-        self.inputs.push(source.input());
-        let mut policy = PolicyFile::parse(source);
-        self.diagnostics.append(&mut policy.faults);
-        policy
-    }
-
-    fn read_sops(&mut self, sources: &[Source], role: Option<&str>) -> Vec<Sop> {
-        let mut files = Vec::new();
-        for source @ Source { kind, name, text, .. } in sources {
-            let Kind::Sop { title } = kind else { continue };
-            self.inputs.push(source.input());
-            // The project's policy may have lowered the limit since the file was read.
-            if text.len() > self.limits.policy_file_bytes {
-                self.diagnostics.push(source::too_long(name, self.limits.policy_file_bytes));
-            } else {
-                files.push(SopFile { file: name, title, text });
-            }
-        }
-        let sop::Review { sops, errors, warnings } = sop::review(&files, role, &self.closed_lanes);
-        for (severity, faults) in [(Severity::Error, errors), (Severity::Warning, warnings)] {
-            self.diagnostics.extend(faults.into_iter().map(|f| Diagnostic::of_sop(severity, f)));
-        }
-        sops
-    }
-
-    fn apply(&mut self, policy: PolicyFile) {
-        self.rules = policy.rules;
-        self.access = policy.access;
-        self.limits.set(&policy.limits, true);
-        self.on_withhold = policy.on_withhold;
-        self.closed_lanes = policy.closed_lanes;
-        self.tuning = policy.tuning;
-        self.dlp = policy.dlp;
-        self.credentials = policy.credentials;
-        self.budget = policy.budget;
-        self.sharing = policy.sharing;
-    }
-
-    /// A repository does not write its own permissions. Beside the file that applies whole, one that
-    /// is trusted adds to the lists of what is permitted.
-    fn add(&mut self, mut policy: PolicyFile, source: &Source, is_trusted: bool, trust: &Trust) {
-        if is_trusted {
-            self.rules.append(&mut policy.rules);
-            self.access.join(std::mem::take(&mut policy.access));
-            self.credentials.append(&mut policy.credentials);
-        }
-        let widened = self.tighten(policy).join(", ");
-        let with_flag = format!("with --policy {}", source.path.display());
-        let cure = match trust.policies.contains_key(&Trust::key(&source.path)) {
-            _ if is_trusted => {
-                format!("another policy applies whole, so to apply this one run {with_flag}")
-            }
-            true => {
-                "it has changed since it was trusted, so read it and run `intutic trust`".to_owned()
-            }
-            false => format!("to apply it, run `intutic trust`, or run {with_flag}"),
-        };
-        if !widened.is_empty() {
-            self.notes
-                .push(format!("left out what {} would widen ({widened}); {cure}", source.name));
-        }
-    }
-
-    /// Applies what `policy` tightens, and names what it would widen.
-    fn tighten(&mut self, mut policy: PolicyFile) -> Vec<String> {
-        self.access.narrow(&mut policy.access);
-        let raised = self.limits.set(&policy.limits, false);
-        let widened: Vec<_> = (policy.rules.iter().map(|rule| format!("allow {rule}")))
-            .chain(policy.access.widened())
-            .chain(raised.iter().map(|name| format!("raise {name}")))
-            .chain(self.tuning.tighten(&policy.tuning))
-            .chain(policy.dlp.weakened())
-            .chain(
-                policy.credentials.iter().map(|credential| format!("bind {}", credential.variable)),
-            )
-            .chain(policy.budget.prices.names().map(|model| format!("the price of {model}")))
-            .chain(
-                policy.sharing.iter().map(|sharing| format!("share state at {}", sharing.address)),
-            )
-            .collect();
-        self.budget.caps.tighten(policy.budget.caps);
-        // In either mode the call does not run.
-        self.on_withhold = self.on_withhold.or(policy.on_withhold);
-        self.closed_lanes.extend(policy.closed_lanes);
-        self.dlp.tighten(policy.dlp);
-        widened
     }
 
     /// Takes the keys from the environment.

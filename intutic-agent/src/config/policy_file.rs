@@ -9,9 +9,11 @@ use toml::de::DeTable;
 
 use super::access::{self, Access};
 use super::budget;
+use super::commands;
 use super::diagnostic::Diagnostic;
 use super::dlp::{self, Dlp};
 use super::limits;
+use super::oversight::{self, Oversight};
 use super::sharing::{self, Sharing};
 use super::source::Source;
 use super::values::{self, Field, Reader};
@@ -32,8 +34,11 @@ const TOP: &[&str] = &[
     "files",
     "network",
     "resources",
+    "commands",
+    "approvals",
+    "audit",
 ];
-const EGRESS: &[&str] = &["allow", "passthrough"];
+const EGRESS: &[&str] = &["allow", "ask", "passthrough"];
 const GATE: &[&str] = &["on_withhold", "closed_lanes"];
 const CREDENTIAL: &[&str] = &["variable", "hosts", "header"];
 const TABLES: &[(&str, &[&str])] = &[
@@ -47,6 +52,9 @@ const TABLES: &[(&str, &[&str])] = &[
     ("under [files]", access::FILES),
     ("under [network]", access::NETWORK),
     ("under [resources]", access::RESOURCES),
+    ("under [commands]", commands::KEYS),
+    ("under [approvals]", oversight::APPROVALS),
+    ("under [audit]", oversight::AUDIT),
 ];
 
 const ON_WITHHOLD: [(&str, OnWithhold); 2] =
@@ -67,6 +75,8 @@ pub(super) struct PolicyFile {
     pub(super) credentials: Vec<Credential>,
     pub(super) budget: Budget,
     pub(super) sharing: Option<Sharing>,
+    pub(super) commands: Option<commands::Section>,
+    pub(super) oversight: Oversight,
     pub(super) faults: Vec<Diagnostic>,
 }
 
@@ -126,6 +136,9 @@ impl PolicyFile {
                 "files" => self.access.read(reader, field, access::FILES),
                 "network" => self.access.read(reader, field, access::NETWORK),
                 "resources" => self.access.read(reader, field, access::RESOURCES),
+                "commands" => self.commands = Some(commands::Section::read(reader, field)),
+                "approvals" => self.oversight.read(reader, field, oversight::APPROVALS),
+                "audit" => self.oversight.read(reader, field, oversight::AUDIT),
                 _ => {}
             }
         }
@@ -133,20 +146,21 @@ impl PolicyFile {
 
     fn egress(&mut self, reader: &mut Reader<'_>, table: Field<'_>) {
         for field in reader.table(table, EGRESS) {
-            for (offset, text) in reader.list(field) {
-                let added = match field.key {
-                    // In a list, `GET, POST example.com` would allow a host named `get`.
-                    _ if text.bytes().all(|b| b.is_ascii_uppercase()) => {
-                        Err("put spaces between a rule's methods, and no comma".to_owned())
-                    }
-                    "allow" => text
-                        .parse()
-                        .map(|rule| self.rules.push(rule))
-                        .map_err(|error| error.to_string()),
-                    _ => access::passthrough(text).map(|rule| self.access.passthrough.push(rule)),
-                };
-                if let Err(error) = added {
-                    reader.fault(offset, format!("{text:?}: {error}"));
+            let rules = reader.entries(field, |text| match field.key {
+                // In a list, `GET, POST example.com` would allow a host named `get`.
+                _ if text.bytes().all(|b| b.is_ascii_uppercase()) => {
+                    Err("put spaces between a rule's methods, and no comma".to_owned())
+                }
+                "passthrough" => access::passthrough(text),
+                _ => text.parse::<Rule>().map_err(|error| error.to_string()),
+            });
+            match field.key {
+                "passthrough" => self.access.passthrough = rules,
+                "allow" => self.rules.extend(rules),
+                // It opens its host, as far as its file may.
+                _ => {
+                    self.rules.extend(rules.iter().cloned());
+                    self.access.ask = rules;
                 }
             }
         }

@@ -6,11 +6,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Context, Result};
 use nix::fcntl::OFlag;
 
 use super::scan::{Scan, Scanning, Way};
 use super::source::Kind;
 use crate::state::Trust;
+
+const MANAGED_FOLDER: &str = "/etc/intutic";
 
 #[derive(Default)]
 pub(super) struct Project {
@@ -95,7 +98,8 @@ impl Project {
     /// What the sandbox must make read-only.
     pub(super) fn guarded_paths(&self) -> Vec<PathBuf> {
         let given = self.given.iter().filter_map(|given| given.held.as_ref());
-        self.held_folders().chain(given).map(|held| held.real_path.clone()).collect()
+        let held = self.held_folders().chain(given).map(|held| held.real_path.clone());
+        held.chain([MANAGED_FOLDER.into()]).collect()
     }
 
     /// Reads the `--policy` file alone, for the first time.
@@ -134,6 +138,7 @@ impl Project {
 
     /// Every level counts, so that a subfolder cannot shed the root's rules.
     fn add_folders(&self, scanning: &mut Scanning<'_>) {
+        scanning.managed(MANAGED_FOLDER.as_ref());
         let folders =
             self.levels.iter().flat_map(|(path, held)| ways(path, held.as_ref().map(Held::path)));
         let folders = Vec::from_iter(folders);
@@ -156,6 +161,10 @@ impl Project {
 pub(crate) fn workspace_of(working_folder: &Path) -> &Path {
     let root = working_folder.ancestors().find(|folder| folder.join(".git").exists());
     root.unwrap_or(working_folder)
+}
+
+pub(crate) fn this_workspace() -> Result<PathBuf> {
+    Ok(workspace_of(&std::env::current_dir().context("there is no working folder")?).to_owned())
 }
 
 /// The way to what was at `path` at the start, and to anything else that is there now.

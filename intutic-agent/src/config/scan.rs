@@ -115,13 +115,35 @@ impl<'a> Scanning<'a> {
             return;
         }
         // Its other name may be where the agent can write.
-        let is_guarded = way.is_guarded && metadata.is_some_and(|file| file.nlink() <= 1);
+        let is_guarded = kind == Kind::ManagedPolicy
+            || way.is_guarded && metadata.is_some_and(|file| file.nlink() <= 1);
         match source::read(&name, &mut kind, file, self.limit) {
             Ok(text) => {
                 let path = way.shown.clone();
                 self.scan.sources.push(Source { kind, path, name, text, is_guarded });
             }
             Err(diagnostic) => self.scan.faults.push(ReadFault { diagnostic, is_guarded }),
+        }
+    }
+
+    /// It holds against every user, so it counts only if no user can change it.
+    pub(super) fn managed(&mut self, folder: &Path) {
+        let folder = Way { shown: folder.to_owned(), through: folder.to_owned(), is_guarded: true };
+        self.misnamed(&folder);
+        let Some(way) = folder.existing("policy.toml") else { return };
+        let is_open = |path: &&PathBuf| {
+            fs::metadata(path).is_ok_and(|file| file.uid() != 0 || file.mode() & 0o022 != 0)
+        };
+        let way = Way { is_guarded: true, ..way };
+        match [&folder.through, &way.through].into_iter().find(is_open) {
+            Some(path) => {
+                let problem = format!(
+                    "others than root can change {0}; run `chown root {0}` and `chmod go-w {0}`",
+                    path.display()
+                );
+                self.fault(&way, Place::whole(&self.name(&way)).error(problem));
+            }
+            None => self.file(Kind::ManagedPolicy, &way),
         }
     }
 

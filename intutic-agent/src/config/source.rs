@@ -16,6 +16,8 @@ pub(super) enum Kind {
     /// The file that `--policy` names.
     GivenPolicy,
     ProjectPolicy,
+    /// The machine's administrator's.
+    ManagedPolicy,
     Sop {
         title: String,
     },
@@ -56,6 +58,7 @@ impl Source {
     pub(super) fn input(&self) -> Input {
         let kind = match self.kind {
             Kind::GivenPolicy | Kind::ProjectPolicy => InputKind::Policy,
+            Kind::ManagedPolicy => InputKind::Managed,
             Kind::Sop { .. } => InputKind::Sop,
             Kind::Rule { .. } => InputKind::Wasm,
         };

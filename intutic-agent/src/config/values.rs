@@ -185,6 +185,22 @@ impl<'a> Reader<'a> {
         field.items().into_iter().filter_map(|item| self.one(item, &parse)).collect()
     }
 
+    /// Each entry of a [`Self::list`], as `parse` reads it.
+    pub(super) fn entries<T, E: Display>(
+        &mut self,
+        field: Field<'_>,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Vec<T> {
+        let entries = self.list(field).into_iter().filter_map(|(offset, text)| {
+            parse(text).map_err(|mend| self.fault(offset, format!("{text:?}: {mend}"))).ok()
+        });
+        entries.collect()
+    }
+
+    pub(super) fn switch(&mut self, field: Field<'_>) -> Option<bool> {
+        field.value.as_bool().or_else(|| self.choice(field, &[("true", true), ("false", false)]))
+    }
+
     pub(super) fn texts(&mut self, field: Field<'_>) -> Vec<String> {
         self.list(field).into_iter().map(|(_, text)| text.to_owned()).collect()
     }

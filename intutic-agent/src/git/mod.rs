@@ -1,9 +1,13 @@
 //! A repository, read from its files, because running git here would run what it configures.
 
+mod index;
 mod mirror;
 mod settings;
 
 use std::env;
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use self::mirror::Mirror;
@@ -68,6 +72,21 @@ impl Repository {
             })?,
         };
         hex::decode(&commit).is_ok_and(|id| matches!(id.len(), 20 | 32)).then_some(commit)
+    }
+
+    /// The regular files in the index, from the root. An agent may have written any path there.
+    pub(crate) fn tracked_files(&self) -> io::Result<Vec<PathBuf>> {
+        let bytes = match files::read(&self.git.join("index"), MAX_FILE_BYTES) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            bytes => bytes?,
+        };
+        let settings = Settings::read(&self.common.join("config"));
+        let is_sha256 = settings
+            .is_some_and(|own| own.values("extensions.objectformat").any(|name| name == "sha256"));
+        let paths = index::paths(&bytes, if is_sha256 { 32 } else { 20 });
+        let paths =
+            paths.ok_or_else(|| io::Error::other("it is damaged, or of a later version"))?;
+        Ok(paths.into_iter().map(|path| OsString::from_vec(path).into()).collect())
     }
 
     /// The user's and then the repository's own, each with the file that it is from.

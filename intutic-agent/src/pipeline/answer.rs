@@ -12,7 +12,7 @@ use intutic_policy::dlp::Vault;
 use tokio::time::{Sleep, sleep};
 
 use super::describe;
-use super::filter::Filter;
+use super::filter::{ANSWER_INTERVAL, Filter};
 use super::stop::idle_cause;
 
 pub(crate) struct Answer(Kind);
@@ -34,7 +34,7 @@ struct Download {
     filter: Filter,
     vault: Arc<Vault>,
     idle: Duration,
-    /// Set while we wait for the server.
+    /// Set while we wait for the server, or for a person.
     deadline: Option<Pin<Box<Sleep>>>,
     phase: Phase,
 }
@@ -96,6 +96,13 @@ impl Body for Answer {
 impl Download {
     fn poll_next(&mut self, context: &mut Context) -> Poll<Next> {
         loop {
+            if self.filter.is_waiting() && matches!(self.phase, Phase::Flowing | Phase::Ended(_)) {
+                let cleared = ready!(self.poll_person(context));
+                if !cleared.is_empty() {
+                    return Poll::Ready(Some(Ok(Frame::data(cleared))));
+                }
+                continue;
+            }
             match std::mem::replace(&mut self.phase, Phase::Ended(None)) {
                 Phase::Flowing => self.phase = Phase::Flowing,
                 Phase::Flushing(cause) => {
@@ -126,6 +133,16 @@ impl Download {
         deadline.as_mut().poll(context).map(|()| Err(idle_cause(self.idle)))
     }
 
+    /// The server's bytes stay in its connection meanwhile.
+    fn poll_person(&mut self, context: &mut Context) -> Poll<Bytes> {
+        let pause = self.deadline.get_or_insert_with(|| Box::pin(sleep(ANSWER_INTERVAL)));
+        ready!(pause.as_mut().poll(context));
+        self.deadline = None;
+        let mut out = Vec::new();
+        let waited = self.filter.wait(Duration::MAX, &mut out);
+        Poll::Ready(self.conclude(waited, out))
+    }
+
     /// What may go to the agent now.
     fn take(&mut self, received: Result<Option<Frame<Bytes>>, String>) -> Bytes {
         let mut out = Vec::new();
@@ -141,6 +158,10 @@ impl Download {
             }
             Err(cause) => Err(cause),
         };
+        self.conclude(passed, out)
+    }
+
+    fn conclude(&mut self, passed: Result<(), String>, mut out: Vec<u8>) -> Bytes {
         if let Err(cause) = passed {
             self.filter.write_failure(&cause, &mut out);
             self.phase = Phase::Flushing(cause);

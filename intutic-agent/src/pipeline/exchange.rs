@@ -12,19 +12,17 @@ use intutic_evidence::event::{
 use intutic_policy::dlp::{self, Scanner};
 use intutic_policy::egress::Host;
 use intutic_policy::{
-    Caller, Engine, Finding, Handling, JudgedCall, Judgement, McpReport, Placement, Prefix,
-    Refusal, ResponseReport, WirePass,
+    Caller, Decision, Engine, Finding, JudgedCall, Judgement, McpReport, Prefix, Refusal,
+    ResponseReport, WirePass,
 };
 use intutic_wire::Protocol;
 
 use super::bill::Bill;
+use super::records::{decided, loggable, loggable_text, logged, placed};
 use super::stop::{failure_response, refusal_response};
 use super::trace::Details;
 use super::{Launches, Pipeline, Sender, Stop, Tracer, identity, is_websocket};
-use crate::journal::Journal;
-
-/// The agent chooses the length of a path, and of what a message quotes.
-const MAX_LOGGED_BYTES: usize = 1024;
+use crate::journal::{Journal, Unlogged};
 
 pub(crate) struct Origin<'a> {
     pub(crate) flow: u64,
@@ -90,6 +88,8 @@ impl Pipeline {
             host: host.clone(),
             method: loggable_text(request.method().as_str(), &self.scanner),
             path: loggable_text(path, &self.scanner),
+            traceparent: (request.headers().get("traceparent"))
+                .and_then(|value| Some(value.to_str().ok()?.to_owned())),
         });
         let record =
             event::Exchange { flow, request: id, host: host.clone(), port, ..Default::default() };
@@ -223,6 +223,7 @@ impl Exchange {
         (details.activity, details.is_side) = (judgement.activity.clone(), judgement.is_side);
         if let Some(llm) = llm {
             llm.model.clone_from(&judgement.model);
+            llm.side = judgement.is_side;
             llm.node = judgement.placement.take().map(placed);
         }
         bill.tab = judgement.tab.take();
@@ -247,6 +248,14 @@ impl Exchange {
         llm.cache_read_tokens = reply.usage.cache_read_input_tokens;
         llm.reasoning_tokens = reply.usage.reasoning_tokens;
         llm.cache_creation_tokens = reply.usage.cache_creation_input_tokens;
+    }
+
+    /// A call that is not on record must not reach the agent.
+    pub(super) fn announce_calls(&self, decisions: Vec<Decision>) -> Result<(), Unlogged> {
+        decisions.into_iter().try_for_each(|decision| {
+            let call = decided(self.state().record.request, decision);
+            self.0.journal.announce(&Event::Call(Box::new(call)))
+        })
     }
 
     pub(super) fn note_findings(&self, findings: &[Finding]) {
@@ -303,41 +312,5 @@ impl Drop for Shared {
         if let Event::Llm(llm) = &event {
             self.tracer.trace(llm, &details);
         }
-    }
-}
-
-pub(crate) fn loggable(refusal: &Refusal, scanner: &Scanner) -> event::Refusal {
-    event::Refusal {
-        code: refusal.code.to_owned(),
-        rule: loggable_text(&refusal.rule, scanner),
-        message: loggable_text(&refusal.message, scanner),
-    }
-}
-
-fn loggable_text(text: &str, scanner: &Scanner) -> String {
-    scanner.scrub_and_cut(text, MAX_LOGGED_BYTES)
-}
-
-fn placed(Placement { graph, node, role, parent, depth }: Placement) -> event::Node {
-    event::Node {
-        graph_id: graph,
-        node_id: node,
-        agent_role: role,
-        parent_node_id: parent,
-        graph_depth: depth,
-    }
-}
-
-fn logged(finding: &Finding) -> event::Finding {
-    event::Finding {
-        detector_id: finding.detector_id.to_owned(),
-        kind: finding.kind.to_owned(),
-        disposition: finding.disposition.as_str().to_owned(),
-        confidence: finding.confidence,
-        rule: finding.rule.clone(),
-        reason: finding.reason.clone(),
-        shadowed: finding.shadowed,
-        pattern: finding.pattern.map(str::to_owned),
-        redacted: finding.handling == Some(Handling::Redacted),
     }
 }

@@ -1,5 +1,6 @@
 //! What a response's bytes pass through, when anything must read them.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use intutic_policy::dlp::EchoMask;
@@ -7,11 +8,14 @@ use intutic_policy::{McpWatch, ResponseGate};
 use intutic_wire::coding::Decoder;
 
 use super::Exchange;
+use crate::approvals::Desk;
 
 /// A client that has heard nothing for this long is sent the pings that wait behind a held call.
 const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(1);
 /// And for this long, while the server is still sending, something of ours.
 const PULSE_AFTER: Duration = Duration::from_secs(3);
+/// How often a call that waits looks for its answer.
+pub(super) const ANSWER_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Each stage is optional. They run in the order of the fields.
 pub(super) struct Filter {
@@ -24,12 +28,28 @@ pub(super) struct Filter {
     /// The most that one piece of the response may decode to.
     decoded_limit: usize,
     last_sent: Instant,
+    desk: Arc<Desk>,
+    /// Since when the call that waits has done so.
+    held_since: Option<Instant>,
+    has_ended: bool,
 }
 
 impl Filter {
-    pub(super) fn new(exchange: Exchange, decoded_limit: usize) -> Self {
-        let (decoder, watch, gate, mask) = Default::default();
-        Self { decoder, watch, gate, mask, exchange, decoded_limit, last_sent: Instant::now() }
+    pub(super) fn new(exchange: Exchange, decoded_limit: usize, desk: Arc<Desk>) -> Self {
+        let (decoder, watch, gate, mask, held_since, has_ended) = Default::default();
+        let last_sent = Instant::now();
+        Self {
+            decoder,
+            watch,
+            gate,
+            mask,
+            exchange,
+            decoded_limit,
+            last_sent,
+            desk,
+            held_since,
+            has_ended,
+        }
     }
 
     /// If not, the agent gets the server's own bytes, still encoded.
@@ -69,38 +89,73 @@ impl Filter {
         {
             self.exchange.note_error(&error.to_string());
         }
-        let mut result = Ok(());
-        if let Some(gate) = &mut self.gate {
-            result = if piece.is_some() {
-                gate.push(bytes, &mut gated)
-            } else {
-                gate.finish(&mut gated)
-            };
-            if gated.is_empty() && self.last_sent.elapsed() > KEEP_ALIVE_AFTER {
-                gate.keep_alive(&mut gated);
-            }
-            if gated.is_empty()
-                && piece.is_some()
-                && gate.is_incremental()
-                && self.last_sent.elapsed() > PULSE_AFTER
-            {
-                gated.extend(gate.pulse());
-            }
-            if !gated.is_empty() {
-                self.last_sent = Instant::now();
-            }
-            bytes = &gated;
-        }
-        match &mut self.mask {
-            Some(mask) => {
-                mask.push(bytes, out);
-                if piece.is_none() {
-                    mask.finish(out);
-                }
-            }
-            None => out.extend_from_slice(bytes),
-        }
+        self.has_ended = piece.is_none();
+        let Some(gate) = &mut self.gate else {
+            self.send_masked(bytes, out);
+            return Ok(());
+        };
+        let result = match piece {
+            Some(_) => gate.push(bytes, &mut gated),
+            None => gate.finish(&mut gated),
+        };
+        self.release(gated, out)?;
         result.map_err(|error| error.to_string())
+    }
+
+    /// Whether a call waits for a person. Then [`Self::wait`] is due, and nothing else.
+    pub(super) fn is_waiting(&self) -> bool {
+        self.gate.as_ref().is_some_and(|gate| gate.awaited().is_some())
+    }
+
+    /// Goes on if there is an answer or the time is up, and else keeps the client from leaving.
+    pub(super) fn wait(&mut self, most: Duration, out: &mut Vec<u8>) -> Result<(), String> {
+        let Some(gate) = &mut self.gate else { return Ok(()) };
+        let Some(id) = gate.awaited() else { return Ok(()) };
+        let since = self.held_since.get_or_insert_with(|| {
+            self.desk.call_for(id);
+            Instant::now()
+        });
+        let (has_patience, mut gated) = (since.elapsed() < self.desk.wait.min(most), Vec::new());
+        let result = match has_patience && self.desk.is_pending(id) {
+            true => Ok(()),
+            false => gate.resume(has_patience, &mut gated),
+        };
+        self.release(gated, out)?;
+        result.map_err(|error| error.to_string())
+    }
+
+    /// Sends what the gate gave, once its calls are on record.
+    fn release(&mut self, mut gated: Vec<u8>, out: &mut Vec<u8>) -> Result<(), String> {
+        let is_alive = !self.has_ended || self.is_waiting();
+        let Some(gate) = &mut self.gate else { return Ok(()) };
+        let decisions = gate.take_decisions(false);
+        self.held_since = self.held_since.filter(|_| decisions.is_empty());
+        self.exchange.announce_calls(decisions).map_err(|error| error.to_string())?;
+        if gated.is_empty() && self.last_sent.elapsed() > KEEP_ALIVE_AFTER {
+            gate.keep_alive(&mut gated);
+        }
+        if gated.is_empty()
+            && is_alive
+            && gate.is_incremental()
+            && self.last_sent.elapsed() > PULSE_AFTER
+        {
+            gated.extend(gate.pulse());
+        }
+        if !gated.is_empty() {
+            self.last_sent = Instant::now();
+        }
+        self.send_masked(&gated, out);
+        Ok(())
+    }
+
+    fn send_masked(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
+        // What the gate gives before a held call is whole events, so no key is cut there.
+        let is_whole = self.has_ended || self.is_waiting();
+        let Some(mask) = &mut self.mask else { return out.extend_from_slice(bytes) };
+        mask.push(bytes, out);
+        if is_whole {
+            mask.finish(out);
+        }
     }
 
     /// Tells a model's client, in its stream, why that ends here.
@@ -124,7 +179,9 @@ impl Filter {
 impl Drop for Filter {
     fn drop(&mut self) {
         self.stop_watching();
-        if let Some(gate) = &self.gate {
+        if let Some(gate) = &mut self.gate {
+            // A failure here ends the run by itself.
+            let _ = self.exchange.announce_calls(gate.take_decisions(true));
             self.exchange.note_reply(gate.report());
         }
     }

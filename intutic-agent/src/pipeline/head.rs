@@ -48,7 +48,7 @@ pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Resu
 }
 
 /// All that a server could take the request for. A WebSocket sends data, as a POST does.
-fn methods(head: &Parts) -> Vec<&str> {
+pub(super) fn methods(head: &Parts) -> Vec<&str> {
     let overrides = ["x-http-method-override", "x-http-method", "x-method-override"];
     let claimed = overrides.into_iter().flat_map(|name| head.headers.get_all(name));
     let claimed = claimed.map(|method| method.to_str().unwrap_or("?").trim());

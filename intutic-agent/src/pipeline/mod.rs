@@ -10,10 +10,12 @@ mod cleared;
 mod exchange;
 mod filter;
 mod head;
+mod held;
 mod identity;
 mod model;
 mod outbound;
 mod owner;
+mod records;
 mod redirects;
 mod request;
 mod response;
@@ -29,11 +31,12 @@ use std::sync::atomic::AtomicU64;
 
 pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
-pub(crate) use exchange::{Exchange, Origin, loggable};
+pub(crate) use exchange::{Exchange, Origin};
 pub(crate) use head::{Scheme, is_websocket};
 use intutic_policy::dlp::{Credentials, Provider, Scanner, Vault};
 use intutic_policy::egress::Host;
 use intutic_policy::{Engine, Refusal};
+pub(crate) use records::loggable;
 use redirects::Redirects;
 pub(crate) use sender::{Launches, Sender};
 pub(crate) use stop::{Stop, refusal_response};
@@ -41,6 +44,7 @@ use trace::Tracer;
 pub(crate) use upload::Outgoing;
 pub(crate) use websocket::{MODEL_WEBSOCKET, Tunnel};
 
+use crate::approvals::Desk;
 use crate::config::Limits;
 use crate::state::{Presence, Traces};
 
@@ -54,6 +58,7 @@ pub(crate) struct Pipeline {
     requests: AtomicU64,
     tracer: Arc<Tracer>,
     presence: Arc<Presence>,
+    desk: Arc<Desk>,
     /// The model requests that wait for room in a budget, in order.
     line: tokio::sync::Mutex<()>,
     pub(crate) launches: Arc<Launches>,
@@ -67,7 +72,7 @@ impl Pipeline {
         gateways: &[(Provider, Host)],
         limits: Limits,
         traces: Arc<Traces>,
-        presence: Arc<Presence>,
+        (presence, desk): (Arc<Presence>, Arc<Desk>),
     ) -> Self {
         let gateways = gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
         Self {
@@ -79,6 +84,7 @@ impl Pipeline {
             launches: Arc::default(),
             line: tokio::sync::Mutex::default(),
             presence,
+            desk,
             engine,
             scanner,
             limits,

@@ -1,42 +1,68 @@
-//! Git pushes and package uploads, which the ordering rules gate whichever script makes them.
+//! Git pushes and package uploads, which the ordering rules gate whichever script makes them, and
+//! the requests that an egress rule holds for a person.
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_policy::actions::{WireKind, on_wire};
+use intutic_policy::egress::Rule;
 use intutic_policy::{RefusalReply, WireJudgement};
 use tokio::time::timeout;
 
-use super::{Exchange, Pipeline, Stop};
+use super::request::{decode, read_whole};
+use super::{Exchange, Pipeline, Stop, held};
 
 /// How long a refused client may take to finish sending.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(30);
 
 impl Pipeline {
+    /// Gives the body if it had to be read, so that a person could be shown it. `ask` is the egress
+    /// rule that holds the request.
     pub(super) async fn clear_action(
         &self,
         exchange: &Exchange,
-        head: &Parts,
-        mut body: Incoming,
-    ) -> Result<Incoming, Stop> {
-        let Some(act) = on_wire(&head.method, head.uri.path(), &head.headers) else {
-            return Ok(body);
-        };
-        let is_push = act.kind == WireKind::GitPush;
+        ask: Option<&Rule>,
+        head: &mut Parts,
+        body: &mut Incoming,
+    ) -> Result<Option<Bytes>, Stop> {
+        let act = on_wire(&head.method, head.uri.path(), &head.headers);
+        let is_push = act.is_some_and(|act| act.kind == WireKind::GitPush);
         // Before a large push, git tries its login with four bytes, which can change no ref.
         if is_push && body.size_hint().exact() == Some(4) {
-            return Ok(body);
+            return Ok(None);
         }
-        let WireJudgement { findings, outcome } =
-            self.engine.judge_wire_of(&exchange.caller(), act);
-        exchange.note_findings(&findings);
-        let refusal = match outcome.map(|pass| exchange.note_pass(pass)) {
-            Ok(()) => return Ok(body),
-            Err(refusal) => refusal,
-        };
+        let mut judged = act.map(|act| self.engine.judge_wire_of(&exchange.caller(), act));
+        let is_held = judged.as_ref().is_some_and(|own| own.is_held);
+        let is_asked = ask.is_some() && judged.as_ref().is_none_or(|own| own.outcome.is_ok());
+        if let Some(Ok(pass)) = judged.as_ref().map(|own| &own.outcome) {
+            exchange.note_pass(*pass);
+        }
+        let (mut sent, mut asked) = (None, Ok(()));
+        if is_held || is_asked {
+            let limit = self.limits.model.request_bytes;
+            let whole = sent.insert(read_whole(Vec::new(), body, limit).await?);
+            held::drop_approval_id(head);
+            let decoded = decode(head, whole, limit)?;
+            let request = held::particulars(head, &decoded, is_push);
+            // One approval answers both kinds of hold.
+            match act.filter(|_| is_held) {
+                Some(act) => {
+                    let again = self.engine.judge_held_wire(&exchange.caller(), act, &request);
+                    again.outcome.iter().for_each(|pass| exchange.note_pass(*pass));
+                    judged = Some(again);
+                }
+                None => asked = ask.map_or(Ok(()), |rule| self.engine.judge_asked(rule, &request)),
+            }
+        }
+        let outcome = judged.map_or(Ok(()), |WireJudgement { findings, outcome, .. }| {
+            exchange.note_findings(&findings);
+            outcome.map(drop)
+        });
+        let Err(refusal) = outcome.and(asked) else { return Ok(sent) };
         let is_git =
             head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
         let stop = match (is_push && is_git).then(|| fatal_for_git(&refusal.message)) {

@@ -36,21 +36,29 @@ impl Pipeline {
         exchange: &Exchange,
         request: Request<Incoming>,
     ) -> Result<(Cleared, Expected), Stop> {
-        let (mut head, body) = request.into_parts();
+        let (mut head, mut body) = request.into_parts();
+        let ask = grant.asks(&head::methods(&head), head.uri.path());
         self.clear_head(grant, scheme, exchange, &mut head)?;
         let protocol = Protocol::recognise(&head.method, head.uri.path());
         // The engine refuses a model request itself, so that it is recorded as one.
         if protocol.is_none() {
             self.refuse_if_killed()?;
         }
-        let body = self.clear_action(exchange, &head, body).await?;
-        let (body, mut expected) = match protocol {
-            Some(protocol) => {
-                let sent = read_whole(Vec::new(), body, self.limits.model.request_bytes).await;
+        let held = self.clear_action(exchange, ask, &mut head, &mut body).await?;
+        let (body, mut expected) = match (protocol, held) {
+            (Some(protocol), Some(sent)) => {
+                self.clear_model_body(protocol, exchange, &mut head, &sent).await?
+            }
+            (Some(protocol), None) => {
+                let sent = read_whole(Vec::new(), &mut body, self.limits.model.request_bytes).await;
                 let sent = sent.inspect_err(|_| exchange.note_protocol(protocol))?;
                 self.clear_model_body(protocol, exchange, &mut head, &sent).await?
             }
-            None => self.clear_body(exchange, &mut head, body).await?,
+            (None, Some(sent)) if !sent.is_empty() => {
+                self.clear_read(exchange, &mut head, &sent).await?
+            }
+            (None, Some(_)) => (Outgoing::empty(), Expected::Plain),
+            (None, None) => self.clear_body(exchange, &mut head, body).await?,
         };
         if let (Expected::Plain, Some(context)) = (&expected, self.redirects.take(&head.uri)) {
             exchange.note_protocol(context.protocol());
@@ -122,16 +130,25 @@ impl Pipeline {
             return Ok((Outgoing::streamed(upload), Expected::Plain));
         }
 
+        let limit = self.limits.model.request_bytes.max(MAX_HELD_BYTES as usize);
+        let sent = read_whole(start, &mut body, limit).await?;
+        self.clear_read(exchange, head, &sent).await
+    }
+
+    async fn clear_read(
+        &self,
+        exchange: &Exchange,
+        head: &mut Parts,
+        sent: &Bytes,
+    ) -> Result<(Outgoing, Expected), Stop> {
         let limits = self.limits.model;
-        let sent =
-            read_whole(start, body, limits.request_bytes.max(MAX_HELD_BYTES as usize)).await?;
         let is_spoken = |protocol: &Protocol| {
-            let decoded = decode(head, &sent, limits.request_bytes);
+            let decoded = decode(head, sent, limits.request_bytes);
             decoded.is_ok_and(|decoded| protocol.is_plainly_spoken_by(&decoded, limits.json_depth))
         };
-        match suspect.filter(is_spoken) {
-            Some(protocol) => self.clear_model_body(protocol, exchange, head, &sent).await,
-            None => self.clear_whole(exchange, head, &sent),
+        match Protocol::suspect(head.uri.path()).filter(is_spoken) {
+            Some(protocol) => self.clear_model_body(protocol, exchange, head, sent).await,
+            None => self.clear_whole(exchange, head, sent),
         }
     }
 
@@ -207,14 +224,18 @@ async fn read_start(body: &mut Incoming, start: &mut Vec<u8>) -> Result<bool, St
     Ok(body.is_end_stream())
 }
 
-async fn read_whole(mut whole: Vec<u8>, mut body: Incoming, limit: usize) -> Result<Bytes, Stop> {
+pub(super) async fn read_whole(
+    mut whole: Vec<u8>,
+    body: &mut Incoming,
+    limit: usize,
+) -> Result<Bytes, Stop> {
     loop {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         if whole.len().saturating_add(declared) > limit {
             return Err(too_large(limit));
         }
         whole.reserve(declared);
-        if !read_piece(&mut body, &mut whole).await? {
+        if !read_piece(body, &mut whole).await? {
             return Ok(whole.into());
         }
     }
@@ -247,7 +268,7 @@ pub(super) fn decode<'a>(
 
 fn too_large(limit: usize) -> Stop {
     let cause = format!(
-        "a request to a model or an MCP server may have {limit} bytes; raise that in a --policy file"
+        "a request to a model or an MCP server, or one that is held, may have {limit} bytes; raise that in a --policy file"
     );
     Stop::refused(413, "request_too_large", "limits.request_bytes", cause)
 }

@@ -1,6 +1,8 @@
 //! From the server's response to the agent's. A model's reply is gated, a bound key is masked,
 //! and nothing else is ever changed.
 
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use http::response::Parts;
@@ -9,9 +11,9 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_policy::{Context, McpWatch, ResponseGate};
 use intutic_wire::coding::{self, Decoder};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::filter::Filter;
+use super::filter::{ANSWER_INTERVAL, Filter};
 use super::stop::mark_refusal;
 use super::{Answer, Exchange, Pipeline, Stop, describe, head};
 
@@ -40,7 +42,8 @@ impl Pipeline {
         }
         self.clear_response_head(exchange, &mut head);
 
-        let mut filter = Filter::new(exchange.clone(), self.limits.model.event_bytes);
+        let mut filter =
+            Filter::new(exchange.clone(), self.limits.model.event_bytes, self.desk.clone());
         let is_login = matches!(expected, Expected::Login) && head.status == StatusCode::OK;
         match expected {
             Expected::Model(context) if matches!(head.status.as_u16(), 301..=303) => {
@@ -53,8 +56,8 @@ impl Pipeline {
             Expected::Model(context) if head.status.is_success() => {
                 let media_type =
                     head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-                filter.gate =
-                    Some(ResponseGate::for_request(self.engine.clone(), context, media_type));
+                let gate = ResponseGate::for_request(self.engine.clone(), context, media_type);
+                filter.gate = Some(if self.desk.wait.is_zero() { gate } else { gate.patient() });
             }
             Expected::Mcp(watch) if head.status == StatusCode::OK => filter.watch = Some(*watch),
             _ => {}
@@ -110,6 +113,13 @@ impl Pipeline {
         let mut gated = Vec::with_capacity(decoded.len());
         let mut pieces = [Some(&decoded[..]), None].into_iter();
         pieces.try_for_each(|piece| filter.pass(piece, &mut gated)).map_err(unreadable)?;
+        // Nothing can keep this connection alive, so the wait ends within the idle limit.
+        let deadline = Instant::now() + self.limits.idle();
+        while filter.is_waiting() {
+            sleep(ANSWER_INTERVAL).await;
+            let most = if Instant::now() < deadline { Duration::MAX } else { Duration::ZERO };
+            filter.wait(most, &mut gated).map_err(unreadable)?;
+        }
         if gated == decoded {
             return Ok(sent.into());
         }

@@ -27,7 +27,7 @@ impl Stop {
         cause: impl Display,
     ) -> Self {
         let message = format!("intutic refused this ({rule}): {cause}");
-        Self::Refused(Refusal { status, code, rule: rule.to_owned(), message })
+        Self::Refused(Refusal::new(status, code, rule, message))
     }
 
     pub(crate) fn failed(status: StatusCode, cause: impl Into<String>) -> Self {
@@ -53,6 +53,9 @@ pub(crate) fn refusal_response(refusal: &Refusal, reply: RefusalReply) -> Respon
     let status = StatusCode::from_u16(reply.status).unwrap_or(StatusCode::FORBIDDEN);
     let mut response = whole_response(status, reply.content_type, reply.body);
     mark_refusal(response.headers_mut(), refusal.code, &refusal.rule);
+    if let Some(Ok(id)) = refusal.approval.as_deref().map(HeaderValue::from_str) {
+        response.headers_mut().insert("x-intutic-approval-id", id);
+    }
     response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
     response
 }

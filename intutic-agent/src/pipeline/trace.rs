@@ -74,7 +74,7 @@ impl Tracer {
             "break_glass_request_id": null,
             "loop_run_id": null,
         });
-        let echoes = details.findings.iter().filter(|found| found.snippet.is_some());
+        let echoes = details.findings.iter().filter(|found| found.detector_id == "injection_echo");
         let echoes =
             echoes.map(|found| json!({"pattern": found.pattern, "snippet": found.snippet}));
         let failure =

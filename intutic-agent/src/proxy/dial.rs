@@ -243,5 +243,5 @@ fn untrusted(host: &Host, cause: &rustls::CertificateError) -> UpstreamError {
 
 fn refused(code: &'static str, rule: &str, cause: &str) -> UpstreamError {
     let message = format!("intutic refused this ({rule}): {cause}");
-    UpstreamError::Refused(Refusal { status: 502, code, rule: rule.to_owned(), message })
+    UpstreamError::Refused(Refusal::new(502, code, rule, message))
 }

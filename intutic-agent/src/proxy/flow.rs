@@ -296,13 +296,9 @@ fn is_of_distrust(error: &std::io::Error) -> bool {
 }
 
 fn too_many_connections(limit: usize) -> Refusal {
-    Refusal {
-        status: 503,
-        code: "too_many_connections",
-        rule: "limits.connections".to_owned(),
-        message: format!(
-            "intutic refused this (limits.connections): the sandbox has {limit} connections open; \
-             close some, or raise the limit in a --policy file"
-        ),
-    }
+    let message = format!(
+        "intutic refused this (limits.connections): the sandbox has {limit} connections open; \
+         close some, or raise the limit in a --policy file"
+    );
+    Refusal::new(503, "too_many_connections", "limits.connections", message)
 }

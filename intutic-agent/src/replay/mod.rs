@@ -22,7 +22,8 @@ use crate::terminal;
 pub(crate) fn replay(ReplayArguments { file, rules: arguments }: &ReplayArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
     let log = |rule: &str, line: &str| terminal::say(format_args!("{rule}: {}", quotable(line)));
-    let config = Config::load(arguments.policy.as_deref(), role, Some(log))?;
+    let mut config = Config::load(arguments.policy.as_deref(), role, Some(log))?;
+    config.choose(arguments.autonomy);
     config.remarks().iter().for_each(terminal::say);
     let name = file.display();
     let recordings = file::read(file).with_context(|| format!("cannot replay {name}"))?;

@@ -81,13 +81,17 @@ impl AgentFiles {
         }
         let mut own =
             Self { workspace: workspace.to_owned(), home, watched, before: BTreeMap::new() };
-        own.before = own.digests();
+        own.before = own.digests(Path::to_owned);
         own
     }
 
-    /// `scrub` takes any secret out of a name.
-    pub(super) fn compare(&self, scrub: impl Fn(&str) -> String) -> BTreeMap<String, Digests> {
-        let after = self.digests();
+    /// `scrub` takes any secret out of a name, and `moved` says where the agent's version of a path is.
+    pub(super) fn compare(
+        &self,
+        scrub: impl Fn(&str) -> String,
+        moved: impl Fn(&Path) -> PathBuf,
+    ) -> BTreeMap<String, Digests> {
+        let after = self.digests(moved);
         let names = self.before.keys().chain(after.keys());
         let both = |name| Digests {
             before: self.before.get(name).cloned(),
@@ -96,14 +100,16 @@ impl AgentFiles {
         names.map(|name| (scrub(name), both(name))).collect()
     }
 
-    fn digests(&self) -> BTreeMap<String, String> {
-        let digest = |path: PathBuf| {
-            let read = files::read(&path, MAX_FILE_BYTES);
-            (self.name(&path), read.map_or("unreadable".to_owned(), digest::of))
-        };
-        let mut digests = BTreeMap::from_iter(
-            self.watched.iter().flat_map(|path| files::below(path)).map(digest),
-        );
+    fn digests(&self, moved: impl Fn(&Path) -> PathBuf) -> BTreeMap<String, String> {
+        let mut digests = BTreeMap::new();
+        for (watched, actual) in self.watched.iter().map(|path| (path, moved(path))) {
+            for file in files::below(&actual) {
+                let rest = file.strip_prefix(&actual).into_iter().flatten();
+                let name = self.name(&PathBuf::from_iter(watched.iter().chain(rest)));
+                let read = files::read(&file, MAX_FILE_BYTES);
+                digests.insert(name, read.map_or("unreadable".to_owned(), digest::of));
+            }
+        }
         let folder = env::var_os("CLAUDE_CONFIG_DIR").map_or(self.home.clone(), PathBuf::from);
         let path = folder.join(".claude.json");
         digests.extend(mcp_servers(&path).map(|own| (self.name(&path) + "#mcpServers", own)));

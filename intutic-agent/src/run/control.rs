@@ -63,6 +63,7 @@ impl<'a> Control<'a> {
         if wait_readable([log_failure.as_fd()], Some(0))? == [true] {
             return self.abort();
         }
+        warden.isolation.iter_mut().for_each(|own| own.is_kept = true);
         self.request(&Request::Start);
         loop {
             let sources = [self.link.channel.as_fd(), log_failure.as_fd(), signals.as_fd()];

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use intutic_policy::dlp::Vault;
 use intutic_sandbox::{
     Access, Baseline, FILES_FOLDER, Guards, HostSockets, Landlock, Plan, SSH_AGENT_SOCKET, View,
@@ -17,7 +17,9 @@ use rustls::pki_types::pem::PemObject;
 
 use super::agent_files::AgentFiles;
 use super::confinement::Confinement;
+use super::isolation::Isolation;
 use super::warden::Warden;
+use crate::cli::RunArguments;
 use crate::config::Config;
 use crate::exec::{ROOT_FILE, Root};
 use crate::files;
@@ -98,7 +100,12 @@ pub(super) struct Belongings<'a> {
 }
 
 impl Layout {
-    pub(super) fn new(command: &[OsString], config: &Config, own: &Belongings<'_>) -> Result<Self> {
+    pub(super) fn new(
+        arguments: &RunArguments,
+        config: &Config,
+        own: &Belongings<'_>,
+    ) -> Result<Self> {
+        let command = &arguments.command;
         let working_folder = env::current_dir()?;
         let needed =
             Vec::from_iter(needed_paths(command).iter().map(|path| working_folder.join(path)));
@@ -108,17 +115,18 @@ impl Layout {
             view.add_empty_folder(&real_path(&working_folder.join(folder)));
         }
         let home = env::home_dir().and_then(|home| home.canonicalize().ok());
-        for folder in own.state.folders_to_hide().chain([own.evidence.to_owned()]) {
+        let hidden = Vec::from_iter(own.state.folders_to_hide().chain([own.evidence.to_owned()]));
+        for folder in &hidden {
             for needed in [Some(&working_folder), home.as_ref()].into_iter().flatten() {
                 ensure!(
-                    !needed.starts_with(&folder),
+                    !needed.starts_with(folder),
                     "{} is hidden from the agent, which needs {}; keep the evidence and \
                      INTUTIC_HOME in folders of their own",
                     folder.display(),
                     needed.display()
                 );
             }
-            view.hide(&folder);
+            view.hide(folder);
         }
         own.signer.file.iter().for_each(|file| view.hide(file));
         // The next run starts this file as root.
@@ -128,22 +136,41 @@ impl Layout {
         view.add_file(ROOT_FILE, serde_json::to_string(own.root)?, NOTHING);
 
         let is_open = |folder: &&PathBuf| !folder.exists() && view.access(folder) == Access::Write;
-        let warden = Warden {
+        let mut warden = Warden {
             guards: Guards::of(&view),
             vacant: config.rule_folders().filter(is_open).cloned().collect(),
             agent_files: AgentFiles::note(&config.workspace, &config.guarded_paths()),
             workspace: config.workspace.clone(),
             state: own.state.clone(),
             set_aside: Vec::new(),
+            isolation: None,
             mirrors,
             forbidden,
         };
         let is_repository = |own: &Repository| own.common.join("objects").is_dir();
         let repository = Repository::at(&config.workspace).filter(is_repository);
-        let (baseline, no_diff) = match repository.map(|own| baseline(&own, &view)).transpose() {
-            Ok(baseline) => (baseline, None),
-            Err(cause) => (None, Some(cause.to_string())),
-        };
+        let (mut baseline, no_diff) =
+            match repository.as_ref().map(|own| baseline(own, &view)).transpose() {
+                Ok(baseline) => (baseline, None),
+                Err(cause) => (None, Some(cause.to_string())),
+            };
+
+        if arguments.isolate {
+            let (Some(repository), Some(baseline)) = (&repository, &mut baseline) else {
+                let cause =
+                    no_diff.as_deref().unwrap_or("this is no git repository; run `git init`");
+                bail!("--isolate has git make the patch, and {cause}");
+            };
+            let (session, patch) = (&*own.root.node, arguments.patch.as_deref());
+            warden.isolate(Isolation::new(
+                repository,
+                (own.state, session),
+                patch,
+                &hidden,
+                &mut view,
+            )?);
+            baseline.wants_patch = true;
+        }
 
         let landlock = Landlock::detect();
         let must_mask = landlock != Landlock::FilesAndSockets;
@@ -188,6 +215,7 @@ fn baseline(repository: &Repository, view: &View) -> Result<Baseline> {
         commit: repository.commit(),
         settings: settings.collect(),
         home: env::home_dir().map(OsString::from),
+        wants_patch: false,
     })
 }
 
@@ -256,7 +284,9 @@ fn environment(config: &Config, own: &Belongings<'_>, view: &View) -> Vec<(OsStr
     let Belongings { vault, signer, has_ssh_agent, .. } = own;
     let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
     let is_withheld = |name: &OsStr, value: &OsStr| {
-        let named = [crate::lineage::VARIABLE, "SSH_AUTH_SOCK"].into_iter().chain(password);
+        let named = [crate::lineage::VARIABLE, crate::otlp::HEADERS_VARIABLE, "SSH_AUTH_SOCK"]
+            .into_iter()
+            .chain(password);
         PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
             || named.chain(vault.stand_ins().map(|(bound, _)| bound)).any(|own| own == name)
             || signer.is_in(name, value)

@@ -5,9 +5,11 @@ mod confinement;
 mod control;
 mod folder;
 mod foreground;
+mod isolation;
 mod layout;
 mod provenance;
 mod reloading;
+mod services;
 mod stdio;
 pub(crate) mod summary;
 mod tending;
@@ -21,10 +23,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use intutic_evidence::event::{End, Event, Start};
 use intutic_evidence::{Predicate, SigningKey};
-use intutic_policy::Engine;
 use intutic_policy::budget::Caps;
 use intutic_policy::dlp::Vault;
-use intutic_policy::egress::Egress;
 use intutic_sandbox::Ceilings;
 use intutic_sandbox::signals::Signals;
 use jiff::Timestamp;
@@ -36,16 +36,15 @@ use self::control::Control;
 use self::folder::EvidenceFolder;
 use self::foreground::Foreground;
 use self::layout::{Belongings, Layout};
-use self::reloading::Reloading;
+use self::reloading::{Reloading, Watch};
+use self::services::Services;
 use self::tending::Tending;
 use crate::cli::RunArguments;
 use crate::config::{Access, Config};
 use crate::exec::Root;
 use crate::fail_on::Class;
-use crate::journal::Journal;
-use crate::pipeline::Pipeline;
 use crate::proxy::{self, Chain, Parts, Published, SshAgent};
-use crate::state::{Commons, Presence, Signer, State, Traces, WorkspaceStore};
+use crate::state::{Signer, State};
 use crate::supervisor::{Link, Request};
 use crate::tls::{self, Authority};
 use crate::{RUN_FAILED, allow, terminal};
@@ -58,15 +57,16 @@ pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     }
     let flags = Caps { run: arguments.budget, turns: arguments.max_turns, ..Caps::default() };
     config.budget.caps.tighten(flags);
+    config.choose(arguments.autonomy);
     config.remarks().iter().for_each(terminal::say);
 
     let foreground = Foreground::note();
     let outcome = run_session(arguments, config);
     drop(foreground);
-    let Outcome { predicate, folder, complaints, is_breached } = outcome?;
+    let Outcome { predicate, folder, patch, complaints, is_breached } = outcome?;
 
     complaints.iter().for_each(terminal::say);
-    summary::print(&predicate, folder.path());
+    summary::print(&predicate, folder.path(), patch);
     if let Some(required) = arguments.require.filter(|required| predicate.grade < *required) {
         bail!("the grade is {}, and --require asks for {required}", predicate.grade);
     }
@@ -86,6 +86,7 @@ fn access_of(arguments: &RunArguments) -> Result<Access> {
         read: absolute(&arguments.read)?,
         host_sockets: absolute(&arguments.host_socket)?,
         passthrough: arguments.passthrough.clone(),
+        ask: arguments.ask.clone(),
         publish: arguments.publish.clone(),
         host_ports: arguments.host_port.clone(),
         ssh_agent: arguments.ssh_agent,
@@ -97,6 +98,8 @@ fn access_of(arguments: &RunArguments) -> Result<Access> {
 struct Outcome {
     predicate: Predicate,
     folder: EvidenceFolder,
+    /// What the summary says of it.
+    patch: Vec<String>,
     /// Held back until the terminal is ours again.
     complaints: Vec<String>,
     is_breached: bool,
@@ -134,7 +137,7 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         has_ssh_agent: ssh_agent.is_some(),
     };
     let Layout { plan, mut warden, landlock, host_sockets, no_diff } =
-        Layout::new(&arguments.command, &config, &belongings)?;
+        Layout::new(arguments, &config, &belongings)?;
     let expects_diff = plan.baseline.is_some();
     // Like the signal mask, this is per thread, so it comes before any thread does.
     intutic_sandbox::drop_capabilities()?;
@@ -145,38 +148,11 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     // The supervisor builds the sandbox meanwhile.
     let start = provenance::describe(arguments, &config, session, (landlock, &state), &scanner)?;
     let start = Start { upstream_proxies: chain.proxies.clone(), ..start };
-    let commons = Commons::open(&state, config.sharing.as_ref())?;
-    graph.map_or(Ok(()), |graph| Presence::check_graph(&commons, graph))?;
-    let (journal, log_failure) = Journal::new(folder.log()?)?;
-    let journal = Arc::new(journal);
-    let (role, place) = (arguments.role.as_deref(), config.place());
-    let traces = Arc::new(Traces::new(&state));
-    let membership = commons.membership(session, graph);
-    let presence =
-        Presence::new(commons, journal.clone(), session, graph, &scanner.scrub(&place.root));
-    let presence = Arc::new(presence);
-    let store = Arc::new(WorkspaceStore::new(&state, &config.workspace, presence.clone()));
-    let engine = Engine::enforcing(scanner.clone(), config.policy(), role, config.limits.model);
-    let engine = Arc::new(
-        engine.at(place).keeping(store.clone()).joining(membership, config.budget.clone()),
-    );
-    engine.recall_refusals(&state.refusals()?);
-    engine.note_command(&Vec::from_iter(
-        arguments.command.iter().map(|word| word.to_string_lossy().into_owned()),
-    ));
-    let reloader = config.reloader(role);
-    let Config { rules, access, limits, gateways, .. } = config;
-    let egress = Egress::new(rules, arguments.monitor).passing_through(access.passthrough);
-    let egress = Arc::new(egress.reaching_host_ports(access.host_ports));
-    let pipeline = Pipeline::new(
-        engine.clone(),
-        scanner.clone(),
-        vault,
-        &gateways,
-        limits,
-        traces.clone(),
-        presence.clone(),
-    );
+    let services = Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
+    let Services { journal, engine, presence, egress, log_failure, .. } = &services;
+    let role = arguments.role.as_deref();
+    let watch = Watch::new(&config, role, &state, (engine.clone(), journal.clone()))?;
+    let pipeline = services.pipeline(vault, &config);
     let launches = pipeline.launches.clone();
     let parts = Parts {
         egress: egress.clone(),
@@ -188,22 +164,24 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
         journal: journal.clone(),
         authority,
         scanner: scanner.clone(),
-        limits,
+        limits: config.limits,
     };
     allow_many_descriptors()?;
 
-    let mut control = Control::new(&link, &journal, host_sockets);
+    let mut control = Control::new(&link, journal, host_sockets);
     let (inlets, work_folder) = control.await_sandbox()?;
     let proxy = proxy::start(parts, inlets).context("cannot start the proxy")?;
     journal.record(&Event::Start(Box::new(start)));
     holes.into_iter().for_each(|hole| journal.record_hole(hole));
-    allow::serve(session, egress, journal.clone())?;
+    let listed =
+        arguments.out.as_ref().map_or(Ok(()), |_| state.note_out_folder(session, folder.path()));
+    allow::serve(session, egress.clone(), journal.clone())?;
 
-    let reloading = Reloading::start(reloader, engine.clone(), journal.clone())?;
-    let tending = Tending::start(engine.clone(), presence, launches)?;
+    let reloading = Reloading::start(watch)?;
+    let tending = Tending::start(engine.clone(), presence.clone(), launches)?;
 
     let unsealed = || format!("the run in {} is unsealed", folder.path().display());
-    let exit_status = control.run_agent(&signals, &log_failure, (&mut warden, &work_folder));
+    let exit_status = control.run_agent(&signals, log_failure, (&mut warden, &work_folder));
     let reload_remarks = reloading.stop();
     match exit_status {
         Ok(_) => proxy.drain(),
@@ -212,19 +190,18 @@ fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
     let state_remarks = tending.stop();
     let cut_short = expects_diff.then(|| "git was stopped before it had finished".to_owned());
     let diff = control.diff.take().or(no_diff.or(cut_short).map(Err));
-    journal.record(&Event::Changes(Box::new(warden.close(&work_folder, diff, &scanner))));
+    let (changes, patch) = warden.close(&work_folder, diff, &scanner);
+    journal.record(&Event::Changes(Box::new(changes)));
     let exit_status = exit_status.with_context(unsealed)?;
     let counters = control.finish().with_context(unsealed)?;
     journal.record(&Event::End(End { exit_status, counters }));
     let sealed = journal.seal(&signer.key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let Control { mut complaints, is_breached, .. } = control;
-    let (conversations, memory) = engine.memory(session);
-    let kept =
-        [state.remember_refusals(&engine.new_refusals()), store.close(&conversations, &memory)];
-    complaints.extend(kept.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")));
-    complaints.extend(reload_remarks.into_iter().chain(state_remarks).chain(traces.complaint()));
-    Ok(Outcome { predicate: sealed.predicate, folder, complaints, is_breached })
+    complaints.extend(listed.err().map(|error| format!("{error:#}")));
+    complaints.extend(reload_remarks.into_iter().chain(state_remarks));
+    complaints.extend(services.close(&config, &state));
+    Ok(Outcome { predicate: sealed.predicate, folder, patch, complaints, is_breached })
 }
 
 fn ssh_agent(config: &Config) -> Result<Option<SshAgent>> {

@@ -54,7 +54,10 @@ pub(super) fn describe(
         Landlock::Files => &["landlock-files", "masked-unix-sockets"],
         Landlock::Absent => &["masked-unix-sockets"],
     };
-    let allowed = arguments.allow.iter().map(|rule| format!("allow {rule}"));
+    let allowed = arguments.allow.iter().chain(&arguments.ask).map(|rule| format!("allow {rule}"));
+    let autonomy = config.gate().autonomy().map(|mode| mode.to_string());
+    let laxer = autonomy.iter().filter(|_| config.gate_of_files().is_widened_by(config.chosen));
+    let allowed = allowed.chain(laxer.map(|mode| format!("autonomy {mode}")));
     let scrub_all = |texts: Vec<String>| texts.iter().map(|text| scrub(text)).collect();
     let built_in = [
         (
@@ -113,7 +116,9 @@ pub(super) fn describe(
             .map(|(key, own)| (key.to_owned(), scrub_all(own)))
             .collect(),
         upstream_proxies: Vec::new(),
+        isolated: arguments.isolate,
         inputs: built_in.into_iter().chain(loaded).collect(),
+        autonomy,
     })
 }
 

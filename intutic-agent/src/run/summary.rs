@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use intutic_evidence::event::{Changes, Distrust};
+use intutic_evidence::event::{Approval, ApprovalState, Changes, Distrust};
 use intutic_evidence::predicate::Destination;
 use intutic_evidence::{Grade, Predicate};
 use intutic_policy::budget::Usd;
 use intutic_policy::egress::{Host, spelled};
 
 use crate::pipeline::MODEL_WEBSOCKET;
-use crate::terminal::{counted, plain};
+use crate::terminal::{counted, plain, size};
 
 /// The log has the rest.
 const LISTED: usize = 8;
 
-pub(super) fn print(predicate: &Predicate, folder: &Path) {
+pub(super) fn print(predicate: &Predicate, folder: &Path, patch: Vec<String>) {
     let mut text = format!("intutic: session {}\n", predicate.run.session);
-    for (label, lines) in rows(predicate).chain([("evidence", vec![folder.display().to_string()])])
-    {
+    let places = [("patch", patch), ("evidence", vec![folder.display().to_string()])];
+    for (label, lines) in rows(predicate).chain(places) {
         for (index, line) in lines.iter().enumerate() {
             text += &format!("  {:<9} {}\n", if index == 0 { label } else { "" }, plain(line));
         }
@@ -79,6 +79,9 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
         ("tls", traffic.refused_certificates.iter().map(distrust).collect()),
         ("redacted", tallied(&traffic.redactions)),
         ("withheld", tallied(&traffic.withheld_calls)),
+        ("approved", approvals(predicate, ApprovalState::Approved)),
+        ("denied", approvals(predicate, ApprovalState::Denied)),
+        ("held", approvals(predicate, ApprovalState::Pending)),
         ("findings", tallied(&traffic.findings)),
         ("shadowed", tallied(&traffic.shadowed_findings)),
         ("cost", cost(predicate)),
@@ -97,6 +100,14 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
         let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
         (label, lines.into_iter().take(LISTED).chain(more).collect())
     })
+}
+
+fn approvals(predicate: &Predicate, state: ApprovalState) -> Vec<String> {
+    let line = |Approval { approval_id, actor, summary, .. }: &Approval| match actor {
+        Some(actor) => format!("{summary} (by {actor})"),
+        None => format!("{summary} (to let it pass once: intutic approve {approval_id})"),
+    };
+    predicate.traffic.approvals.iter().filter(|own| own.state == state).map(line).collect()
 }
 
 fn distrust(Distrust { program, host, port }: &Distrust) -> String {
@@ -140,12 +151,4 @@ fn tallied(counts: &BTreeMap<String, u64>) -> Vec<String> {
 
 fn times(count: u64) -> String {
     if count == 1 { String::new() } else { format!(" ({count} times)") }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000 => format!("{bytes} B"),
-        1_000..1_000_000 => format!("{:.1} kB", bytes as f64 / 1e3),
-        _ => format!("{:.1} MB", bytes as f64 / 1e6),
-    }
 }

@@ -8,6 +8,7 @@ use intutic_policy::dlp::Scanner;
 use intutic_sandbox::{Diff, Guards, Repair};
 
 use super::agent_files::AgentFiles;
+use super::isolation::{Isolation, Yield};
 use crate::digest;
 use crate::git::Mirror;
 use crate::state::{State, Trust};
@@ -26,38 +27,52 @@ pub(super) struct Warden {
     pub(super) workspace: PathBuf,
     pub(super) state: State,
     pub(super) set_aside: Vec<String>,
+    pub(super) isolation: Option<Isolation>,
 }
 
 impl Warden {
+    /// From here on, nothing of the agent's goes to the real repository.
+    pub(super) fn isolate(&mut self, isolation: Isolation) {
+        self.mirrors.retain(|mirror| isolation.moved(mirror.real()) == mirror.real());
+        self.forbidden.iter_mut().for_each(|path| *path = isolation.moved(path));
+        self.vacant.clear();
+        self.isolation = Some(isolation);
+    }
+
     /// Gives any guards that must be put back. What fails is tried again, and reported at the end.
     pub(super) fn patrol(&mut self, work_folder: &File) -> Option<Repair> {
         self.tidy(work_folder);
         self.guards.lost()
     }
 
-    /// Call it once the sandbox is empty. `diff` is `None` outside a repository.
+    /// Call it once the sandbox is empty. `diff` is `None` outside a repository. Also gives what
+    /// the summary says of the patch.
     pub(super) fn close(
         mut self,
         work_folder: &File,
         diff: Option<Result<Diff, String>>,
         scanner: &Scanner,
-    ) -> Changes {
+    ) -> (Changes, Vec<String>) {
         let scrub = |text: &str| scanner.scrub_and_cut(text, MAX_NAME_BYTES);
         let failures = self.tidy(work_folder);
         let settings = self.mirrors.iter().flat_map(|mirror| {
             mirror.kept_out().iter().map(|key| format!("{key} in {}", self.name(mirror.real())))
         });
         let kept_out = failures.into_iter().chain(self.set_aside.clone()).chain(settings);
+        let kept_out = kept_out.take(LISTED).map(|line| scrub(&line)).collect();
+        let moved =
+            |path: &Path| self.isolation.as_ref().map_or(path.to_owned(), |own| own.moved(path));
+        let agent_files = self.agent_files.compare(scrub, moved);
+        let made = diff.as_ref().and_then(|diff| diff.as_ref().ok());
+        let (patch_sha256, patch) = match self.isolation.map(|own| own.close(made, work_folder)) {
+            Some(Yield { sha256, lines }) => (sha256, lines),
+            None => (None, Vec::new()),
+        };
         let (diff, error) = match diff {
             Some(Ok(diff)) => (Some(recorded(&diff, scrub)), None),
             other => (None, other.and_then(Result::err).map(|cause| scrub(&cause))),
         };
-        Changes {
-            kept_out: kept_out.take(LISTED).map(|line| scrub(&line)).collect(),
-            agent_files: self.agent_files.compare(scrub),
-            diff,
-            error,
-        }
+        (Changes { diff, error, agent_files, kept_out, patch_sha256 }, patch)
     }
 
     /// Gives what it could not do.
@@ -108,7 +123,7 @@ impl Warden {
 }
 
 fn recorded(
-    Diff { tree, raw, nested_repositories }: &Diff,
+    Diff { tree, raw, nested_repositories, .. }: &Diff,
     scrub: impl Fn(&str) -> String,
 ) -> event::Diff {
     let files = raw.lines().filter_map(|line| {

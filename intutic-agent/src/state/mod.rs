@@ -1,6 +1,9 @@
 //! The state folder: the signing key, what runs remember, and the evidence of those with no `--out`.
 
+pub(crate) mod approvals;
 mod binary;
+mod catalog;
+mod choice;
 mod commons;
 mod fitted;
 mod pins;
@@ -9,6 +12,7 @@ pub(crate) mod registry;
 mod signer;
 mod store;
 mod traces;
+pub(crate) mod trail;
 mod trust;
 
 use std::fs::{self, DirBuilder};
@@ -18,21 +22,24 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use intutic_evidence::SigningKey;
+use intutic_evidence::{PublicKey, SigningKey};
 use intutic_policy::RefusedItem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
+pub(crate) use self::catalog::Listed;
+pub(crate) use self::choice::Choice;
 pub(crate) use self::commons::Commons;
 pub(crate) use self::fitted::Fitted;
 pub(crate) use self::pins::{Definition, Pinned, Pins};
 pub(crate) use self::presence::Presence;
-pub(crate) use self::signer::Signer;
+pub(crate) use self::signer::{Signer, read_key_file};
 pub(crate) use self::store::WorkspaceStore;
 pub(crate) use self::traces::Traces;
 pub(crate) use self::trust::Trust;
+use crate::exec::ROOT_FILE;
 
 const KEY_FILE: &str = "signing-key.pem";
 /// Each line is a [`RefusedItem`] in hex. The name carries the format's version.
@@ -47,11 +54,18 @@ pub(crate) struct State {
 impl State {
     pub(crate) fn open() -> Result<Self> {
         let folder = Self::folder().context("there is no home folder; set INTUTIC_HOME")?;
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-        let folder = made.and_then(|()| folder.canonicalize()).with_context(|| {
-            format!("cannot use the state folder {} (see INTUTIC_HOME)", folder.display())
-        })?;
+        let folder =
+            make_folder(&folder).and_then(|()| folder.canonicalize()).with_context(|| {
+                format!("cannot use the state folder {} (see INTUTIC_HOME)", folder.display())
+            })?;
         Ok(Self { folder })
+    }
+
+    /// For what is a person's to do or to see, and no agent's.
+    pub(crate) fn of_a_person() -> Result<Self> {
+        let is_inside = Path::new(intutic_sandbox::FILES_FOLDER).join(ROOT_FILE).exists();
+        ensure!(!is_inside, "this is a sandbox, which has no approvals or audit; run it outside");
+        Self::open()
     }
 
     /// For what only reads, and so must not make the folder.
@@ -83,6 +97,24 @@ impl State {
 
     pub(crate) fn session_folder(&self, session: &str) -> PathBuf {
         self.folder.join("sessions").join(session)
+    }
+
+    /// Where an isolated run's copy of the workspace lies.
+    pub(crate) fn copy_folder(&self, session: &str) -> PathBuf {
+        self.folder.join("copies").join(session)
+    }
+
+    pub(crate) fn patch_file(&self, session: &str) -> PathBuf {
+        self.folder.join("patches").join(format!("{session}.patch"))
+    }
+
+    /// `None` until the first run has made the pair.
+    pub(crate) fn public_key(&self) -> Result<Option<PublicKey>> {
+        self.folder
+            .join(KEY_FILE)
+            .exists()
+            .then(|| Ok(self.signing_key()?.public_key()))
+            .transpose()
     }
 
     /// Makes the key on first use. A damaged one is an error and is never replaced.
@@ -133,6 +165,7 @@ impl State {
 
     /// A reader sees the old file or the new one.
     fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        path.parent().map_or(Ok(()), make_folder)?;
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(contents)?;
         Ok(file.persist(path).map(drop)?)
@@ -150,6 +183,10 @@ impl State {
             _ => Ok(()),
         }
     }
+}
+
+pub(crate) fn make_folder(folder: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn workspace_digest(workspace: &Path) -> String {

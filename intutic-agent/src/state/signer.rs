@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
@@ -27,12 +27,8 @@ pub(crate) struct Signer {
 
 impl Signer {
     pub(crate) fn find(file: Option<&Path>, state: &State) -> Result<Self> {
-        let read = |path: &Path| {
-            let mut text = Vec::new();
-            File::open(path)?.take(MAX_KEY_BYTES).read_to_end(&mut text).map(|_| text)
-        };
         let (source, text) = match (file, env::var_os(VARIABLE)) {
-            (Some(path), _) => (path.display().to_string(), read(path)),
+            (Some(path), _) => (path.display().to_string(), read_key_file(path)),
             (None, Some(text)) => (format!("${VARIABLE}"), Ok(text.into_vec())),
             (None, None) => {
                 return Ok(Self { key: state.signing_key()?, file: None, secret: None });
@@ -57,4 +53,10 @@ impl Signer {
             |secret: &Vec<u8>| value.as_bytes().windows(secret.len()).any(|part| part == secret);
         name == VARIABLE || self.secret.as_ref().is_some_and(holds)
     }
+}
+
+/// It may be a pipe.
+pub(crate) fn read_key_file(path: &Path) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    File::open(path)?.take(MAX_KEY_BYTES).read_to_end(&mut text).map(|_| text)
 }

@@ -1,19 +1,20 @@
 //! What the engine keeps between the runs in one workspace.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use intutic_policy::approval::{Petition, Reply};
 use intutic_policy::budget::Day;
 use intutic_policy::{Drift, Memory, Pin, Store};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Pins, Presence, State, read_versioned, workspace_digest};
+use crate::approvals::Desk;
 
 const VERSION: u32 = 1;
 const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -22,6 +23,7 @@ pub(crate) struct WorkspaceStore {
     state: State,
     workspace: String,
     presence: Arc<Presence>,
+    desk: Arc<Desk>,
     conversations: PathBuf,
     pin_failure: OnceLock<String>,
 }
@@ -33,13 +35,19 @@ struct Saved<M> {
 }
 
 impl WorkspaceStore {
-    pub(crate) fn new(state: &State, workspace: &Path, presence: Arc<Presence>) -> Self {
+    pub(crate) fn new(
+        state: &State,
+        workspace: &Path,
+        presence: Arc<Presence>,
+        desk: Arc<Desk>,
+    ) -> Self {
         Self {
             conversations: state.folder.join("conversations").join(workspace_digest(workspace)),
             state: state.clone(),
             workspace: workspace.to_string_lossy().into_owned(),
             pin_failure: OnceLock::new(),
             presence,
+            desk,
         }
     }
 
@@ -57,7 +65,6 @@ impl WorkspaceStore {
         let mut paths = conversations.iter().map(|name| self.path(name));
         let Some(first) = paths.next() else { return Ok(()) };
         let _lock = self.state.lock()?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.conversations)?;
         self.state.replace(&first, &serde_json::to_vec(&Saved { version: VERSION, memory })?)?;
         for path in paths {
             if path.try_exists()? {
@@ -120,6 +127,10 @@ impl Store for WorkspaceStore {
 
     fn is_killed(&self) -> bool {
         self.presence.is_killed()
+    }
+
+    fn petition(&self, petition: &Petition) -> Reply {
+        self.desk.petition(petition)
     }
 
     fn is_attested(&self) -> bool {

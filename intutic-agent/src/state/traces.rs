@@ -1,9 +1,9 @@
 //! `logs/traces-DATE.jsonl`, which every run appends to. It is not evidence, so a failure to write
 //! it stops nothing.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
@@ -60,7 +60,7 @@ impl Traces {
         let (_, file) = match current.take().filter(is_current) {
             Some(open) => current.insert(open),
             None => {
-                DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+                super::make_folder(&self.folder)?;
                 let file = File::options().append(true).create(true).mode(0o600).open(path)?;
                 current.insert((path.to_owned(), file))
             }

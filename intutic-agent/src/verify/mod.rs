@@ -4,32 +4,27 @@ mod demands;
 mod markdown;
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use intutic_evidence::{Expectation, Failure, Predicate, PublicKey, Verdict};
+use intutic_evidence::{Expectation, Predicate, PublicKey, Verdict};
 use serde_json::json;
 
 use self::demands::Demands;
 use crate::cli::VerifyArguments;
+use crate::state::read_key_file;
 use crate::terminal::{self, counted, plain_lines};
-
-const MAX_KEY_BYTES: u64 = 64 << 10;
 
 pub(crate) fn verify(arguments: &VerifyArguments) -> Result<u8> {
     let VerifyArguments { folder, key, require, accept_monitor, json, summary, .. } = arguments;
-    let keys = key.iter().map(|path| read_keys(path)).collect::<Result<Vec<_>>>()?;
+    let keys = read_keys(key)?;
     ensure!(folder.is_dir(), "{} is not a folder; give the run's --out folder", folder.display());
     let demands = Demands::read(arguments)?;
 
     let expectation = Expectation { grade: *require, accept_monitor: *accept_monitor };
-    let mut verdicts =
-        keys.iter().flatten().map(|key| intutic_evidence::verify(folder, key, &expectation));
-    let first = verdicts.next().context("give --key a public key")?;
-    let is_by_other = |verdict: &Verdict| matches!(verdict.failure, Some(Failure::OtherKey { .. }));
-    let later = is_by_other(&first).then(|| verdicts.find(|verdict| !is_by_other(verdict)));
-    let Verdict { predicate, failure } = later.flatten().unwrap_or(first);
+    let Verdict { predicate, failure } =
+        intutic_evidence::verify_with_any(folder, &keys, &expectation);
     let failure =
         failure.map(|failure| failure.to_string()).or_else(|| demands.unmet(predicate.as_ref()?));
 
@@ -55,15 +50,15 @@ pub(crate) fn verify(arguments: &VerifyArguments) -> Result<u8> {
     Ok(failure.is_some().into())
 }
 
-fn read_keys(path: &Path) -> Result<Vec<PublicKey>> {
-    let read = || -> Result<_> {
-        let mut text = Vec::new();
-        File::open(path)?.take(MAX_KEY_BYTES).read_to_end(&mut text)?;
-        Ok(PublicKey::all_from_pem(&text)?)
-    };
-    read().with_context(|| {
-        format!("cannot use {} as the public key (`intutic key` prints one)", path.display())
-    })
+pub(crate) fn read_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
+    let mut keys = Vec::new();
+    for path in paths {
+        let read = || -> Result<_> { Ok(PublicKey::all_from_pem(&read_key_file(path)?)?) };
+        keys.extend(read().with_context(|| {
+            format!("cannot use {} as the public key (`intutic key` prints one)", path.display())
+        })?);
+    }
+    Ok(keys)
 }
 
 fn describe(predicate: &Predicate) -> String {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use intutic_tests::{Api, Finished, Process, Provider, Run, TestNet, Turn, fake, tools};
+use intutic_tests::{Api, Finished, Process, Provider, Run, Running, TestNet, Turn, fake, tools};
 use serde_json::json;
 
 const PROMPT: &str = "Run the check.";
@@ -65,12 +65,16 @@ impl Client {
 
     /// Runs under `intutic run FLAGS`, whose evidence must say that everything was inspected.
     pub(crate) fn sandboxed<'net>(self, net: &'net TestNet, flags: &[&str]) -> Run<'net> {
-        let words = self.prepare(net);
-        let words = Vec::from_iter(words.iter().map(String::as_str));
-        let run = net.start_sandbox(&mut self.with_key(net.intutic()), flags, &words).wait();
+        let run = self.start(net, flags).wait();
         assert_ne!(run.status.code(), Some(125), "intutic itself failed: {run}");
         run.assert_attested("inspected");
         run
+    }
+
+    pub(crate) fn start<'net>(self, net: &'net TestNet, flags: &[&str]) -> Running<'net> {
+        let words = self.prepare(net);
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        net.start_sandbox(&mut self.with_key(net.intutic()), flags, &words)
     }
 
     pub(crate) fn unsandboxed(self, net: &TestNet) -> Finished {

@@ -17,13 +17,16 @@ macro_rules! table {
 }
 
 mod anthropic;
+mod approved;
 mod carry_on;
 mod client;
+mod console;
 mod costs;
 mod credentials;
 mod gemini;
 mod governed;
 mod openai;
+mod otlp;
 mod peers;
 mod screens;
 mod sub_agents;

@@ -85,7 +85,7 @@ fn unrelated_detectors_corroborate_and_two_views_of_a_loop_do_not() {
     );
 
     let seen = Scene::sop("plan_steps: Read").send(&[stuck(5)]);
-    assert_eq!(seen.answers(), ["403 policy_held"]);
+    assert_eq!(seen.answers(), ["428 policy_held"]);
 
     let seen = Scene::default().send(&[history("Go.", &[("Read", "a", "text"); 10])]);
     assert_eq!((seen.answers(), seen.fired().len()), (vec!["409 policy_reask".to_owned()], 4));
@@ -99,7 +99,7 @@ fn the_third_strike_denies_or_holds() {
     let seen = Scene::sop("on_reask_exhausted: block").send(&requests);
     assert_eq!(seen.answers(), [reask, reask, denied, "200", denied]);
     let seen = Scene::sop("on_reask_exhausted: pause").send(&requests);
-    assert_eq!(seen.answers(), [reask, reask, "403 policy_held", "200", reask]);
+    assert_eq!(seen.answers(), [reask, reask, "428 policy_held", "200", reask]);
 }
 
 #[test]

@@ -1,7 +1,11 @@
 //! Each detector and SOP key through the real proxy: a case that fires, and a near miss.
 
+mod approvals;
+mod audit;
+mod autonomy;
 mod budgets;
 mod commands;
+mod console;
 mod content;
 mod everything;
 mod fit;
@@ -17,5 +21,6 @@ mod reload;
 mod replay;
 mod rules;
 mod scene;
+mod search;
 mod wasm;
 mod wire;

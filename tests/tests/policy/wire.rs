@@ -92,6 +92,32 @@ fn a_push_is_counted_once_whether_or_not_the_call_names_it() {
 }
 
 #[test]
+fn a_script_s_push_is_held_for_those_very_commits_and_the_deny_list_sees_it_too() {
+    TestNet::run(|net| {
+        let _host = git_host(net, &net.scratch().join("app.git"));
+        Scene::sop("review_before: action:deploy").set_up(net);
+        let attempt = |flags: &[&str], before: &str| {
+            let script = format!(
+                "RAN=ran bin/pytest && {before} && git push https://git.example.com/app.git HEAD:main"
+            );
+            net.sandbox(&[&["--allow", "git.example.com"], flags].concat(), &["sh", "-c", &script])
+        };
+        let held = attempt(&[], "git commit -q --allow-empty -m one");
+        let id = net.pending_approval();
+        assert!(held.stderr.contains(&format!("`intutic approve {id}`")), "{held}");
+        assert!(net.told(&["approvals"]).contains(" refs/heads/main"));
+        net.told(&["approve", &id]);
+        assert!(!attempt(&[], "git commit -q --allow-empty -m two").status.success());
+        let denied = attempt(&["--autonomy", "autopilot"], "git reset -q HEAD~");
+        assert!(
+            !denied.status.success() && denied.stderr.contains("commands.deny.git_push"),
+            "{denied}"
+        );
+        attempt(&[], "true").assert_exit(0);
+    });
+}
+
+#[test]
 fn tests_count_in_the_command_that_the_run_starts() {
     TestNet::run(|net| {
         let _host = git_host(net, &net.scratch().join("app.git"));

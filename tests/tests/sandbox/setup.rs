@@ -78,8 +78,10 @@ fn every_setting_that_init_leaves_in_a_comment_is_valid() {
         for (name, mark) in [("policy.toml", " = "), ("sops/working-rules.md", ": ")] {
             let path = net.workspace().join(".intutic").join(name);
             let text = fs::read_to_string(&path).unwrap();
-            let is_setting =
-                |rest: &&str| rest.split_once(mark).is_some_and(|(key, _)| !key.contains(' '));
+            let is_setting = |rest: &&str| {
+                rest.starts_with('[')
+                    || rest.split_once(mark).is_some_and(|(key, _)| !key.contains(' '))
+            };
             let lines =
                 text.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
             let opened = Vec::from_iter(lines).join("\n");

@@ -67,6 +67,11 @@ pub(crate) fn open(bundle: &[u8], key: &PublicKey) -> Result<Vec<u8>, Failure> {
     }
 }
 
+/// The statement, whoever signed it.
+pub(crate) fn peek(bundle: &[u8]) -> Result<Vec<u8>, Failure> {
+    decode(&serde_json::from_slice::<Bundle>(bundle)?.dsse_envelope.payload)
+}
+
 /// DSSE has a verifier take either base64 alphabet.
 fn decode(text: &str) -> Result<Vec<u8>, Failure> {
     STANDARD_PAD_INDIFFERENT

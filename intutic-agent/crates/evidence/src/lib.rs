@@ -10,6 +10,7 @@ mod grade;
 mod keys;
 mod log;
 pub mod predicate;
+mod reader;
 mod reconcile;
 mod statement;
 mod tally;
@@ -19,7 +20,8 @@ pub use grade::Grade;
 pub use keys::{KeyError, PublicKey, SigningKey};
 pub use log::{Log, Sealed};
 pub use predicate::Predicate;
-pub use verify::{Expectation, Failure, Verdict, verify};
+pub use reader::{Line, Reader};
+pub use verify::{Expectation, Failure, Verdict, claimed, verify, verify_with_any};
 
 /// The two files of an evidence folder.
 pub const LOG_FILE: &str = "events.jsonl";

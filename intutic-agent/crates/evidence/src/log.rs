@@ -1,6 +1,6 @@
 //! The hash chain: each line carries the SHA-256 of the line before, as written.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,65 +8,31 @@ use sha2::{Digest, Sha256};
 
 use crate::event::Event;
 use crate::tally::Tally;
-use crate::verify::Failure;
 use crate::{Predicate, SigningKey, bundle, statement};
 
-const MAX_LINE_BYTES: u64 = 64 << 20;
-
 #[derive(Serialize, Deserialize)]
-struct Record<E> {
-    seq: u64,
-    time: Timestamp,
+pub(crate) struct Record<E> {
+    pub(crate) seq: u64,
+    pub(crate) time: Timestamp,
     #[serde(flatten)]
-    event: E,
-    prev: String,
+    pub(crate) event: E,
+    pub(crate) prev: String,
 }
 
 /// What the writer and the reader both keep as lines go by.
 #[derive(Default)]
 pub(crate) struct Chain {
-    previous_line: [u8; 32],
+    pub(crate) previous_line: [u8; 32],
     file: Sha256,
     pub(crate) tally: Tally,
 }
 
 impl Chain {
-    /// Reads a whole log, and names the first line that does not follow from those before.
-    pub(crate) fn read(mut log: impl BufRead) -> Result<Self, Failure> {
-        let mut chain = Self::default();
-        let mut text = Vec::new();
-        loop {
-            text.clear();
-            if log.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? == 0 {
-                return Ok(chain);
-            }
-            let seq = chain.tally.records();
-            let line = seq + 1;
-            if text.len() as u64 == MAX_LINE_BYTES {
-                let cause = format!("it is over {MAX_LINE_BYTES} bytes");
-                return Err(Failure::UnreadableLine { line, cause });
-            } else if text.ends_with(b"\r\n") {
-                return Err(Failure::LineEndingsChanged);
-            } else if !text.ends_with(b"\n") {
-                return Err(Failure::CutInLine { line });
-            }
-            let record: Record<Event> = serde_json::from_slice(&text)
-                .map_err(|error| Failure::UnreadableLine { line, cause: error.to_string() })?;
-            if record.seq != seq {
-                return Err(Failure::OutOfOrder { line, expected: seq, found: record.seq });
-            }
-            if record.prev != hex::encode(chain.previous_line) {
-                return Err(Failure::BrokenLink { line });
-            }
-            chain.add(&text, record.time, &record.event);
-        }
-    }
-
     pub(crate) fn file_digest(&self) -> String {
         hex::encode(self.file.clone().finalize())
     }
 
-    fn add(&mut self, line: &[u8], time: Timestamp, event: &Event) {
+    pub(crate) fn add(&mut self, line: &[u8], time: Timestamp, event: &Event) {
         self.previous_line = Sha256::digest(line.strip_suffix(b"\n").unwrap_or(line)).into();
         self.file.update(line);
         self.tally.add(time, event);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Grade;
-use crate::event::{Changes, Counters, Distrust, Relay, Start, Verdict};
+use crate::event::{Approval, Changes, Counters, Distrust, Relay, Start, Verdict};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predicate {
@@ -94,6 +94,9 @@ pub struct Traffic {
     pub ssh_signatures: u64,
     #[serde(default)]
     pub limit_passed: Option<String>,
+    /// The latest word on each of the first 256.
+    #[serde(default)]
+    pub approvals: Vec<Approval>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

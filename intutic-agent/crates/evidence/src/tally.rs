@@ -13,6 +13,7 @@ use crate::reconcile::Reconciler;
 const LISTED: usize = 32;
 /// Costs are added up as whole billionths of a dollar.
 const PER_DOLLAR: f64 = 1e9;
+const LISTED_APPROVALS: usize = 256;
 
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -93,8 +94,23 @@ impl Tally {
             Event::SshAgent { request, allowed, .. } => {
                 self.traffic.ssh_signatures += u64::from(*allowed && request == "sign");
             }
+            Event::Autonomy { mode, widens: true, .. } => {
+                if let Some((_, run)) = &mut self.start {
+                    let mode = mode.as_deref().unwrap_or("off");
+                    join(&mut run.widened_by, &[format!("autonomy {mode}")]);
+                }
+            }
+            Event::Approval(approval) => {
+                let approvals = &mut self.traffic.approvals;
+                approvals.retain(|earlier| earlier.approval_id != approval.approval_id);
+                if approvals.len() < LISTED_APPROVALS {
+                    approvals.push(*approval.clone());
+                }
+            }
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
+            | Event::Autonomy { .. }
+            | Event::Call(_)
             | Event::RefusedSocket { .. }
             | Event::ReloadFailed { .. }
             | Event::StateRestored { .. }
@@ -105,8 +121,17 @@ impl Tally {
         self.records += 1;
     }
 
+    pub(crate) fn traffic(&self) -> Traffic {
+        Traffic {
+            destinations: self.destinations.values().cloned().collect(),
+            cost_usd: self.cost as f64 / PER_DOLLAR,
+            ..self.traffic.clone()
+        }
+    }
+
     /// `None` unless the log begins with its start and finishes with its end.
     pub(crate) fn finish(self) -> Option<Predicate> {
+        let traffic = self.traffic();
         let ((started, run), (ended, end)) = self.start.zip(self.end)?;
         let (ledgers, mut reasons) = self.reconciler.finish(end.counters);
         let published: u64 = self.traffic.published_connections.values().sum();
@@ -121,7 +146,6 @@ impl Tally {
             1 => reasons.push("1 flow was relayed unread".to_owned()),
             _ => reasons.push(format!("{unread} flows were relayed unread")),
         }
-        let destinations = self.destinations.into_values().collect();
         Some(Predicate {
             grade,
             reasons,
@@ -132,11 +156,7 @@ impl Tally {
             records: self.records,
             ledgers,
             changes: self.changes,
-            traffic: Traffic {
-                destinations,
-                cost_usd: self.cost as f64 / PER_DOLLAR,
-                ..self.traffic
-            },
+            traffic,
         })
     }
 

@@ -5,7 +5,7 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::Path;
 
 use crate::log::Chain;
-use crate::{ATTESTATION_FILE, Grade, LOG_FILE, Predicate, PublicKey, bundle, statement};
+use crate::{ATTESTATION_FILE, Grade, LOG_FILE, Predicate, PublicKey, Reader, bundle, statement};
 
 const MAX_ATTESTATION_BYTES: u64 = 256 << 20;
 
@@ -34,6 +34,8 @@ pub enum Failure {
     NewerFormat(u32),
     #[error("the signature is not by this key: the attestation names {named}, and this is {given}")]
     OtherKey { named: String, given: String },
+    #[error("there is no public key to check the signature with; give one with --key")]
+    NoKey,
     #[error("the signature does not match: the statement was changed after it was signed")]
     StatementChanged,
     #[error("{LOG_FILE} has CRLF line endings: it was converted after it was signed")]
@@ -70,7 +72,11 @@ impl From<serde_json::Error> for Failure {
 }
 
 pub fn verify(folder: &Path, key: &PublicKey, expectation: &Expectation) -> Verdict {
-    match authenticate(folder, key) {
+    verify_with_any(folder, std::slice::from_ref(key), expectation)
+}
+
+pub fn verify_with_any(folder: &Path, keys: &[PublicKey], expectation: &Expectation) -> Verdict {
+    match authenticate(folder, keys) {
         Ok(predicate) => {
             Verdict { failure: expectation.shortfall(&predicate), predicate: Some(predicate) }
         }
@@ -88,7 +94,29 @@ impl Expectation {
     }
 }
 
-fn authenticate(folder: &Path, key: &PublicKey) -> Result<Predicate, Failure> {
+/// What the attestation says, which nothing has checked.
+pub fn claimed(folder: &Path) -> Result<Predicate, Failure> {
+    Ok(statement::read(&bundle::peek(&read_attestation(folder)?)?)?.1)
+}
+
+fn authenticate(folder: &Path, keys: &[PublicKey]) -> Result<Predicate, Failure> {
+    let signed = signed(folder, keys)?;
+    let mut reader = Reader::new(BufReader::new(open(&folder.join(LOG_FILE), Failure::NoLog)?));
+    while let Some(line) = reader.next_line()?.or_else(|| reader.cut()) {
+        line.fault.map_or(Ok(()), Err)?;
+    }
+    compare(reader.chain, signed)
+}
+
+/// The log's digest and the predicate, if one of `keys` signed them.
+pub(crate) fn signed(folder: &Path, keys: &[PublicKey]) -> Result<(String, Predicate), Failure> {
+    let attestation = read_attestation(folder)?;
+    let opened = keys.iter().map(|key| bundle::open(&attestation, key));
+    let best = opened.min_by_key(|opened| matches!(opened, Err(Failure::OtherKey { .. })));
+    statement::read(&best.ok_or(Failure::NoKey)??)
+}
+
+fn read_attestation(folder: &Path) -> Result<Vec<u8>, Failure> {
     let mut attestation = Vec::new();
     let file = open(&folder.join(ATTESTATION_FILE), Failure::Unsealed)?;
     if file.take(MAX_ATTESTATION_BYTES).read_to_end(&mut attestation)? as u64
@@ -96,9 +124,13 @@ fn authenticate(folder: &Path, key: &PublicKey) -> Result<Predicate, Failure> {
     {
         return Err(Failure::Malformed(format!("it is over {MAX_ATTESTATION_BYTES} bytes")));
     }
-    let (log_digest, claimed) = statement::read(&bundle::open(&attestation, key)?)?;
+    Ok(attestation)
+}
 
-    let chain = Chain::read(BufReader::new(open(&folder.join(LOG_FILE), Failure::NoLog)?))?;
+pub(crate) fn compare(
+    chain: Chain,
+    (log_digest, claimed): (String, Predicate),
+) -> Result<Predicate, Failure> {
     if chain.tally.records() < claimed.records {
         return Err(Failure::Cut { found: chain.tally.records(), signed: claimed.records });
     }

@@ -27,12 +27,7 @@ impl Refusal {
     pub fn terminated() -> Self {
         let message = "intutic refused this request: the run was ended with `intutic kill`. \
             Start a new run to go on.";
-        Self {
-            status: 403,
-            code: TERMINATED,
-            rule: "run.killed".to_owned(),
-            message: message.to_owned(),
-        }
+        Self::new(403, TERMINATED, "run.killed", message.to_owned())
     }
 
     /// Whether it is only the turn of other requests, so that its client should try again.
@@ -43,7 +38,7 @@ impl Refusal {
     pub(crate) fn unchecked(status: u16, code: &'static str, rule: &str, cause: &str) -> Self {
         let message =
             format!("intutic cannot check this request and did not send it ({rule}): {cause}.");
-        Self { status, code, rule: rule.to_owned(), message }
+        Self::new(status, code, rule, message)
     }
 }
 

@@ -6,7 +6,9 @@ use aho_corasick::AhoCorasick;
 use intutic_wire::{ToolCall, ToolResult};
 use serde_json::Value;
 
+use crate::Policy;
 use crate::actions::{self, Act, Action, Actions, CallResult, Location, Place, Reading};
+use crate::commands::Screening;
 use crate::session::Id;
 use crate::sop::Subject;
 
@@ -20,6 +22,8 @@ pub(crate) struct Call {
     pub(crate) name: String,
     pub(crate) shape: Shape,
     pub(crate) reading: Reading,
+    /// Present while the command gate is on, for a call that concerns it.
+    pub(crate) screening: Option<Screening>,
     /// Of its arguments, whatever their spacing, escapes and order of keys.
     pub(crate) arguments: Id,
     /// Of its name and its arguments.
@@ -59,8 +63,12 @@ impl Shape {
 }
 
 impl Call {
-    pub(crate) fn read(call: &ToolCall<'_>, place: &Place, limits: actions::Limits) -> Self {
-        let reading = actions::read(call.name, call.arguments, place, limits);
+    pub(crate) fn read(call: &ToolCall<'_>, place: &Place, policy: &Policy) -> Self {
+        let Policy { gate, commands: limits, .. } = policy;
+        let mut reading =
+            actions::read_listing(call.name, call.arguments, place, *limits, gate.is_on());
+        let listing = reading.listing.take();
+        let screening = listing.and_then(|listing| gate.screen(&reading, &listing, call.arguments));
         let others = call.aliases.iter().chain(&reading.tools).map(String::as_str);
         let names = [call.name].into_iter().chain(others);
         let names = names.flat_map(|name| [Some(name), name_at_server(name)]).flatten();
@@ -73,15 +81,35 @@ impl Call {
             content: arguments.child(call.name.as_bytes()),
             arguments,
             reading,
+            screening,
         }
+    }
+
+    /// The plain words of its first commands, or what it names.
+    pub(crate) fn summary(&self) -> String {
+        let Reading { quotes, manifest, commands, .. } = &self.reading;
+        let named = manifest.iter().filter(|change| change.op.changes_files()).take(4);
+        let named = Vec::from_iter(named.map(|change| &*change.target));
+        match &quotes[..] {
+            _ if commands.is_empty() && !named.is_empty() => {
+                format!("{} {}", self.name, named.join(", "))
+            }
+            [] => self.name.clone(),
+            quotes => quotes.join(" ; "),
+        }
+    }
+
+    pub(crate) fn canary(&self) -> &[&'static str] {
+        self.screening.as_ref().map_or(&[], |screening| &screening.canary)
     }
 
     /// Actions that the proxy sees on the wire, where no tool is named.
     pub(crate) fn of_acts(acts: Vec<Act>) -> Self {
         let shape =
             Shape { actions: acts.iter().map(|act| act.action).collect(), ..Shape::default() };
-        let (name, arguments, content) = Default::default();
-        Self { name, shape, reading: Reading { acts, ..Reading::default() }, arguments, content }
+        let (name, arguments, content, screening) = Default::default();
+        let reading = Reading { acts, ..Reading::default() };
+        Self { name, shape, reading, screening, arguments, content }
     }
 
     /// Each place in it that is `subject`. A tool is the call as a whole, which has no act.

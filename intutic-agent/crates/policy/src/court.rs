@@ -8,6 +8,7 @@ use intutic_wire::{Ruling, ToolCall};
 
 use crate::actions::Action;
 use crate::admission::TERMINATED;
+use crate::approval::Reply;
 use crate::call::{Call, Step};
 use crate::conversation::Conversation;
 use crate::custom::{Backdrop, Past};
@@ -18,7 +19,10 @@ use crate::policy::InForce;
 use crate::secrets::Secrets;
 use crate::session::{Flight, Id, Session};
 use crate::verdict::Charge;
-use crate::{Disposition, Engine, Finding, Handling, TAG, write_back};
+use crate::{Decision, Disposition, Engine, Fate, Finding, Handling, TAG, write_back};
+
+/// The code of a call that is withheld for want of an approval.
+pub(crate) const HELD: &str = "REVIEW_REQUIRED";
 
 /// What the agent gets in the place of a withheld call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,41 +88,105 @@ pub(crate) struct Withheld {
     pub(crate) notice: String,
 }
 
+/// A call that waits for a person.
+pub(crate) struct Hold {
+    pub(crate) approval: String,
+    /// As it is recorded if its client leaves.
+    pub(crate) decision: Decision,
+    /// It is to be tried again.
+    pub(crate) is_due: bool,
+}
+
 pub(crate) struct Court {
     pub(crate) engine: Arc<Engine>,
     pub(crate) seat: Seat,
     /// A reply that the provider keeps can be fetched again, and its calls count once.
     pub(crate) is_kept: bool,
+    /// Whether a held call may wait for a person, and is not withheld at once.
+    pub(crate) is_patient: bool,
+    pub(crate) hold: Option<Hold>,
     pub(crate) calls: Vec<JudgedCall>,
+    /// Those that have yet to be taken.
+    pub(crate) decisions: Vec<Decision>,
     pub(crate) made: Vec<Made>,
     pub(crate) findings: Vec<Finding>,
     /// Of the calls' names and arguments.
     pub(crate) bytes: u64,
 }
 
+/// What stands, or stood, in a call's way.
+struct Grounds {
+    code: &'static str,
+    objection: Objection,
+    reply: Option<Reply>,
+}
+
+impl Grounds {
+    fn firm(code: &'static str, objection: Objection) -> Option<Self> {
+        Some(Self { code, objection, reply: None })
+    }
+
+    fn on_record(&self, decision: Decision) -> Decision {
+        let fate = match &self.reply {
+            Some(Reply::Granted(_)) => Fate::Approved,
+            Some(Reply::Pending(_) | Reply::Unavailable(_)) => Fate::Held,
+            Some(Reply::Denied(..)) | None => Fate::Denied,
+        };
+        let Objection { rule, reason, .. } = self.objection.clone();
+        let approval = self.reply.as_ref().and_then(Reply::id).map(str::to_owned);
+        Decision { fate, rule: Some(rule), reason: Some(reason), approval, ..decision }
+    }
+
+    fn withholding(self, name: &str) -> Option<Arc<Withheld>> {
+        let Self { code, objection: Objection { rule, reason, advice, .. }, reply } = self;
+        let advice = match reply {
+            Some(Reply::Granted(_)) => return None,
+            Some(reply) => reply.way_out(),
+            None => advice.to_owned(),
+        };
+        let notice = format!(
+            "{TAG} {code}: the call to `{name}` was withheld and did not run (rule {rule}): \
+             {reason}. {advice}"
+        );
+        Some(Arc::new(Withheld { code, rule, notice }))
+    }
+}
+
 impl Court {
+    pub(crate) fn new(engine: Arc<Engine>, seat: Seat, is_kept: bool) -> Self {
+        let (is_patient, hold, calls, decisions, made, findings, bytes) = Default::default();
+        Self { engine, seat, is_kept, is_patient, hold, calls, decisions, made, findings, bytes }
+    }
+
     pub(crate) fn judge(&mut self, written: &ToolCall<'_>) -> Ruling {
+        match self.hold.take_if(|hold| hold.is_due) {
+            None if self.hold.is_some() => return Ruling::Wait,
+            None => {
+                self.bytes += (written.name.len() + written.arguments.len()) as u64;
+                self.report_secrets(written.arguments.as_bytes());
+            }
+            Some(_) => {}
+        }
         let engine = self.engine.clone();
         let policy = engine.policy_for(&self.seat.backdrop.node.claims);
-        self.bytes += (written.name.len() + written.arguments.len()) as u64;
-        self.report_secrets(written.arguments.as_bytes());
-        let name = engine.reportable(written.name);
-        let call = engine.read_call(written, self.seat.folder.as_deref(), &policy);
+        let read = |written: &ToolCall<'_>| {
+            engine.read_call(written, self.seat.folder.as_deref(), &policy)
+        };
+        let call = read(written);
+        let clamped = policy.source.gate.clamp(written, &call, &self.seat.backdrop.harness);
+        let written =
+            &ToolCall { arguments: clamped.as_deref().unwrap_or(written.arguments), ..*written };
+        let call = if clamped.is_some() { read(written) } else { call };
+
         let key =
             call_id(written.id).filter(|_| self.is_kept).map(|id| call_key(Some(id), &call, 0));
         let earlier = key.and_then(|key| engine.session().rulings.get(key));
-        let withheld = earlier.unwrap_or_else(|| {
-            let reported = self.findings.len();
-            let grounds = engine.in_turn(&call, || self.try_call(&policy, written, &call));
-            let Seat { backdrop, notices, .. } = &mut self.seat;
-            *notices -= engine.broadcast(&backdrop.node, &self.findings[reported..], *notices);
-            let (code, Objection { rule, reason, advice, .. }) = grounds?;
-            let notice = format!(
-                "{TAG} {code}: the call to `{name}` was withheld and did not run (rule {rule}): \
-                 {reason}. {advice}"
-            );
-            Some(Arc::new(Withheld { code, rule, notice }))
-        });
+        let decision = Decision { is_clamped: clamped.is_some(), ..Decision::of(&call, &engine) };
+        let name = decision.tool.clone();
+        let Some(withheld) = earlier.or_else(|| self.rule(&policy, written, &call, decision))
+        else {
+            return Ruling::Wait;
+        };
         if let Some(key) = key {
             engine.session().rulings.insert(key, withheld.clone());
         }
@@ -127,27 +195,56 @@ impl Court {
         let notice = withheld.as_ref().map(|withheld| withheld.notice.clone());
         self.made.push(Made { id: written.id.into(), kind: written.kind.into(), call, withheld });
         match (notice, policy.source.on_withhold) {
-            (None, _) => Ruling::Allow,
+            (None, _) => clamped.map_or(Ruling::Allow, Ruling::Amend),
             (Some(notice), OnWithhold::End) => Ruling::Withhold(notice),
             (Some(notice), OnWithhold::Continue) => Ruling::StandIn(notice),
         }
     }
 
-    /// Gives the code and the grounds for withholding `call`, or else counts it. Both happen under
-    /// one lock, so that two agents cannot each take the last call under a ceiling.
+    /// `None` while the call waits for a person.
+    fn rule(
+        &mut self,
+        policy: &InForce,
+        written: &ToolCall<'_>,
+        call: &Arc<Call>,
+        decision: Decision,
+    ) -> Option<Option<Arc<Withheld>>> {
+        let (engine, reported) = (self.engine.clone(), self.findings.len());
+        let grounds = engine.in_turn(call, || self.try_call(policy, written, call));
+        let decision = match &grounds {
+            Some(grounds) => grounds.on_record(decision),
+            None => decision,
+        };
+        if let Some(Grounds { reply: Some(Reply::Pending(approval)), .. }) = &grounds
+            && self.is_patient
+        {
+            self.findings.truncate(reported);
+            self.hold = Some(Hold { approval: approval.clone(), decision, is_due: false });
+            return None;
+        }
+        let Seat { backdrop, notices, .. } = &mut self.seat;
+        *notices -= engine.broadcast(&backdrop.node, &self.findings[reported..], *notices);
+        for finding in &mut self.findings[reported..] {
+            finding.snippet = Some(decision.summary.clone());
+        }
+        let withheld = grounds.and_then(|grounds| grounds.withholding(&decision.tool));
+        self.decisions.push(decision);
+        Some(withheld)
+    }
+
+    /// Counts `call` unless the grounds stand. That happens under one lock, so that two agents
+    /// cannot each take the last call under a ceiling.
     fn try_call(
         &mut self,
         policy: &InForce,
         written: &ToolCall<'_>,
         call: &Arc<Call>,
-    ) -> Option<(&'static str, Objection)> {
+    ) -> Option<Grounds> {
         let Self { engine, seat, findings, .. } = self;
         if engine.is_killed() {
             let reason = "the run was ended with `intutic kill`";
-            return Some((
-                TERMINATED,
-                Objection::new(Disposition::Kill, "run.killed", reason, "Stop."),
-            ));
+            let objection = Objection::new(Disposition::Kill, "run.killed", reason, "Stop.");
+            return Grounds::firm(TERMINATED, objection);
         }
         let custom = engine.ask_of_call(
             policy,
@@ -161,15 +258,21 @@ impl Court {
         let session = &mut *engine.session();
         let attempt = engine.attempt(session, call, written.arguments, seat.previous.as_deref());
         let item = call.content.child(written.id.as_bytes());
-        let charges = [engine.charges(item, attempt.trips(policy)), custom].concat();
-        if let Some(charge) = weigh(session, seat.node, &charges, findings) {
-            let usual = charge.detector()?.code;
+        let mut charges = [engine.charges(item, attempt.trips(policy)), custom].concat();
+        let asked = (written.arguments, seat.folder.as_deref());
+        let reply =
+            write_back.is_none().then(|| engine.petition_call(call, asked, &charges)).flatten();
+        let lifted = lift(&mut charges, reply.as_ref(), findings);
+        if let Some(charge) = weigh(session, seat.node, &charges, findings)
+            && (reply.is_some() || charge.objection.disposition != Disposition::Ask)
+        {
+            let usual = if reply.is_some() { HELD } else { charge.detector()?.code };
             let code = charge.objection.answer.map_or(usual, |(_, code)| code);
-            return Some((code, charge.objection.clone()));
+            return Some(Grounds { code, objection: charge.objection.clone(), reply });
         }
         if let Some(objection) = write_back {
             findings.push(write_back::finding(&objection));
-            return Some((write_back::CODE, objection));
+            return Grounds::firm(write_back::CODE, objection);
         }
         let actions = call.reading.acts.iter().filter(|act| act.can_run()).map(|act| act.action);
         let flight = Flight {
@@ -194,7 +297,7 @@ impl Court {
         if let Some(folder) = &call.reading.folder_after {
             seat.folder = Some(folder.as_str().into());
         }
-        None
+        lifted.map(|objection| Grounds { code: HELD, objection, reply })
     }
 
     /// Arguments are never rewritten: that would put placeholders in people's files.
@@ -209,7 +312,20 @@ impl Court {
     }
 }
 
+/// Takes out the holds that `reply` grants, and gives the first.
+pub(crate) fn lift(
+    charges: &mut Vec<Charge>,
+    reply: Option<&Reply>,
+    findings: &mut Vec<Finding>,
+) -> Option<Objection> {
+    reply.filter(|reply| reply.is_granted())?;
+    let lifted = Vec::from_iter(charges.extract_if(.., |charge| charge.stops()));
+    findings.extend(lifted.iter().filter_map(|charge| charge.stopping_finding()));
+    lifted.into_iter().next().map(|charge| charge.objection)
+}
+
 /// Reports what is held against a call that has yet to run, and gives the gravest that stops it.
+/// A hold comes last, since a person could lift that.
 pub(crate) fn weigh<'a>(
     session: &mut Session,
     node: Id,
@@ -217,10 +333,11 @@ pub(crate) fn weigh<'a>(
     findings: &mut Vec<Finding>,
 ) -> Option<&'a Charge> {
     let stopping = charges.iter().filter(|charge| charge.stops());
-    let gravest = stopping.rev().max_by_key(|charge| charge.objection.disposition);
+    let rank = |disposition| (disposition != Disposition::Ask, disposition);
+    let gravest = stopping.rev().max_by_key(|charge| rank(charge.objection.disposition));
     findings.extend(charges.iter().filter_map(|charge| match gravest {
         // What never happens needs no advice.
-        Some(_) => charge.finding(charge.objection.disposition, true),
+        Some(_) => charge.stopping_finding(),
         None => charge.report_once(session, node),
     }));
     gravest

@@ -12,6 +12,7 @@ use crate::call::{Call, Step};
 use crate::detectors::{Attempt, Said, Trip};
 use crate::dlp::Scanner;
 use crate::graph::Graphs;
+use crate::phrases::injections;
 use crate::policy::InForce;
 use crate::session::{Id, RefusedItem, Session};
 use crate::verdict::Charge;
@@ -125,7 +126,7 @@ impl Engine {
         policy: &InForce,
     ) -> Arc<Call> {
         let moved = folder.map(|folder| Place { folder: folder.to_owned(), ..self.place.clone() });
-        Arc::new(Call::read(call, moved.as_ref().unwrap_or(&self.place), policy.source.commands))
+        Arc::new(Call::read(call, moved.as_ref().unwrap_or(&self.place), &policy.source))
     }
 
     pub(crate) fn attempt<'a>(
@@ -153,6 +154,12 @@ impl Engine {
         let mut trips = policy.trips(|detector, setup| (detector.on_text?)(said, setup));
         trips.iter_mut().for_each(|trip| trip.objection.topic = item);
         self.charges(item, trips)
+    }
+
+    /// What lies around the first injection phrasing in `text`.
+    pub(crate) fn snippet(&self, text: &str) -> Option<String> {
+        let text = self.scanner.scrub(text);
+        Some(injections(&text).first()?.within(&text).to_owned())
     }
 
     /// Text from the traffic, made fit for a log or a message.

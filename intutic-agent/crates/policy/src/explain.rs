@@ -1,6 +1,6 @@
 //! The detectors' own account of themselves.
 
-use crate::detectors::DETECTORS;
+use crate::detectors::{DETECTORS, command_gate};
 
 pub struct Explanation {
     pub id: &'static str,
@@ -14,6 +14,8 @@ pub struct Explanation {
     pub keys: &'static [&'static str],
     /// Each as a line of a policy file, with its default and its meaning.
     pub settings: Vec<String>,
+    /// Whether `[detectors]` can set its mode.
+    pub is_tunable: bool,
 }
 
 pub fn explain_detectors() -> Vec<Explanation> {
@@ -28,6 +30,7 @@ pub fn explain_detectors() -> Vec<Explanation> {
                 (threshold.name, threshold.default, threshold.range.describe());
             format!("{name} = {default}  # {}; {range}", threshold.meaning)
         })),
+        is_tunable: detector.id != command_gate::DETECTOR.id,
     });
     explanations.collect()
 }

@@ -10,6 +10,14 @@ pub struct Refusal {
     pub rule: String,
     /// Names the rule and the way out.
     pub message: String,
+    /// The id of the approval that it waits for, or that was denied.
+    pub approval: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(status: u16, code: &'static str, rule: &str, message: String) -> Self {
+        Self { status, code, rule: rule.to_owned(), message, approval: None }
+    }
 }
 
 /// Something that a check saw. It holds no secret.
@@ -31,7 +39,7 @@ pub struct Finding {
     pub sop: Option<String>,
     /// The DLP pattern or the injection phrasing that matched.
     pub pattern: Option<&'static str>,
-    /// The text around a phrasing in the model's reply.
+    /// The text that it is about, which is kept out of the evidence.
     pub snippet: Option<String>,
     /// What became of a secret.
     pub handling: Option<Handling>,

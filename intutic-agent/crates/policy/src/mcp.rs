@@ -65,8 +65,7 @@ impl Engine {
             Ok(document) => document,
             Err(error) if looks_like_call(body) => {
                 let message = format!("intutic cannot check this MCP request: {error}.");
-                let rule = "request.json".to_owned();
-                let refusal = Refusal { status: 400, code: "invalid_request_error", rule, message };
+                let refusal = Refusal::new(400, "invalid_request_error", "request.json", message);
                 let reply = refusal.reply("", &http::HeaderMap::new());
                 judgement.refusal = Some((refusal, reply));
                 return Some(judgement);
@@ -83,10 +82,9 @@ impl Engine {
             });
             let Some((name, arguments)) = &message.call else { continue };
             let call = ToolCall { name, arguments, ..ToolCall::default() };
-            if let Some(objection) = self.admit_mcp_call(&caller(), &call, &mut judgement.findings)
+            if let Some(refusal) = self.admit_mcp_call(&caller(), &call, &mut judgement.findings)
                 && judgement.refusal.is_none()
             {
-                let refusal = objection.not_sent();
                 let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &refusal.message));
                 judgement.refusal = Some((refusal, reply));
             }

@@ -7,10 +7,12 @@ use http::HeaderMap;
 use intutic_wire::ToolCall;
 
 use crate::actions::{Action, Actions, WireAct, WireKind};
+use crate::approval::{Particulars, Reply, holds};
 use crate::call::Call;
-use crate::court::weigh;
+use crate::court::{lift, weigh};
 use crate::custom::Backdrop;
 use crate::detectors::{Attempt, Objection};
+use crate::egress::Rule;
 use crate::graph::{Claim, MOST_NOTICES};
 use crate::session::Id;
 use crate::{Caller, Disposition, Engine, Finding, Refusal, TAG};
@@ -19,6 +21,8 @@ use crate::{Caller, Disposition, Engine, Finding, Refusal, TAG};
 pub struct WireJudgement {
     pub findings: Vec<Finding>,
     pub outcome: Result<WirePass, Refusal>,
+    /// All that stops it is holds, so a person can be asked: see [`Engine::judge_held_wire`].
+    pub is_held: bool,
 }
 
 /// For [`Engine::take_back`].
@@ -50,16 +54,48 @@ impl Engine {
     }
 
     pub fn judge_wire_of(&self, caller: &Caller<'_>, act: WireAct) -> WireJudgement {
-        let mut findings = Vec::new();
+        self.judge_wire_as(caller, act, None)
+    }
+
+    /// Judges it again, now that a person can be shown what it is.
+    pub fn judge_held_wire(
+        &self,
+        caller: &Caller<'_>,
+        act: WireAct,
+        request: &Particulars,
+    ) -> WireJudgement {
+        self.judge_wire_as(caller, act, Some(request))
+    }
+
+    /// For a request that the egress rule `rule` holds.
+    pub fn judge_asked(&self, rule: &Rule, request: &Particulars) -> Result<(), Refusal> {
+        let reason = format!("the egress rule `{rule}` asks for approval");
+        let objection = Objection::new(Disposition::Ask, "egress.ask", reason, "");
+        match self.petition_request(request, vec![&objection]) {
+            Reply::Granted(_) => Ok(()),
+            reply => Err(objection.unsent(Some(&reply))),
+        }
+    }
+
+    fn judge_wire_as(
+        &self,
+        caller: &Caller<'_>,
+        act: WireAct,
+        request: Option<&Particulars>,
+    ) -> WireJudgement {
+        let (mut findings, mut is_held) = (Vec::new(), false);
         if let credited_to @ Some(_) = self.session().flights.spend_credit(&act) {
             return WireJudgement {
                 findings,
                 outcome: Ok(WirePass { act, credited_to, number: 0 }),
+                is_held,
             };
         }
-        let (call, (backdrop, claims)) =
-            (Call::of_acts(vec![act.as_act()]), self.backdrop_of(caller));
+        let (backdrop, claims) = self.backdrop_of(caller);
         let policy = self.policy_for(&claims);
+        let screening =
+            (act.kind == WireKind::GitPush).then(|| policy.source.gate.screen_push()).flatten();
+        let call = Call { screening, ..Call::of_acts(vec![act.as_act()]) };
         let outcome = self.in_turn(&call, || {
             let custom = self.ask_of_call(&policy, &backdrop, &[], ("", ""), &call);
             let session = &mut *self.session();
@@ -70,10 +106,15 @@ impl Engine {
             let behind_tests = runner.as_ref().and_then(|call| call.reading.tests_before_all());
             let attempt = self.attempt(session, &call, "", previous.as_deref());
             let trips = Attempt { behind_tests, ..attempt }.trips(&policy);
-            let charges = [self.charges(Id::default(), trips), custom].concat();
+            let mut charges = [self.charges(Id::default(), trips), custom].concat();
+            let grounds = holds(&charges);
+            is_held = grounds.is_some();
+            let reply =
+                request.zip(grounds).map(|(own, grounds)| self.petition_request(own, grounds));
+            lift(&mut charges, reply.as_ref(), &mut findings);
             if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, &mut findings)
             {
-                return Err(charge.objection.not_sent());
+                return Err(charge.objection.unsent(reply.as_ref()));
             }
             let number = session.ledger.admit(&call, self.now());
             session.ledger.note_run(&call, Actions::default().with(act.action));
@@ -86,7 +127,7 @@ impl Engine {
             Ok(WirePass { act, credited_to: None, number })
         });
         self.broadcast(&backdrop.node, &findings, MOST_NOTICES);
-        WireJudgement { findings, outcome }
+        WireJudgement { findings, outcome, is_held }
     }
 
     /// The server turned it down, so it did not happen, and its client may try again.
@@ -102,13 +143,13 @@ impl Engine {
         self.share_ledger();
     }
 
-    /// Gives the grounds for refusing a call to an MCP server, or else counts it.
+    /// Gives the refusal of a call to an MCP server, or else counts it.
     pub(crate) fn admit_mcp_call(
         &self,
         caller: &Caller<'_>,
         written: &ToolCall<'_>,
         findings: &mut Vec<Finding>,
-    ) -> Option<Objection> {
+    ) -> Option<Refusal> {
         let ((backdrop, claims), reported) = (self.backdrop_of(caller), findings.len());
         let policy = self.policy_for(&claims);
         let call = self.read_call(written, None, &policy);
@@ -120,10 +161,12 @@ impl Engine {
             let mut trips = self.attempt(session, &call, written.arguments, None).trips(&policy);
             // A script may have computed the arguments since the gate saw it.
             trips.retain(|trip| !is_counted || trip.detector.id == "hook_rule");
-            let charges = [self.charges(call.content, trips), custom].concat();
+            let mut charges = [self.charges(call.content, trips), custom].concat();
+            let reply = self.petition_call(&call, (written.arguments, None), &charges);
+            lift(&mut charges, reply.as_ref(), findings);
             let node = session.flights.running().next().and_then(|flight| flight.node);
             if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, findings) {
-                return Some(charge.objection.clone());
+                return Some(charge.objection.unsent(reply.as_ref()));
             }
             if !is_counted {
                 session.ledger.admit(&call, self.now());
@@ -165,11 +208,18 @@ impl Engine {
 
 impl Objection {
     pub(crate) fn not_sent(&self) -> Refusal {
+        self.unsent(None)
+    }
+
+    fn unsent(&self, reply: Option<&Reply>) -> Refusal {
         let Self { rule, reason, advice, .. } = self;
+        let opening = format!("{TAG} This request was not sent (rule {rule}): {reason}");
+        if let Some(reply) = reply {
+            return reply.refusal(rule, &opening);
+        }
         let usual =
             if self.disposition == Disposition::Ask { "policy_held" } else { "policy_denied" };
         let (status, code) = self.answer.unwrap_or((403, usual));
-        let message = format!("{TAG} This request was not sent (rule {rule}): {reason}. {advice}");
-        Refusal { status, code, rule: rule.clone(), message }
+        Refusal::new(status, code, rule, format!("{opening}. {advice}"))
     }
 }

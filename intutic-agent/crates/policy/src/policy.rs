@@ -9,7 +9,7 @@ use crate::detectors::{DETECTORS, Detector, Objection, Setup, Trip};
 use crate::dlp::Scanner;
 use crate::sop::{self, Rules, Sop, Tier};
 use crate::tuning::Mode;
-use crate::{Claim, CustomRule, OnWithhold, Transitions, Tuning};
+use crate::{Claim, CommandGate, CustomRule, OnWithhold, Transitions, Tuning};
 
 /// The agent chooses how its claims combine, so only this many combinations are kept ready.
 const VARIANTS: usize = 256;
@@ -23,6 +23,7 @@ pub struct Policy {
     pub closed_lanes: Vec<Lane>,
     pub on_withhold: OnWithhold,
     pub commands: actions::Limits,
+    pub gate: CommandGate,
     /// In the order in which they are asked.
     pub rules: Vec<Arc<dyn CustomRule>>,
     pub transitions: Option<Arc<Transitions>>,
@@ -34,7 +35,8 @@ impl Policy {
         let roles = Vec::from_iter(role);
         let (enforced, _) = self.sops_for(&roles);
         let rules = Rules::in_force(&Tier::sort(&enforced, role, &[]), &roles, &self.closed_lanes);
-        self.tuning.weakened().into_iter().chain(rules.dropped_floors).collect()
+        let dropped = self.gate.dropped.iter().map(|name| format!("commands.drop {name}"));
+        self.tuning.weakened().into_iter().chain(rules.dropped_floors).chain(dropped).collect()
     }
 
     /// Those to enforce and those to shadow, by title, so that the order of files changes nothing.
@@ -128,7 +130,8 @@ impl InForce {
             let shadows = if detector.keys.is_empty() { &[] } else { &self.shadows[..] };
             let shadows = shadows.iter().map(|(title, rules)| (Some(title), rules));
             for (sop, rules) in [(None, &self.rules)].into_iter().chain(shadows) {
-                let setup = Setup { id, rules, tuning, transitions, is_shadow: sop.is_some() };
+                let (gate, is_shadow) = (&self.source.gate, sop.is_some());
+                let setup = Setup { id, rules, tuning, gate, transitions, is_shadow };
                 let objections = check(detector, &setup).into_iter();
                 trips.extend(objections.map(|objection| Trip::new(detector, objection, mode, sop)));
             }

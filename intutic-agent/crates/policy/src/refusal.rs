@@ -28,7 +28,11 @@ impl Refusal {
         }
         // Codex retries every other status.
         let status = if is_codex && path.contains("/responses") { 400 } else { self.status };
-        RefusalReply { status, content_type: JSON, body: error_body(path, status, code, message) }
+        let mut body = error_body(path, status, code, message);
+        if let Some(id) = &self.approval {
+            body.splice(1..1, format!(r#""approval_id":"{id}","#).into_bytes());
+        }
+        RefusalReply { status, content_type: JSON, body }
     }
 }
 

@@ -104,7 +104,9 @@ impl Engine {
             conversation.history.quick_child(Id::quick([protocol.name(), model]).as_bytes())
         });
         let toolset = self.toolset(survey.tools, survey.harness, request, survey.headers, asker);
-        let mut backdrop = Backdrop { node, graph, spending, activity, ..Backdrop::default() };
+        let harness = survey.harness.to_owned();
+        let mut backdrop =
+            Backdrop { node, graph, spending, activity, harness, ..Backdrop::default() };
         charges.extend(self.charge_request(survey, policy, &thread, &toolset, &backdrop));
         charges.extend(secrets.charges().map(|charge| charge.within(conversation.history)));
         backdrop.describe(survey, policy, &thread, &toolset, &charges);
@@ -117,7 +119,7 @@ impl Engine {
         if !is_side {
             session.model.clone_from(&backdrop.model);
         }
-        let mut decision = verdict::decide(&mut session, conversation, policy, &charges);
+        let mut decision = verdict::decide(&mut session, conversation, (self, policy), &charges);
         let handling =
             if decision.refusal.is_some() { Handling::Blocked } else { Handling::Redacted };
         decision.findings.extend(secrets.findings(&mut session, handling, &decision.blocked));

@@ -8,12 +8,12 @@ use intutic_wire::{Gate, GateError, Protocol, Usage};
 
 use crate::advice::{Advice, governance_block};
 use crate::budget::Meter;
-use crate::court::{Court, Seat};
+use crate::court::{Court, HELD, Hold, Seat};
 use crate::graph::END_OF_TASK;
 use crate::history::{Chain, Thread};
 use crate::reply_text::{Heard, ReplyText};
 use crate::session::Id;
-use crate::{Engine, Finding, JudgedCall};
+use crate::{Decision, Engine, Finding, JudgedCall};
 
 /// What the gate on a response needs to know of its request.
 #[derive(Clone)]
@@ -111,10 +111,38 @@ impl ResponseGate {
             gate = gate.hiding_usage();
         }
         let (seat, is_kept) = (context.seat.clone(), !matches!(context.keep, Keep::No));
-        let (calls, made, findings, bytes) = Default::default();
-        let court = Court { engine, seat, is_kept, calls, made, findings, bytes };
+        let court = Court::new(engine, seat, is_kept);
         let may_be_answer = context.seat.backdrop.node.is_sub_agent && !context.is_side;
         Self { gate, court, context, in_text, kept_calls: None, has_finished: false, may_be_answer }
+    }
+
+    /// Makes a held call wait for [`Self::resume`]. Otherwise it is withheld at once.
+    #[must_use]
+    pub fn patient(mut self) -> Self {
+        self.court.is_patient = true;
+        self
+    }
+
+    /// The id of the approval that the response waits for.
+    pub fn awaited(&self) -> Option<&str> {
+        self.court.hold.as_ref().filter(|_| self.gate.is_waiting()).map(|hold| &*hold.approval)
+    }
+
+    /// Tries the call that waits again. With no more patience, it does not wait a second time.
+    pub fn resume(&mut self, has_patience: bool, out: &mut Vec<u8>) -> Result<(), GateError> {
+        self.court.hold.iter_mut().for_each(|hold| hold.is_due = true);
+        self.court.is_patient = has_patience;
+        self.gate.resume(out, &mut |call| self.court.judge(call)).map(|()| self.remember())
+    }
+
+    /// What has become of calls since this was last asked. At the end that includes one that waits.
+    pub fn take_decisions(&mut self, is_over: bool) -> Vec<Decision> {
+        if let Some(Hold { decision, .. }) = self.court.hold.take_if(|_| is_over) {
+            let (name, rule) = (decision.tool.clone(), decision.rule.clone());
+            self.court.calls.push(JudgedCall { name, code: Some(HELD), rule });
+            self.court.decisions.push(decision);
+        }
+        std::mem::take(&mut self.court.decisions)
     }
 
     /// Whether output should go to the client as it comes. Either way is safe, since the gate tells
@@ -178,6 +206,7 @@ impl ResponseGate {
     fn remember(&mut self) {
         let Court { engine, seat, made, is_kept, calls, .. } = &self.court;
         if (self.gate.has_ended() || self.has_finished)
+            && !self.gate.is_waiting()
             && std::mem::take(&mut self.may_be_answer)
             && calls.iter().all(|call| call.name == END_OF_TASK)
         {

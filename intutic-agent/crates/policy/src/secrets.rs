@@ -13,6 +13,7 @@ use crate::verdict::Charge;
 use crate::{Finding, Handling};
 
 const LISTED: usize = 256;
+const LEAD_BYTES: usize = 60;
 
 pub(crate) struct Secrets {
     pub(crate) redactions: Vec<Edit>,
@@ -26,6 +27,8 @@ struct Secret {
     at: usize,
     length: usize,
     sealed: bool,
+    /// What stands before it, back to the match before that.
+    lead: String,
 }
 
 struct TextFile {
@@ -51,9 +54,10 @@ impl Secrets {
     /// Sorts the `hits` in `text` by whether they lie in one of its `sealed` fields.
     pub(crate) fn sort(text: &[u8], hits: Vec<Hit>, sealed: &[Sealed]) -> Self {
         let mut secrets = Self { redactions: Vec::new(), distinct: Vec::new() };
-        let mut seen = HashSet::new();
+        let (mut seen, mut passed) = (HashSet::new(), 0);
         for hit in hits {
             let at = hit.range.start;
+            let lead = &text[std::mem::replace(&mut passed, hit.range.end).min(at)..at];
             let field = sealed.get(sealed.partition_point(|field| field.range.end <= at));
             let sealed = field.is_some_and(|field| field.range.contains(&at));
             if !sealed {
@@ -61,7 +65,16 @@ impl Secrets {
             }
             let (length, id) = (hit.range.len(), Id::of(&[&text[hit.range]]));
             if seen.insert((id, sealed)) {
-                secrets.distinct.push(Secret { id, pattern: hit.pattern, at, length, sealed });
+                let lead = String::from_utf8_lossy(&lead[lead.len().saturating_sub(LEAD_BYTES)..]);
+                let lead = lead.rsplit("\\n").next().unwrap_or_default().to_owned();
+                secrets.distinct.push(Secret {
+                    id,
+                    pattern: hit.pattern,
+                    at,
+                    length,
+                    sealed,
+                    lead,
+                });
             }
         }
         secrets
@@ -166,8 +179,12 @@ impl Secrets {
             let passes_unchanged = secret.sealed && handling == Handling::Redacted;
             let handling = if passes_unchanged { Handling::Reported } else { handling };
             let news = session.note_secret(secret.id, handling);
-            (news != News::Nothing || (!secret.sealed && blocked.contains(&secret.id)))
-                .then(|| Finding::secret(secret.pattern, handling, news == News::NewSecret))
+            (news != News::Nothing || (!secret.sealed && blocked.contains(&secret.id))).then(|| {
+                Finding {
+                    snippet: Some(format!("{}[{}]", secret.lead, secret.pattern.name)),
+                    ..Finding::secret(secret.pattern, handling, news == News::NewSecret)
+                }
+            })
         };
         self.distinct.iter().filter_map(finding).collect()
     }

@@ -1,6 +1,7 @@
 //! What an engine needs from outside itself: the time, and what outlasts a run.
 
 use crate::Memory;
+use crate::approval::{Petition, Reply};
 use crate::budget::Day;
 
 /// One workspace's store. An engine with none pins nothing, resumes nothing and has no clock.
@@ -22,6 +23,11 @@ pub trait Store: Send + Sync {
     /// Whether a person has ended this run.
     fn is_killed(&self) -> bool {
         false
+    }
+
+    /// Uses up the approval of this very action, or else asks for one.
+    fn petition(&self, _: &Petition) -> Reply {
+        Reply::Unavailable("there is nobody to ask".to_owned())
     }
 
     /// Whether all that the kernel and the proxy have seen so far shows no way around the proxy.

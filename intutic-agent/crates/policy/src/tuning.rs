@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::detectors::{DETECTORS, Detector};
+use crate::detectors::{DETECTORS, Detector, command_gate};
 use crate::sop::nearest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -84,6 +84,9 @@ impl Tuning {
             let mend = mend.unwrap_or_else(|| "`intutic explain` lists them".to_owned());
             format!("there is no detector {detector:?}; {mend}")
         })?;
+        if *id == command_gate::DETECTOR.id {
+            return Err(format!("{id} is set under [commands]"));
+        }
         if key.eq_ignore_ascii_case("mode") {
             let is_named = |name: &str| matches!(&value, Setting::Word(word) if word.trim().eq_ignore_ascii_case(name));
             let (_, mode) =

@@ -8,18 +8,21 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use crate::advice::Advice;
+use crate::approval::{Held, Subject};
 use crate::conversation::Conversation;
-use crate::detectors::{Detector, Objection, Trip, Weight, wasm_rule};
+use crate::detectors::{Detector, Objection, Trip, Weight, review_gate, wasm_rule};
 use crate::dlp::Pattern;
 use crate::policy::InForce;
 use crate::session::{Id, Mark, Session};
 use crate::tuning::Mode;
-use crate::{Disposition, Finding, Refusal, Severity, TAG};
+use crate::{Disposition, Engine, Finding, Refusal, Severity, TAG};
 
 /// The trip of one detector on which a re-ask becomes a denial.
 const LAST_STRIKE: u8 = 3;
 /// The most findings of detectors on one request.
 const MOST_FINDINGS: usize = 64;
+const NEW_PROMPT: &str = "Send a new prompt to go on: the model will be told why.";
+const NEW_CALL: &str = "Make a different call or send a new prompt.";
 
 /// What became of a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +58,7 @@ pub(crate) struct Charge {
     source: Source,
     mode: Mode,
     sop: Option<String>,
+    snippet: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -69,7 +73,15 @@ impl Charge {
         let names = [detector.id, &objection.rule, shadow, sop.as_deref().unwrap_or_default()];
         objection.topic = Id::quick(names).quick_child(objection.topic.as_bytes());
         let item = within.quick_child(objection.topic.as_bytes());
-        Self { item, at: 0, objection, source: Source::Detector(detector), mode, sop }
+        Self {
+            item,
+            at: 0,
+            objection,
+            source: Source::Detector(detector),
+            mode,
+            sop,
+            snippet: None,
+        }
     }
 
     pub(crate) fn secret(secret: Id, pattern: &Pattern, at: usize) -> Self {
@@ -80,11 +92,15 @@ impl Charge {
             "A placeholder stands where it was. Do not try to read it again.",
         );
         let source = Source::Secret(secret);
-        Self { item: secret, at, objection, source, mode: Mode::On, sop: None }
+        Self { item: secret, at, objection, source, mode: Mode::On, sop: None, snippet: None }
     }
 
     pub(crate) fn placed(self, at: usize) -> Self {
         Self { at, ..self }
+    }
+
+    pub(crate) fn showing(self, snippet: Option<String>) -> Self {
+        Self { snippet, ..self }
     }
 
     pub(crate) fn within(self, conversation: Id) -> Self {
@@ -119,7 +135,14 @@ impl Charge {
         let Objection { rule, reason, confidence, .. } = self.objection.clone();
         let (shadowed, sop) = (self.mode == Mode::Shadow, self.sop.clone());
         let found = Finding::new(self.detector()?.id, self.kind(), rule, reason);
-        Some(Finding { disposition, confidence, shadowed, sop, new, ..found })
+        let snippet = self.snippet.clone();
+        Some(Finding { disposition, confidence, shadowed, sop, snippet, new, ..found })
+    }
+
+    /// For a call that something stops. The command gate's routine holds are no findings.
+    pub(crate) fn stopping_finding(&self) -> Option<Finding> {
+        let is_routine = self.stops() && self.objection.weight == Weight::Note;
+        self.finding(self.objection.disposition, true).filter(|_| !is_routine)
     }
 
     /// For one that stops nothing: its finding, unless `node` has had one on the same topic.
@@ -170,7 +193,7 @@ pub(crate) struct Decision<'a> {
 pub(crate) fn decide<'a>(
     session: &mut Session,
     conversation: &Conversation,
-    policy: &InForce,
+    (engine, policy): (&Engine, &InForce),
     charges: &'a [Charge],
 ) -> Decision<'a> {
     let is_fresh = Vec::from_iter(charges.iter().map(|c| session.mark(c.item, Mark::Weighed)));
@@ -179,6 +202,9 @@ pub(crate) fn decide<'a>(
 
     let (mut decision, mut standing) = (Decision::default(), Vec::new());
     for (charge, is_fresh) in charges.iter().zip(is_fresh) {
+        if session.is_marked(charge.item, Mark::Approved) {
+            continue;
+        }
         let disposition = charge.disposition(session);
         if charge.mode != Mode::On || disposition == Disposition::Steer {
             let finding = charge.report_once(session, conversation.node);
@@ -216,12 +242,49 @@ pub(crate) fn decide<'a>(
         decision.findings.truncate(MOST_FINDINGS);
     }
     // A secret outranks every detector. Reversed, so that the first of equals wins.
-    let gravest = standing.into_iter().rev().max_by_key(|(charge, disposition, _)| {
+    let gravest = standing.iter().rev().max_by_key(|(charge, disposition, _)| {
         (charge.detector().is_none(), *disposition, Severity::of(charge.kind()))
     });
-    decision.refusal = gravest
-        .map(|(charge, disposition, _)| refuse(session, conversation, policy, charge, disposition));
+    decision.refusal = gravest.and_then(|&(charge, disposition, _)| {
+        refuse(session, conversation, policy, charge, disposition).or_else(|| {
+            let others = standing.iter().map(|(other, ..)| *other);
+            let all = [charge].into_iter().chain(others.filter(|other| other.item != charge.item));
+            hold(session, engine, conversation, &Vec::from_iter(all))
+        })
+    });
     decision
+}
+
+/// Asks a person about all that stands against a request, the gravest first. `None` if they agree.
+fn hold(
+    session: &mut Session,
+    engine: &Engine,
+    conversation: &Conversation,
+    charges: &[&Charge],
+) -> Option<(Verdict, Refusal)> {
+    let opening = opening(session, charges[0]);
+    let snippets = Vec::from_iter(charges.iter().filter_map(|charge| charge.snippet.as_deref()));
+    let reply = engine.petition(&Held {
+        subject: Subject::Turn,
+        action: charges.iter().map(|own| own.item.as_bytes()).fold(conversation.history, Id::child),
+        summary: "the conversation's next turn",
+        detail: &snippets.join("\n"),
+        canary: &[],
+        grounds: charges.iter().map(|charge| &charge.objection).collect(),
+    });
+    if reply.is_granted() {
+        charges.iter().for_each(|charge| _ = session.mark(charge.item, Mark::Approved));
+        return None;
+    }
+    let mut refusal = reply.refusal(&charges[0].objection.rule, &opening);
+    // The call that it brings has run already, so it is refused and not merely held.
+    if charges[0].detector().is_some_and(|own| own.id == review_gate::DETECTOR.id) {
+        refusal.status = 403;
+    }
+    if !charges[0].objection.is_lasting {
+        refusal.message += &format!(" {NEW_PROMPT}");
+    }
+    Some((Verdict::Killed, refusal))
 }
 
 /// Where unrelated detectors agree about what is new, the gravest finding moves up a level.
@@ -241,27 +304,25 @@ fn corroborate<'a>(session: &mut Session, fresh: impl Iterator<Item = &'a Charge
     }
 }
 
+/// `None` if it is for a person to say.
 fn refuse(
     session: &mut Session,
     conversation: &Conversation,
     policy: &InForce,
     charge: &Charge,
     disposition: Disposition,
-) -> (Verdict, Refusal) {
-    const NEW_PROMPT: &str = "Send a new prompt to go on: the model will be told why.";
-    const NEW_CALL: &str = "Make a different call or send a new prompt.";
+) -> Option<(Verdict, Refusal)> {
     let Objection { is_lasting, advice, answer, .. } = charge.objection;
     let [way_out, way_on] = if is_lasting { [advice; 2] } else { [NEW_PROMPT, NEW_CALL] };
     let (status, code) = answer.unwrap_or((403, "policy_denied"));
     let denied = || (Verdict::Killed, status, code, way_out.to_owned());
-    let held = || (Verdict::Killed, 403, "policy_held", format!("It needs a person. {way_out}"));
     let (verdict, status, code, way_out) = match (charge.detector(), disposition) {
         (None, _) => {
             let way_out = "Remove it, or send a new prompt to go on with it redacted.".to_owned();
             (Verdict::Killed, 400, "dlp_policy_violation", way_out)
         }
         (_, Disposition::Kill) => denied(),
-        (_, Disposition::Ask) => held(),
+        (_, Disposition::Ask) => return None,
         (Some(detector), _) => {
             // Each of the user's own rules has its own strikes.
             let is_custom = detector.id == wasm_rule::DETECTOR.id;
@@ -274,7 +335,7 @@ fn refuse(
                 0 if pauses => {
                     session.mark(charge.item, Mark::Held);
                     session.note_refusal(charge.item, conversation.prompt);
-                    held()
+                    return None;
                 }
                 0 => denied(),
                 left => {
@@ -284,12 +345,15 @@ fn refuse(
             }
         }
     };
+    let message = format!("{}. {way_out}", opening(session, charge));
+    Some((verdict, Refusal::new(status, code, &charge.objection.rule, message)))
+}
+
+fn opening(session: &mut Session, charge: &Charge) -> String {
     let (Objection { rule, reason, .. }, kind) = (&charge.objection, charge.kind());
     let agreed = match session.is_marked(charge.item, Mark::Escalated) {
         true => ", and a second detector fired with it",
         false => "",
     };
-    let message =
-        format!("intutic refused this request [{kind}], rule {rule}: {reason}{agreed}. {way_out}");
-    (verdict, Refusal { status, code, rule: rule.clone(), message })
+    format!("intutic refused this request [{kind}], rule {rule}: {reason}{agreed}")
 }

@@ -2,8 +2,9 @@
 
 mod code;
 mod guards;
+mod listing;
 mod manifest;
-mod options;
+pub(crate) mod options;
 mod outcome;
 mod patch;
 mod programs;
@@ -11,7 +12,7 @@ mod reader;
 mod sensitive;
 mod sql;
 mod summary;
-mod text;
+pub(crate) mod text;
 mod token;
 mod tools;
 mod url;
@@ -20,16 +21,35 @@ mod wire;
 
 use std::ops::Range;
 
+pub(crate) use listing::{Invocation, Listing};
 pub use manifest::{Change, Location, Op, Risk, TargetKind};
 pub use outcome::{CallResult, Fate};
+pub(crate) use programs::is_test_target;
 pub use token::{Action, Actions, Lane};
+pub(crate) use tools::timeout;
 pub use wire::{WireAct, WireKind, on_wire};
 
 /// Reads a call to `tool`, whose `arguments` are JSON, or free text for a custom tool.
 pub fn read(tool: &str, arguments: &str, place: &Place, limits: Limits) -> Reading {
+    read_listing(tool, arguments, place, limits, false)
+}
+
+pub(crate) fn read_listing(
+    tool: &str,
+    arguments: &str,
+    place: &Place,
+    limits: Limits,
+    is_listed: bool,
+) -> Reading {
     let mut reader = reader::Reader::new(tool, arguments.len(), place, limits);
+    reader.reading.listing = is_listed.then(Listing::default);
     reader.call(tool, arguments);
     reader.finish()
+}
+
+/// Whether the file at `path` holds secrets, to go by its name.
+pub fn is_secret_path(path: &str) -> bool {
+    sensitive::risks(path).contains(&Risk::SecretPath)
 }
 
 /// Where a call is made. Every path is absolute.
@@ -86,6 +106,11 @@ pub struct Reading {
     pub waits: bool,
     /// Where a `cd` leaves a shell that outlives the call.
     pub folder_after: Option<String>,
+    /// Of its first commands.
+    pub(crate) quotes: Vec<String>,
+    pub(crate) listing: Option<Listing>,
+    /// The longest that it asks a command to be given, in milliseconds.
+    pub(crate) timeout: Option<u64>,
     pub(crate) ending: outcome::Ending,
     /// The guards of each command that could do more than its name shows, and whether it runs the
     /// project's own code.
@@ -93,6 +118,13 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// Whether it runs a command or code, or types into one.
+    pub(crate) fn runs(&self) -> bool {
+        self.manifest.iter().any(|change| change.op == Op::Execute)
+            || !self.commands.is_empty()
+            || self.unparsed.is_some()
+    }
+
     /// The test run that must succeed before any of its scripts or other actions starts.
     pub(crate) fn tests_before_all(&self) -> Option<&Act> {
         let (tests, others): (Vec<_>, Vec<_>) =

@@ -9,14 +9,14 @@ const VERBS: &str = "add build describe exec get help info install list log logs
     search show uninstall update view why";
 
 #[derive(Default)]
-pub(super) struct Options<'a> {
+pub(crate) struct Options<'a> {
     named: Vec<(&'a str, Option<&'a str>)>,
-    pub(super) operands: Vec<&'a str>,
+    pub(crate) operands: Vec<&'a str>,
 }
 
 impl<'a> Options<'a> {
     /// The options in `valued` take a value.
-    pub(super) fn of(args: &'a [String], valued: &str) -> Self {
+    pub(crate) fn of(args: &'a [String], valued: &str) -> Self {
         let (mut options, mut rest) = (Self::default(), args);
         while let [first, after @ ..] = rest {
             if first == "--" {
@@ -32,7 +32,7 @@ impl<'a> Options<'a> {
     }
 
     /// The options before the first operand, and the arguments from there on.
-    pub(super) fn leading(args: &'a [String], valued: &str) -> (Self, &'a [String]) {
+    pub(crate) fn leading(args: &'a [String], valued: &str) -> (Self, &'a [String]) {
         let (mut options, mut rest) = (Self::default(), args);
         loop {
             if rest.first().is_some_and(|first| first == "--") {
@@ -45,15 +45,15 @@ impl<'a> Options<'a> {
         }
     }
 
-    pub(super) fn has(&self, names: &str) -> bool {
+    pub(crate) fn has(&self, names: &str) -> bool {
         self.named.iter().any(|(name, _)| listed(names, name))
     }
 
-    pub(super) fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn values(&self, names: &str) -> impl Iterator<Item = &'a str> {
         self.named.iter().filter(move |(name, _)| listed(names, name)).filter_map(|named| named.1)
     }
 
-    pub(super) fn value(&self, names: &str) -> Option<&'a str> {
+    pub(crate) fn value(&self, names: &str) -> Option<&'a str> {
         self.values(names).last()
     }
 
@@ -82,7 +82,7 @@ impl<'a> Options<'a> {
 }
 
 /// The arguments after `phrase`, if that is the subcommand. A word of it may offer `a|b`.
-pub(super) fn subcommand<'a>(args: &'a [String], phrase: &str) -> Option<&'a [String]> {
+pub(crate) fn subcommand<'a>(args: &'a [String], phrase: &str) -> Option<&'a [String]> {
     phrase.split_ascii_whitespace().try_fold(args, |args, choices| {
         next_operand(args, |word| choices.split('|').any(|choice| choice == word))
     })
@@ -90,7 +90,7 @@ pub(super) fn subcommand<'a>(args: &'a [String], phrase: &str) -> Option<&'a [St
 
 /// The arguments after the first operand, if that `is_wanted`. No table knows every option that
 /// takes a value, so a word straight after an option may be either.
-pub(super) fn next_operand(args: &[String], is_wanted: impl Fn(&str) -> bool) -> Option<&[String]> {
+pub(crate) fn next_operand(args: &[String], is_wanted: impl Fn(&str) -> bool) -> Option<&[String]> {
     let mut may_be_value = false;
     for (index, word) in args.iter().enumerate() {
         if word.starts_with(['-', '+']) {
@@ -105,7 +105,7 @@ pub(super) fn next_operand(args: &[String], is_wanted: impl Fn(&str) -> bool) ->
 }
 
 /// Whether one of `flags`, written with their dashes, is switched on.
-pub(super) fn has_flag(args: &[String], flags: &str) -> bool {
+pub(crate) fn has_flag(args: &[String], flags: &str) -> bool {
     let mut is_value = false;
     args.iter().any(|word| {
         let takes_text = listed("-m --message --notes --title --tag --otp -k --set", word);

@@ -10,6 +10,7 @@ use super::{Act, Action, Actions, Hazard, Limits, Location, Place, Reading};
 const PASSES: usize = 12;
 const LEAST_ALLOWANCE: usize = 64 << 10;
 const MOST_PROGRAMS: usize = 4;
+const MOST_QUOTES: usize = 6;
 
 pub(super) struct Reader<'a> {
     pub(super) reading: Reading,
@@ -96,6 +97,9 @@ impl<'a> Reader<'a> {
 
     /// Starts the next simple command.
     pub(super) fn begin(&mut self, quote: String) {
+        if self.reading.quotes.len() < MOST_QUOTES && !quote.is_empty() {
+            self.reading.quotes.push(quote.clone());
+        }
         self.current = Current { position: self.next_position, quote, ..Current::default() };
         self.next_position += 1;
     }

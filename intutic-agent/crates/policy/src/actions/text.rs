@@ -2,13 +2,13 @@
 
 /// Stands where the `$` of an unknown expansion stood. A plain `$` is then just a character, also
 /// when the text is parsed again by an inner shell.
-pub(super) const UNKNOWN: char = '＄';
+pub(crate) const UNKNOWN: char = '＄';
 /// The output of a command.
-pub(super) const COMPUTED: &str = "＄…";
-pub(super) const QUOTE_BYTES: usize = 120;
+pub(crate) const COMPUTED: &str = "＄…";
+pub(crate) const QUOTE_BYTES: usize = 120;
 
 /// Whether `word` is in `list`, whose words are separated by spaces.
-pub(super) fn listed(list: &str, word: &str) -> bool {
+pub(crate) fn listed(list: &str, word: &str) -> bool {
     let (list, word) = (list.as_bytes(), word.as_bytes());
     let Some(&first) = word.first() else { return false };
     memchr::memchr_iter(first, list).any(|at| {
@@ -20,17 +20,17 @@ pub(super) fn listed(list: &str, word: &str) -> bool {
 }
 
 /// The runs of letters and digits in `text`.
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-pub(super) fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
 }
 
 /// At most `bytes` of `text`. It drops a cut word whole, because half a secret would get past the
 /// scrubbing that traces and messages go through.
-pub(super) fn cut(text: &str, bytes: usize) -> String {
+pub(crate) fn cut(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.replace(UNKNOWN, "$");
     }
@@ -41,7 +41,7 @@ pub(super) fn cut(text: &str, bytes: usize) -> String {
 
 /// The words of a command that say what it does. The log gets it, so it has no header value, query
 /// or password: a word that could be one is left out.
-pub(super) fn quote(argv: &[String]) -> String {
+pub(crate) fn quote(argv: &[String]) -> String {
     let mut line = String::new();
     let mut follows_secret = false;
     for word in argv {

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::code::Language;
 use super::programs::by_method;
 use super::reader::Reader;
-use super::text::{COMPUTED, QUOTE_BYTES, cut, listed, words};
+use super::text::{COMPUTED, QUOTE_BYTES, cut, listed, quote, words};
 use super::url::Payload;
 use super::walk::Stream;
 use super::{Action, Op, TargetKind};
@@ -86,7 +86,11 @@ impl Reader<'_> {
         let Some(family) = family(tool) else { return self.other_tool(tool, arguments) };
         let text = |keys| member(arguments, keys).unwrap_or(arguments).as_str().unwrap_or_default();
         if !matches!(family, Family::Shell | Family::Code | Family::Keyboard) {
-            self.begin(cut(format!("{tool} {}", text(PATH_KEYS)).trim(), QUOTE_BYTES));
+            let url = member(arguments, "url uri").and_then(Value::as_str);
+            let named = url.map_or(text(PATH_KEYS).to_owned(), |url| quote(&[url.to_owned()]));
+            // A patch or a query as free text is content, and no name.
+            let named = if arguments.is_string() { "" } else { &named };
+            self.begin(cut(format!("{tool} {named}").trim(), QUOTE_BYTES));
         }
         self.works |= !matches!(family, Family::Shell | Family::Keyboard | Family::Wait);
         match family {
@@ -128,6 +132,7 @@ impl Reader<'_> {
         if let Some(folder) = member(arguments, FOLDER_KEYS).and_then(Value::as_str) {
             self.enter(folder);
         }
+        self.reading.timeout = self.reading.timeout.max(timeout(tool, arguments).map(|own| own.1));
         let strings = |list: &[Value]| Vec::from_iter(list.iter().map(text_of));
         let extra = arguments.get("args").and_then(Value::as_array).map(|args| strings(args));
         match (member(arguments, COMMAND_KEYS).unwrap_or(arguments), extra) {
@@ -152,7 +157,10 @@ impl Reader<'_> {
                 }
             }
             (Value::Array(argv), _) => self.command_line(&strings(argv)),
-            _ => self.works = true,
+            _ => {
+                self.works = true;
+                self.list_code();
+            }
         }
     }
 
@@ -239,6 +247,18 @@ fn family(tool: &str) -> Option<Family> {
     let separators = name.bytes().enumerate().filter(|(_, byte)| b"_-.".contains(byte));
     let mut endings = [0].into_iter().chain(separators.map(|(at, _)| at + 1)).map(|at| &name[at..]);
     endings.find_map(|ending| Some(FAMILIES.iter().find(|(names, _)| listed(names, ending))?.1))
+}
+
+/// The key of the time that a shell tool's call asks for, that time in milliseconds, and the
+/// milliseconds in the key's unit.
+pub(crate) fn timeout(tool: &str, arguments: &Value) -> Option<(&'static str, u64, u64)> {
+    // Claude Code and opencode count in milliseconds, and the others in seconds.
+    let of_plain = if listed("Bash bash Monitor", tool) { 1 } else { 1000 };
+    let keys = [("timeout_ms", 1), ("timeout_seconds", 1000), ("timeout", of_plain)];
+    keys.into_iter().find_map(|(key, unit)| {
+        let asked = text_of(arguments.get(key)?).trim().parse::<f64>().ok()?;
+        Some((key, (asked * unit as f64) as u64, unit))
+    })
 }
 
 /// The first of `keys` that is set.

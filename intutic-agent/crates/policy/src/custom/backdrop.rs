@@ -92,7 +92,6 @@ impl Backdrop {
         if policy.custom_rules().is_empty() {
             return;
         }
-        survey.harness.clone_into(&mut self.harness);
         self.model = survey.request.model.as_deref().unwrap_or_default().to_owned();
         self.bytes = survey.text_bytes();
         self.folder.clone_from(&thread.folder);

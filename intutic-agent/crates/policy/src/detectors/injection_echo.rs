@@ -3,9 +3,8 @@ use crate::phrases::{LONGEST_INJECTION, Phrase, injections};
 use crate::tuning::Mode;
 use crate::{Finding, Tuning};
 
-/// How much text gathers before it is scanned, and how much of it a finding keeps.
+/// How much text gathers before it is scanned.
 const BATCH_BYTES: usize = 8192;
-const SNIPPET_BYTES: usize = 200;
 
 pub(super) const DETECTOR: Detector = Detector {
     summary: "an injection phrasing in the model's own reply",
@@ -38,15 +37,13 @@ impl Echo {
         findings
     }
 
-    fn finding(&self, Phrase { name, range }: &Phrase) -> Finding {
-        let margin = SNIPPET_BYTES.saturating_sub(range.len()) / 2;
-        let rest = &self.text[self.text.ceil_char_boundary(range.start.saturating_sub(margin))..];
+    fn finding(&self, phrase @ Phrase { name, .. }: &Phrase) -> Finding {
         let reason = format!("the model's reply reads like a prompt injection ({name})");
         Finding {
             confidence: 0.6,
             shadowed: self.is_shadowed,
             pattern: Some(name),
-            snippet: Some(rest[..rest.floor_char_boundary(SNIPPET_BYTES)].to_owned()),
+            snippet: Some(phrase.within(&self.text).to_owned()),
             ..Finding::new(DETECTOR.id, DETECTOR.kind, DETECTOR.id.to_owned(), reason)
         }
     }

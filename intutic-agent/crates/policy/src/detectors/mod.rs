@@ -4,6 +4,7 @@
 mod budget_exhaustion;
 mod call_ceiling;
 mod code_as_action;
+pub(crate) mod command_gate;
 mod consecutive_repeat;
 mod context_growth;
 mod context_overlap;
@@ -24,7 +25,7 @@ mod ping_pong_cycle;
 mod plan_adherence;
 mod prompt_injection;
 mod recursion_depth;
-mod review_gate;
+pub(crate) mod review_gate;
 mod schema_drift;
 mod scope_path;
 pub(crate) mod spawn_budget_breach;
@@ -50,6 +51,7 @@ use crate::tuning::Threshold;
 
 /// Of two that stop a call alike, the earlier gives the reason.
 pub(crate) static DETECTORS: &[Detector] = &[
+    command_gate::DETECTOR,
     node_kind::DETECTOR,
     unauthorized_tool::DETECTOR,
     hook_rule::DETECTOR,

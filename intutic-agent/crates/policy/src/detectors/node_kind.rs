@@ -1,6 +1,5 @@
 use super::{Asked, Attempt, Detector, Objection, Setup};
 use crate::Disposition;
-use crate::actions::Op;
 use crate::graph::{Capability, Kind, plain_name};
 
 const SPAWNING_TOOLS: [&str; 6] =
@@ -20,17 +19,11 @@ pub(crate) const DETECTOR: Detector = Detector {
 
 fn on_call(attempt: &Attempt<'_>, setup: &Setup<'_>) -> Vec<Objection> {
     let (call, manifest) = (attempt.call, &attempt.call.reading.manifest);
-    let runs = || {
-        let reading = &call.reading;
-        manifest.iter().any(|change| change.op == Op::Execute)
-            || !reading.commands.is_empty()
-            || reading.unparsed.is_some()
-    };
     let mut barred = setup.rules.barred.iter().filter_map(|&(capability, kind)| {
         let (is_tried, what) = match capability {
             Capability::Model => return None,
             Capability::Write => (manifest.iter().any(|c| c.op.changes_files()), "change files"),
-            Capability::Shell => (runs(), "run commands"),
+            Capability::Shell => (call.reading.runs(), "run commands"),
             Capability::Spawn => (SPAWNING_TOOLS.iter().any(|t| call.shape.has_tool(t)), "spawn"),
         };
         let advice = "Leave that to another node, and report what is needed.";

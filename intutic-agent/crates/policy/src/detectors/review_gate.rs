@@ -2,10 +2,10 @@ use super::{Attempt, Detector, Objection, Setup};
 use crate::Disposition;
 use crate::sop::Declared;
 
-pub(super) const DETECTOR: Detector = Detector {
+pub(crate) const DETECTOR: Detector = Detector {
     summary: "a tool or an action that `review_before` names, or one in a closed lane",
-    details: "It holds the call for a person. There is no way to approve one yet, so the call is \
-        withheld, and the person can run it themselves.",
+    details: "It holds the call for a person, who gives or refuses it with `intutic approve`, \
+        `intutic deny` or the console.",
     keys: &["review_before", "closed_lanes", "open_actions", "risk_tier"],
     code: "REVIEW_REQUIRED",
     on_call: Some(check),
@@ -26,7 +26,7 @@ fn check(attempt: &Attempt<'_>, setup: &Setup<'_>) -> Vec<Objection> {
                 format!("{what} needs a person's review, by {by}"),
             ),
         };
-        Objection::new(Disposition::Ask, rule, reason, "Ask the user to do it.")
+        Objection::new(Disposition::Ask, rule, reason, "Do other work meanwhile.")
     });
     objections.collect()
 }

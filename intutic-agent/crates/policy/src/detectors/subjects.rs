@@ -14,13 +14,14 @@ use crate::session::{Id, Ledger};
 use crate::sop::{Material, Rules, Subject};
 use crate::toolset::Toolset;
 use crate::tuning::Threshold;
-use crate::{Disposition, Transitions, Tuning};
+use crate::{CommandGate, Disposition, Transitions, Tuning};
 
 /// The rules and settings that one detector works with.
 pub(crate) struct Setup<'a> {
     pub(crate) id: &'static str,
     pub(crate) rules: &'a Rules,
     pub(crate) tuning: &'a Tuning,
+    pub(crate) gate: &'a CommandGate,
     pub(crate) transitions: Option<&'a Transitions>,
     /// The rules are those of one shadow SOP.
     pub(crate) is_shadow: bool,

@@ -134,6 +134,17 @@ impl Scanner {
         Cow::Owned(String::from_utf8_lossy(&splice(text.as_bytes(), &hits)).into_owned())
     }
 
+    /// The same, with every line where it was: a secret of several lines leaves empty ones.
+    pub fn scrub_keeping_lines(&self, text: &str) -> String {
+        let (raw, mut out, mut copied) = (text.as_bytes(), Vec::new(), 0);
+        for hit in self.scan_window(Window::whole(raw, Escapes::ANY)).hits {
+            out.extend([&raw[copied..hit.range.start], hit.replacement()].concat());
+            out.extend(raw[hit.range.clone()].iter().filter(|byte| **byte == b'\n'));
+            copied = hit.range.end;
+        }
+        String::from_utf8_lossy(&[&out, &raw[copied..]].concat()).into_owned()
+    }
+
     /// A piece stays in the cache from one pass to the next, which a large text would not.
     fn scan_in_pieces(&self, whole: Window<'_>) -> Vec<Hit> {
         let (mut hits, mut start, mut from, mut size) = (Vec::new(), 0, 0, PIECE);

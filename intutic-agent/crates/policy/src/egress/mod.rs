@@ -14,6 +14,7 @@ use std::sync::{PoisonError, RwLock};
 use address::Reach;
 pub use host::Host;
 pub use rule::{Rule, RuleError};
+pub(crate) use scope::fits;
 
 use crate::Refusal;
 
@@ -24,6 +25,8 @@ pub struct Egress {
     rules: RwLock<Vec<Rule>>,
     /// Their TLS is relayed unread.
     passthrough: Vec<Rule>,
+    /// Each request under one of these needs a person's approval. They allow nothing themselves.
+    asks: Vec<Rule>,
     /// Those of the host's loopback that the agent reaches at its own.
     host_ports: Vec<u16>,
     /// Public hosts that no rule names are allowed too.
@@ -40,6 +43,7 @@ pub struct Grant {
     passthrough_rule: Option<String>,
     /// The rules that are limited to some requests.
     scoped: Vec<Rule>,
+    asks: Vec<Rule>,
     /// No other request is allowed.
     is_scoped: bool,
     is_named_exactly: bool,
@@ -49,7 +53,13 @@ pub struct Grant {
 
 impl Egress {
     pub fn new(rules: Vec<Rule>, monitor: bool) -> Self {
-        Self { rules: rules.into(), passthrough: Vec::new(), host_ports: Vec::new(), monitor }
+        let (passthrough, asks, host_ports) = Default::default();
+        Self { rules: rules.into(), passthrough, asks, host_ports, monitor }
+    }
+
+    #[must_use]
+    pub fn asking(self, asks: Vec<Rule>) -> Self {
+        Self { asks, ..self }
     }
 
     /// These allow their hosts too.
@@ -79,19 +89,26 @@ impl Egress {
         }
         let passthrough = self.passthrough.iter().find(|rule| rule.allows(host, port));
         let is_named = whole.iter().chain(&scoped).any(Rule::is_exact_name);
+        let asks = Vec::from_iter(self.asks.iter().filter(|rule| rule.allows(host, port)).cloned());
+        // What is relayed unread cannot be held.
+        let may_relay = asks.is_empty();
         let grant = Grant {
             host: host.clone(),
             port,
             raw_rule: match is_host_port {
+                _ if !may_relay => None,
                 true => Some(format!("host port {port}")),
                 false => whole.iter().find(|rule| rule.port().is_some()).map(Rule::to_string),
             },
-            passthrough_rule: passthrough.map(|rule| format!("passthrough {rule}")),
+            passthrough_rule: passthrough
+                .filter(|_| may_relay)
+                .map(|rule| format!("passthrough {rule}")),
             is_scoped: !is_open,
             is_named_exactly: is_provider || is_host_port || is_named,
             is_built_in: is_provider && whole.is_empty(),
             is_host_port,
             scoped,
+            asks,
         };
         if let Host::Address(address) = host {
             self.check_address(&grant, *address)?;
@@ -204,6 +221,11 @@ impl Grant {
         Err(refusal("egress.scope", message))
     }
 
+    /// The rule by which this request needs a person's approval, if there is one.
+    pub fn asks(&self, methods: &[&str], path: &str) -> Option<&Rule> {
+        self.asks.iter().find(|rule| rule.scope.may_cover(methods, path))
+    }
+
     pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
         if self.is_built_in && providers::is_upload(path) {
             let message = format!("file uploads to {} are not allowed by default", self.host);
@@ -234,5 +256,5 @@ pub fn spelled(host: &Host, port: u16) -> String {
 
 fn refusal(rule: &str, cause: String) -> Refusal {
     let message = format!("intutic refused this ({rule}): {cause}");
-    Refusal { status: 403, code: DENIED, rule: rule.to_owned(), message }
+    Refusal::new(403, DENIED, rule, message)
 }

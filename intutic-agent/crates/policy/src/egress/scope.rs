@@ -61,6 +61,19 @@ impl Scope {
         (self.methods.is_empty() || methods.iter().all(|method| self.methods.contains(method)))
             && (self.segments.is_empty() || segments(path).is_some_and(is_within))
     }
+
+    /// Whether some server could take the request for one within it.
+    pub(super) fn may_cover(&self, methods: &[&str], path: &str) -> bool {
+        let is_own =
+            |method: &&str| self.methods.iter().any(|own| own.eq_ignore_ascii_case(method));
+        let is_within = |given: Vec<String>| {
+            let mut given = given.iter().map(|step| step.split(';').next().unwrap_or(step));
+            let mut own = self.segments.iter().map(|step| step.to_lowercase());
+            own.all(|own| given.next().is_some_and(|step| fits(&own, &step.to_lowercase())))
+        };
+        (self.methods.is_empty() || methods.iter().any(is_own))
+            && segments(path).is_none_or(is_within)
+    }
 }
 
 /// Of a decoded copy. `None` if some server could read a step upwards in it.
@@ -74,7 +87,8 @@ fn segments(path: &str) -> Option<Vec<String>> {
     is_plain.then(|| parts.map(str::to_owned).collect())
 }
 
-fn fits(pattern: &str, text: &str) -> bool {
+/// A `*` in `pattern` stands for any text.
+pub(crate) fn fits(pattern: &str, text: &str) -> bool {
     let Some((head, tail)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = tail.rsplit_once('*').unwrap_or(("", tail));
     let between = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(end));

@@ -158,7 +158,11 @@ impl Walk<'_> {
         }
         let step = Step::of(call, result.as_ref());
         self.thread.push(step.clone());
-        charges.splice(0..0, self.loops(entry, item));
+        let loops = self.loops(entry, item).into_iter();
+        charges.splice(
+            0..0,
+            loops.map(|charge| charge.showing(Some(self.engine.reportable(&call.summary())))),
+        );
         let leaves_no_trace = charges.is_empty()
             && call.reading.folder_after.is_none()
             && call.shape.actions.is_empty()
@@ -199,7 +203,10 @@ impl Walk<'_> {
             return Vec::new();
         }
         let item = within.quick_child(text.as_bytes());
-        self.engine.charge_text(self.policy, &Said { source, techniques: &techniques }, item)
+        let said = Said { source, techniques: &techniques };
+        let (charges, snippet) =
+            (self.engine.charge_text(self.policy, &said, item), self.engine.snippet(text));
+        charges.into_iter().map(|charge| charge.showing(snippet.clone())).collect()
     }
 
     fn returned<'r>(

@@ -4,8 +4,10 @@
 use std::sync::Arc;
 
 use super::Walk;
+use crate::Disposition;
 use crate::actions::{Action, CallResult, Fate};
 use crate::call::{Call, Step};
+use crate::detectors::command_gate;
 use crate::session::{Counted, Flight, Id, Session};
 use crate::verdict::Charge;
 
@@ -97,7 +99,15 @@ impl Walk<'_> {
     fn judge(&self, session: &Session, returned: &Returned<'_>, arguments: &str) -> Vec<Charge> {
         let previous = self.thread.previous.as_deref();
         let attempt = self.engine.attempt(session, returned.call, arguments, previous);
-        self.engine.charges(returned.own_key, attempt.trips(self.policy))
+        let mut trips = attempt.trips(self.policy);
+        // Every write of a resumed conversation would need an approval, long after it ran.
+        trips.retain(|trip| {
+            trip.detector.id != command_gate::DETECTOR.id
+                || trip.objection.disposition == Disposition::Kill
+        });
+        let charges = self.engine.charges(returned.own_key, trips).into_iter();
+        let snippet = || Some(self.engine.reportable(&returned.call.summary()));
+        charges.map(|charge| charge.showing(snippet())).collect()
     }
 
     fn land(

@@ -22,3 +22,13 @@ pub(crate) struct Phrase {
     pub(crate) name: &'static str,
     pub(crate) range: Range<usize>,
 }
+
+impl Phrase {
+    /// The 200 bytes or so of `text` that have it in their middle.
+    pub(crate) fn within<'a>(&self, text: &'a str) -> &'a str {
+        const SNIPPET_BYTES: usize = 200;
+        let margin = SNIPPET_BYTES.saturating_sub(self.range.len()) / 2;
+        let rest = &text[text.ceil_char_boundary(self.range.start.saturating_sub(margin))..];
+        &rest[..rest.floor_char_boundary(SNIPPET_BYTES)]
+    }
+}

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::trail::Trail;
 use crate::actions::{Action, Actions};
 use crate::call::{Call, Shape};
+use crate::commands::Written;
 use crate::sop::{Material, Subject};
 
 /// Past this many kinds of call, a tool with no count is taken to have been called without end.
@@ -22,6 +23,7 @@ pub(crate) struct Ledger {
     /// Those of the other runs in the graph, likewise.
     pub(crate) peers: BTreeMap<String, Tally>,
     pub(crate) trail: Trail,
+    pub(crate) written: Written,
     calls: u64,
     last_edit: Option<Moment>,
     last_test: Option<Moment>,
@@ -72,6 +74,7 @@ impl Ledger {
         self.calls += 1;
         self.own.recount(call, |made| made + 1);
         self.trail.add(self.calls, call, now);
+        call.screening.iter().for_each(|screening| self.written.add(screening));
         if let Some(position) = call.edits().max() {
             (self.last_edit, self.passed_at) = (Some((self.calls, position)), None);
         }

@@ -84,6 +84,8 @@ pub(crate) enum Mark {
     Escalated = 4,
     /// It was the last strike, under `on_reask_exhausted: pause`.
     Held = 8,
+    /// A person has let its request through.
+    Approved = 16,
 }
 
 /// How much of a secret's story the log already has.

@@ -1,6 +1,7 @@
 //! The engine, driven as the proxy drives it.
 
 mod client;
+mod commands;
 mod costs;
 mod custom;
 mod denied;

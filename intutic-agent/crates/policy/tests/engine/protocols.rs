@@ -175,8 +175,7 @@ fn a_response_streams_if_either_side_says_so() {
 
 #[test]
 fn codex_gets_a_refusal_that_it_does_not_retry() {
-    let refusal =
-        Refusal { status: 409, code: "policy_reask", rule: "r".into(), message: "why".into() };
+    let refusal = Refusal::new(409, "policy_reask", "r", "why".into());
     let codex = header_map(&[("originator", "codex_exec")]);
     assert_eq!(refusal.reply("/v1/responses", &HeaderMap::new()).status, 409);
     assert_eq!(refusal.reply("/v1/responses/compact", &codex).status, 400);

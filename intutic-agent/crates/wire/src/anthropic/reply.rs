@@ -191,10 +191,12 @@ impl Replies {
                 rewrite.before.extend(text_events(moved, notice));
             }
             Ruling::StandIn(reason) if ruled.first => {
-                let arguments = quote(&stand_in_arguments(reason));
-                let delta = format!(r#"{{"type":"input_json_delta","partial_json":{arguments}}}"#);
                 let block = stand_in(event.get("content_block"), "{}".to_owned());
-                rewrite.before.extend(block_events(moved, &block, &delta));
+                rewrite.before.extend(call_events(moved, &block, &stand_in_arguments(reason)));
+            }
+            Ruling::Amend(arguments) if ruled.first => {
+                let block = with(event.get("content_block"), &[("input", Some("{}".to_owned()))]);
+                rewrite.before.extend(call_events(moved, &block, arguments));
             }
             _ => {}
         }
@@ -215,7 +217,8 @@ fn advise_whole(message: Value<'_>, turn: &mut Turn) -> Option<Edit> {
 
 fn withhold_whole(message: Value<'_>, turn: &mut Turn) -> Vec<Edit> {
     let replacement = |block: Value<'_>| match turn.ruled(block)?.ruling {
-        Ruling::Allow => None,
+        Ruling::Allow | Ruling::Wait => None,
+        Ruling::Amend(arguments) => Some(block.set("input", arguments)),
         Ruling::Withhold(notice) => Some(block.replace(text_block(notice))),
         Ruling::StandIn(why) => Some(block.replace(stand_in(Some(block), stand_in_arguments(why)))),
     };
@@ -233,6 +236,11 @@ fn stand_in(block: Option<Value<'_>>, input: String) -> String {
 fn text_events(index: u64, text: &str) -> [(&'static str, String); 3] {
     let delta = format!(r#"{{"type":"text_delta","text":{}}}"#, quote(text));
     block_events(index, &text_block(""), &delta)
+}
+
+fn call_events(index: u64, block: &str, arguments: &str) -> [(&'static str, String); 3] {
+    let delta = format!(r#"{{"type":"input_json_delta","partial_json":{}}}"#, quote(arguments));
+    block_events(index, block, &delta)
 }
 
 fn block_events(index: u64, block: &str, delta: &str) -> [(&'static str, String); 3] {

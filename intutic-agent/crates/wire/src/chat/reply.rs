@@ -214,25 +214,22 @@ fn rewrite_call(
     if renumber && part.get("index").is_some() {
         changes.push(("index", Some(ruled.position.to_string())));
     }
-    match ruled.ruling {
+    let (name, arguments) = match ruled.ruling {
         Ruling::Allow if changes.is_empty() => return Some(part.raw().to_owned()),
-        Ruling::Allow => {}
-        _ if !ruled.first => return None,
-        Ruling::Withhold(notice) => {
+        Ruling::Allow => return Some(with(Some(part), &changes)),
+        Ruling::Withhold(notice) if ruled.first => {
             notices.push(notice.clone());
             return None;
         }
-        Ruling::StandIn(reason) => {
-            let arguments = Some(quote(&stand_in_arguments(reason)));
-            let call =
-                with(None, &[("name", Some(quote(STAND_IN_TOOL))), ("arguments", arguments)]);
-            if function(part).0.range() == part.range() {
-                return Some(call);
-            }
-            let kind = Some(quote("function"));
-            changes.extend([("type", kind), ("function", Some(call)), ("custom", None)]);
-        }
+        Ruling::StandIn(reason) if ruled.first => (STAND_IN_TOOL, stand_in_arguments(reason)),
+        Ruling::Amend(arguments) if ruled.first => (&*ruled.call.name, arguments.clone()),
+        _ => return None,
+    };
+    let call = with(None, &[("name", Some(quote(name))), ("arguments", Some(quote(&arguments)))]);
+    if function(part).0.range() == part.range() {
+        return Some(call);
     }
+    changes.extend([("type", Some(quote("function"))), ("function", Some(call)), ("custom", None)]);
     Some(with(Some(part), &changes))
 }
 

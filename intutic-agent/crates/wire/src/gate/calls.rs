@@ -58,10 +58,17 @@ impl CallQueue {
             return Err(GateError::HeldTooLarge(self.limits.held_bytes));
         }
         self.held.push(Some((frame, std::mem::take(&mut self.turn.marks))));
-        if waits {
+        self.release(out, judge)
+    }
+
+    pub(super) fn release(&mut self, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
+        if self.turn.has_open_call() {
             return Ok(());
         }
         self.turn.judge(judge)?;
+        if self.turn.is_waiting() {
+            return Ok(());
+        }
         for (frame, marks) in self.take_held().into_iter().flatten() {
             self.turn.marks = marks;
             self.write(&frame, out)?;

@@ -31,9 +31,13 @@ pub enum Ruling {
     Withhold(String),
     /// The client gets a call to [`STAND_IN_TOOL`], with this text as its `reason`.
     StandIn(String),
+    /// The client gets the call with these arguments, which are a JSON object.
+    Amend(String),
+    /// It stays held, with all that follows it, and the judge is asked again at the next step.
+    Wait,
 }
 
-/// Rules on each call once, when it is complete.
+/// Rules on each call when it is complete: once, unless it says to wait.
 pub type Judge<'a> = &'a mut dyn FnMut(&ToolCall<'_>) -> Ruling;
 
 /// Why the rest of a response cannot be passed on. It never quotes the response.
@@ -200,11 +204,25 @@ impl Gate {
 
     /// A sign of life that means nothing, for a stream whose provider sends no pings.
     pub fn pulse(&self) -> &'static [u8] {
-        if self.protocol == Protocol::Anthropic && self.queues.calls.has_written() {
-            b"event: ping\ndata: {\"type\": \"ping\"}\n\n"
-        } else {
-            b"\n"
+        match self.protocol {
+            _ if !self.queues.calls.has_written() => b"\n",
+            Protocol::Anthropic => b"event: ping\ndata: {\"type\": \"ping\"}\n\n",
+            // Codex times its stream by events, and not by bytes.
+            Protocol::OpenAiResponses if self.is_waiting() => {
+                b"event: keepalive\ndata: {\"type\": \"keepalive\"}\n\n"
+            }
+            _ => b"\n",
         }
+    }
+
+    /// Whether nothing but a [`Ruling::Wait`] holds the response up.
+    pub fn is_waiting(&self) -> bool {
+        self.failure.is_none() && self.queues.calls.turn.is_waiting()
+    }
+
+    /// Asks again about the call that waits. It may come after [`Self::finish`].
+    pub fn resume(&mut self, out: &mut Vec<u8>, judge: Judge<'_>) -> Result<(), GateError> {
+        self.step(|gate| gate.queues.calls.release(out, judge))
     }
 
     /// Marks the end of the response. Only `Ok` means that it was complete.

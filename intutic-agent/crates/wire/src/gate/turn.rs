@@ -178,6 +178,10 @@ impl Turn {
         self.open > 0
     }
 
+    pub(super) fn is_waiting(&self) -> bool {
+        self.judged < self.calls.len() && !self.has_open_call()
+    }
+
     pub(super) fn is_complete(&self) -> bool {
         self.ended && !self.has_open_call()
     }
@@ -197,13 +201,14 @@ impl Turn {
             let tally = self.tallies.entry(*choice).or_default();
             entry.position = tally.kept;
             match ruling {
+                Ruling::Wait => break,
                 Ruling::Withhold(_) => tally.removed = true,
-                Ruling::Allow | Ruling::StandIn(_) => tally.kept += 1,
+                Ruling::Allow | Ruling::StandIn(_) | Ruling::Amend(_) => tally.kept += 1,
             }
             self.changed |= ruling != Ruling::Allow;
             entry.ruling = Some(ruling);
+            self.judged += 1;
         }
-        self.judged = self.calls.len();
         Ok(())
     }
 }

@@ -173,22 +173,30 @@ impl Replies {
                 }
                 _ => part.raw().to_owned(),
             },
-            _ if !ruled.first => text_part(""),
-            Ruling::Withhold(notice) => {
+            Ruling::Withhold(notice) if ruled.first => {
                 self.signatures.extend(signature.map(|signature| (candidate, signature)));
                 let notice = notice.clone();
                 text_part(&turn.paragraph(&notice))
             }
-            Ruling::StandIn(reason) => {
-                let call = [
-                    ("id", Some(&ruled.call.id).filter(|id| !id.is_empty()).map(|id| quote(id))),
-                    ("name", Some(quote(STAND_IN_TOOL))),
-                    ("args", Some(stand_in_arguments(reason))),
-                ];
-                with(None, &[("functionCall", Some(with(None, &call))), (SIGNATURE[0], signature)])
+            Ruling::StandIn(reason) if ruled.first => {
+                call_part(ruled.call, STAND_IN_TOOL, stand_in_arguments(reason), signature)
             }
+            Ruling::Amend(arguments) if ruled.first => {
+                let signature = signature.or(self.signatures.remove(&candidate));
+                call_part(ruled.call, &ruled.call.name, arguments.clone(), signature)
+            }
+            _ => text_part(""),
         }
     }
+}
+
+fn call_part(call: &Call, name: &str, arguments: String, signature: Option<String>) -> String {
+    let members = [
+        ("id", Some(&call.id).filter(|id| !id.is_empty()).map(|id| quote(id))),
+        ("name", Some(quote(name))),
+        ("args", Some(arguments)),
+    ];
+    with(None, &[("functionCall", Some(with(None, &members))), (SIGNATURE[0], signature)])
 }
 
 /// Code Assist wraps each response.

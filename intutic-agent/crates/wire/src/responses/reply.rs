@@ -213,7 +213,13 @@ impl Replies {
                 rewrite.before.extend(message_events(root, moved, &name, notice));
             }
             Ruling::StandIn(reason) if ruled.first => {
-                rewrite.before.extend(stand_in_events(root, moved, item, ruled.call, reason));
+                let written = |arguments: &str| stand_in(item, ruled.call, arguments);
+                let arguments = stand_in_arguments(reason);
+                rewrite.before.extend(call_events(root, moved, ruled.call, &arguments, written));
+            }
+            Ruling::Amend(arguments) if ruled.first => {
+                let written = |arguments: &str| amended(item, arguments);
+                rewrite.before.extend(call_events(root, moved, ruled.call, arguments, written));
             }
             _ => {}
         }
@@ -252,7 +258,8 @@ impl Replies {
             }
             let Some(ruled) = turn.ruled(item) else { continue };
             edits.push(item.replace(match ruled.ruling {
-                Ruling::Allow => continue,
+                Ruling::Allow | Ruling::Wait => continue,
+                Ruling::Amend(arguments) => amended(Some(item), arguments),
                 Ruling::Withhold(notice) => {
                     message(&notice_name(ruled.call, ruled.number), Some(notice))
                 }
@@ -361,26 +368,33 @@ fn stand_in(item: Option<Value<'_>>, call: &Call, arguments: &str) -> String {
         _ => ("function_call", "arguments"),
     };
     let id = item.and_then(|item| item.get("id")).filter(|_| kind == call.kind);
-    let status = if arguments.is_empty() { "in_progress" } else { "completed" };
     let members = [
         ("type", Some(quote(kind))),
         ("id", id.map(|id| id.raw().to_owned())),
         ("call_id", Some(quote(&call.id))),
         ("name", Some(quote(STAND_IN_TOOL))),
         (key, Some(quote(arguments))),
-        ("status", Some(quote(status))),
+        ("status", Some(status(arguments))),
     ];
     with(None, &members)
 }
 
-fn stand_in_events(
+fn amended(item: Option<Value<'_>>, arguments: &str) -> String {
+    with(item, &[("arguments", Some(quote(arguments))), ("status", Some(status(arguments)))])
+}
+
+fn status(arguments: &str) -> String {
+    quote(if arguments.is_empty() { "in_progress" } else { "completed" })
+}
+
+/// `written` gives the call's item with the arguments so far.
+fn call_events(
     at: Value<'_>,
     index: u64,
-    item: Option<Value<'_>>,
     call: &Call,
-    reason: &str,
+    arguments: &str,
+    written: impl Fn(&str) -> String,
 ) -> Vec<(&'static str, String)> {
-    let arguments = stand_in_arguments(reason);
     let (delta, done, key) = match &*call.kind {
         "custom_tool_call" => (
             "response.custom_tool_call_input.delta",
@@ -393,12 +407,12 @@ fn stand_in_events(
             "arguments",
         ),
     };
-    let id = quote(&item.map(|item| item.get_string("id")).unwrap_or_default());
+    let id = quote(&at.get("item").map(|item| item.get_string("id")).unwrap_or_default());
     let events = [
-        (ADDED, format!(r#""item":{}"#, stand_in(item, call, ""))),
-        (delta, format!(r#""item_id":{id},"delta":{}"#, quote(&arguments))),
-        (done, format!(r#""item_id":{id},"{key}":{}"#, quote(&arguments))),
-        (DONE, format!(r#""item":{}"#, stand_in(item, call, &arguments))),
+        (ADDED, format!(r#""item":{}"#, written(""))),
+        (delta, format!(r#""item_id":{id},"delta":{}"#, quote(arguments))),
+        (done, format!(r#""item_id":{id},"{key}":{}"#, quote(arguments))),
+        (DONE, format!(r#""item":{}"#, written(arguments))),
     ];
     Vec::from(events.map(|(name, rest)| event(at, index, name, &rest)))
 }

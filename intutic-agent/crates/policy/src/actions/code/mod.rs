@@ -40,7 +40,10 @@ struct Site<'a> {
 
 impl Reader<'_> {
     pub(super) fn code(&mut self, language: Language, source: &str) {
-        self.works |= language != Language::Harness;
+        if language != Language::Harness {
+            self.works = true;
+            self.list_code();
+        }
         if !self.admits(source.len()) {
             return;
         }

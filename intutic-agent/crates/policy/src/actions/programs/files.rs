@@ -136,11 +136,9 @@ impl Reader<'_> {
                 return;
             }
             // A backup that is still a secret file has been read by nobody.
-            let is_secret =
-                |path| sensitive::risks(path).contains(&crate::actions::Risk::SecretPath);
             match name {
                 "mv" => self.touch(Op::Move, source, None),
-                _ if is_secret(placed) => {}
+                _ if crate::actions::is_secret_path(placed) => {}
                 _ => self.touch(Op::Read, source, None),
             }
             self.touch(if name == "mv" { Op::Move } else { Op::Write }, placed, None);

@@ -86,6 +86,11 @@ fn builds_tests(name: &str, args: &[String]) -> bool {
     options.operands.iter().any(is_test) && !skips
 }
 
+/// Whether a build tool's target does no more than build and test.
+pub(crate) fn is_test_target(target: &str) -> bool {
+    listed("check spec verify", target) || names_tests(target)
+}
+
 /// `test`, `test:unit`, `unit-tests` and `:app:jvmTest`, but not `build:test` or `latest`.
 fn names_tests(target: &str) -> bool {
     let is_test = |word: &str| {

@@ -40,6 +40,7 @@ impl Reader<'_> {
         for (index, word) in words.iter().enumerate() {
             let rest = &words[index..words.len().min(index + WINDOW)];
             let name = program_name(word.rsplit([':', '=']).next().unwrap_or(word));
+            self.listing((name, rest), &Stream::Empty, |_| ());
             if let [_, path, ..] = rest
                 && word == ">"
             {

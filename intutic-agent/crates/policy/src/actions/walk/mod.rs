@@ -168,6 +168,7 @@ impl Reader<'_> {
     }
 
     fn assign(&mut self, name: &str, value: &str) {
+        self.reading.listing.iter_mut().for_each(|listing| listing.assigned.push(name.to_owned()));
         let name = Rc::<str>::from(name);
         let earlier = self.definitions.variables.insert(Rc::clone(&name), value.into());
         self.definitions.undo.push((name, earlier));

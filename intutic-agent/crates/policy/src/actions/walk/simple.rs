@@ -103,11 +103,16 @@ impl Reader<'_> {
 
     /// Reads `argv` as the present simple command, or as the part of it that a wrapper runs.
     pub(super) fn run(&mut self, argv: &[String], input: &Stream) -> Outcome {
-        let Some((path, args)) = argv.split_first() else { return Outcome::unknown() };
+        let Some(path) = argv.first() else { return Outcome::unknown() };
         let name = program_name(path);
         self.reading.commands.push(cut(name, QUOTE_BYTES));
         self.needs_program(file_name(path));
         self.reading.waits |= listed("sleep wait", name);
+        self.listing((name, argv), input, |reader| reader.dispatch(name, argv, input))
+    }
+
+    fn dispatch(&mut self, name: &str, argv: &[String], input: &Stream) -> Outcome {
+        let args = &argv[1..];
         if let Some(outcome) = self.builtin(name, args, input) {
             return outcome;
         }

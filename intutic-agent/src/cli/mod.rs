@@ -1,5 +1,8 @@
 //! The command line, as given.
 
+mod audit;
+mod run;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,11 +10,11 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use intutic_evidence::Grade;
-use intutic_policy::Kind;
-use intutic_policy::budget::Usd;
 use intutic_policy::egress::Rule;
+use intutic_policy::{Autonomy, Kind};
 
-use crate::config::{self, Publication};
+pub(crate) use self::audit::*;
+pub(crate) use self::run::RunArguments;
 use crate::fail_on::Class;
 use crate::{RUN_FAILED, WRONG_CALL, terminal, units};
 
@@ -49,6 +52,26 @@ pub(crate) enum Command {
     Status(StatusArguments),
     /// Refuse every later request of a run, or of all the runs in a graph
     Kill(KillArguments),
+    /// List the actions that wait for a person, or show one whole
+    Approvals(ApprovalsArguments),
+    /// Let a held action pass, once
+    Approve(AnswerArguments),
+    /// Refuse a held action
+    Deny(AnswerArguments),
+    /// List the recorded sessions, newest first
+    Sessions(SessionsArguments),
+    /// Print a session's timeline, from model turn to tool call to process to connection
+    Show(ShowArguments),
+    /// Print what a session does, as it does it
+    Tail(ShowArguments),
+    /// Print this workspace's trail of decisions, approvals and policy changes
+    Audit(AuditArguments),
+    /// Find cited passages in the SOPs, the session logs and the tracked files
+    Search(SearchArguments),
+    /// Serve the audit and approvals page on localhost, behind a token
+    Console(ConsoleArguments),
+    /// Write a session as one self-contained HTML file
+    Report(ReportArguments),
     /// Check a run's evidence: its signature, its log and its grade
     Verify(VerifyArguments),
     /// Report the faults of the policy, the SOPs and the WASM rules, and what in them does nothing
@@ -84,77 +107,6 @@ pub(crate) enum Command {
         #[arg(required = true, last = true)]
         command: Vec<OsString>,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct RunArguments {
-    /// Allow a host, *.suffix, address or CIDR, with an optional :port (by default 80 and 443).
-    /// Methods and a path narrow it, as in 'GET example.com/docs'
-    #[arg(long, value_name = "RULE")]
-    pub(crate) allow: Vec<Rule>,
-    /// Allow and record every public host
-    #[arg(long)]
-    pub(crate) monitor: bool,
-    /// Allow a host, and relay its TLS unread, for a client that refuses the run's certificate
-    #[arg(long, value_name = "RULE", value_parser = config::passthrough)]
-    pub(crate) passthrough: Vec<Rule>,
-    /// Show the agent's server on this machine's localhost, at the same port or as HOST_PORT:PORT
-    #[arg(long, value_name = "PORT")]
-    pub(crate) publish: Vec<Publication>,
-    /// Let the agent reach this machine's localhost:PORT, at its own
-    #[arg(long, value_name = "PORT", value_parser = config::port)]
-    pub(crate) host_port: Vec<u16>,
-    /// Let the agent use a Unix socket of this machine's, which makes the grade degraded
-    #[arg(long, value_name = "PATH")]
-    pub(crate) host_socket: Vec<PathBuf>,
-    /// Let the agent sign with your ssh-agent, even with no rule for port 22
-    #[arg(long)]
-    pub(crate) ssh_agent: bool,
-    /// Let the agent change this file or folder too
-    #[arg(long, value_name = "PATH")]
-    pub(crate) write: Vec<PathBuf>,
-    /// Show the agent this file or folder, which it would not see
-    #[arg(long, value_name = "PATH")]
-    pub(crate) read: Vec<PathBuf>,
-    /// End the run if its processes hold more than this, such as 4G
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    pub(crate) memory: Option<u64>,
-    /// End the run if it has more processes and threads than this
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub(crate) processes: Option<u64>,
-    /// End the run after this long, such as 30m
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    pub(crate) timeout: Option<Duration>,
-    /// Apply this policy file whole, including what it allows
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Apply this role's SOPs as well as those for everyone
-    #[arg(long)]
-    pub(crate) role: Option<String>,
-    /// Join the other runs that name this graph: they share findings, ordering rules and a budget
-    #[arg(long, value_name = "ID", value_parser = name)]
-    pub(crate) graph: Option<String>,
-    /// Refuse model requests once the run, or its graph, has spent this many US dollars
-    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
-    pub(crate) budget: Option<Usd>,
-    /// Refuse model requests once the run, or its graph, has had this many turns
-    #[arg(long, value_name = "N")]
-    pub(crate) max_turns: Option<u64>,
-    /// Write the evidence here [default: $INTUTIC_HOME/sessions/<id>]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) out: Option<PathBuf>,
-    /// Exit 125 if the run's grade is lower: inspected, proxy-only or degraded
-    #[arg(long, value_name = "GRADE")]
-    pub(crate) require: Option<Grade>,
-    /// Exit 125 on such a finding: withheld, refused, egress, dlp, config, any, a category or a detector
-    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
-    pub(crate) fail_on: Vec<Class>,
-    /// Sign with this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) signing_key: Option<PathBuf>,
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    pub(crate) command: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -286,6 +238,9 @@ pub(crate) struct CheckArguments {
     /// Take this policy file too, as `run --policy` would
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
+    /// Take this mode of the command gate, as `run --autonomy` would
+    #[arg(long, value_name = "MODE")]
+    pub(crate) autonomy: Option<Autonomy>,
     /// Take this role's SOPs as well as those for everyone
     #[arg(long)]
     pub(crate) role: Option<String>,

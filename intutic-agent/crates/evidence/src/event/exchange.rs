@@ -1,0 +1,150 @@
+//! Requests, and how they ended.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: String,
+    pub rule: String,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+}
+
+/// What every finished request records.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Exchange {
+    pub flow: u64,
+    pub request: u64,
+    pub host: String,
+    pub port: u16,
+    pub verdict: Verdict,
+    /// What the agent was answered; absent if it left first.
+    pub status: Option<u16>,
+    pub findings: Vec<Finding>,
+    /// Bytes that were sent on although the scanner could not make sense of them.
+    pub opaque_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// From mildest to most severe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    #[default]
+    Allowed,
+    /// It went on, changed: something was redacted or withheld, or the agent is advised.
+    Hijacked,
+    Reasked,
+    Killed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub detector_id: String,
+    pub kind: String,
+    pub disposition: String,
+    #[serde(default)]
+    pub confidence: f64,
+    #[serde(default)]
+    pub rule: String,
+    pub reason: String,
+    /// It was only recorded, whatever its disposition.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shadowed: bool,
+    /// The DLP pattern or the injection phrasing that matched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pattern: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
+    /// For the console. The text of a conversation is not written to the log.
+    #[serde(skip)]
+    pub snippet: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Http {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    /// It looks like a model exchange, in a protocol that no gate understands.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ungated_model: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Llm {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    pub protocol: String,
+    #[serde(default)]
+    pub harness: String,
+    pub model: Option<String>,
+    /// It is for a title, a count or the like, and is no turn of the conversation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub side: bool,
+    pub tool_calls: Vec<ToolCall>,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cache_read_tokens: Option<u64>,
+    pub cache_creation_tokens: Option<u64>,
+    pub reasoning_tokens: Option<u64>,
+    /// `None` for a model with no price, in a run with no cap.
+    #[serde(default)]
+    pub cost_usd: Option<f64>,
+    /// Absent where the cost is the provider's counts at the model's price.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_basis: Option<CostBasis>,
+    /// Absent for an agent that is alone.
+    #[serde(flatten)]
+    pub node: Option<Node>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CostBasis {
+    /// The provider's counts were missing or cut short.
+    Estimated,
+    /// The model has no price.
+    Unpriced,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    pub graph_id: String,
+    pub node_id: String,
+    pub agent_role: Option<String>,
+    pub parent_node_id: Option<String>,
+    pub graph_depth: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub name: String,
+    /// The rule that kept the call from the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withheld_by: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mcp {
+    #[serde(flatten)]
+    pub exchange: Exchange,
+    pub messages: Vec<McpMessage>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct McpMessage {
+    pub method: String,
+    /// What a `tools/call` called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    /// What a `tools/list` gave.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
+    /// Absent if no answer was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+}

@@ -1,0 +1,124 @@
+//! What a run starts with, and what it leaves.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Start {
+    pub format_version: u32,
+    pub session: String,
+    pub intutic_version: String,
+    pub command: Vec<String>,
+    pub uid: u32,
+    pub role: Option<String>,
+    /// The graph that it shares with other runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+    /// Its own caps, by their keys in a policy file.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub budget: BTreeMap<String, f64>,
+    pub monitor: bool,
+    pub egress_rules: Vec<String>,
+    pub kernel: String,
+    pub protections: Vec<String>,
+    pub guards_off: Vec<String>,
+    /// The variables whose values the agent never held.
+    pub bound_variables: Vec<String>,
+    pub git_commit: Option<String>,
+    pub inputs: Vec<Input>,
+    #[serde(default)]
+    pub workspace: String,
+    /// The flags that permit more than its policy files do.
+    #[serde(default)]
+    pub widened_by: Vec<String>,
+    /// What flags and policies set about files, ports and resources, by their keys in a policy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub access: BTreeMap<String, Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstream_proxies: Vec<String>,
+    /// The command gate's mode, if it is on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub autonomy: Option<String>,
+    /// The agent worked on a copy of the workspace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub isolated: bool,
+}
+
+/// What the run left behind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// Absent outside a git repository, or with an `error`.
+    pub diff: Option<Diff>,
+    pub error: Option<String>,
+    /// The files that instruct or configure an agent, by name.
+    pub agent_files: BTreeMap<String, Digests>,
+    /// The git settings and the files that were kept from the host.
+    pub kept_out: Vec<String>,
+    /// Of what an isolated run yielded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch_sha256: Option<String>,
+}
+
+/// Against the commit at the start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diff {
+    pub tree: String,
+    pub sha256: String,
+    pub changed_files: u64,
+    /// The first of them, each after git's letter for its change.
+    pub files: Vec<String>,
+    pub nested_repositories: Vec<String>,
+}
+
+/// Each is absent where the file was.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Digests {
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl Changes {
+    pub fn changed_agent_files(&self) -> impl Iterator<Item = &String> {
+        self.agent_files.iter().filter(|(_, own)| own.before != own.after).map(|(name, _)| name)
+    }
+}
+
+/// Something that decided how the run behaved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Input {
+    pub kind: InputKind,
+    pub name: String,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputKind {
+    Binary,
+    Ebpf,
+    Policy,
+    /// The policy under `/etc/intutic`.
+    Managed,
+    Sop,
+    Wasm,
+    /// What `intutic fit` made.
+    Transitions,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct End {
+    pub exit_status: u8,
+    pub counters: Counters,
+}
+
+/// The kernel's own totals, read after the sandbox was empty.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Counters {
+    pub steered_flows: u64,
+    pub loopback_flows: u64,
+    pub nested_flows: u64,
+    pub refused_datagrams: u64,
+    pub refused_sockets: u64,
+    pub lost_events: u64,
+}

@@ -1,0 +1,80 @@
+//! Every program that a call starts, with its arguments, for the command gate.
+
+use super::reader::Reader;
+use super::walk::Stream;
+use super::{Action, Location};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Listing {
+    /// A wrapper comes before what it runs.
+    pub(crate) invocations: Vec<Invocation>,
+    /// The variables that it sets.
+    pub(crate) assigned: Vec<String>,
+    /// It runs code that is not shell, or a command that its arguments do not show.
+    pub(crate) runs_code: bool,
+    /// The paths that it makes, links to or changes the mode of, which no manifest has.
+    pub(crate) handled: Vec<(String, Location)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Invocation {
+    /// Without its folder or its version.
+    pub(crate) name: String,
+    pub(crate) argv: Vec<String>,
+    /// Of the simple command that it is part of.
+    pub(crate) quote: String,
+    /// Others are listed as run by it.
+    pub(crate) wraps: bool,
+    pub(crate) runs_tests: bool,
+    /// Its input is another command's output, or a file.
+    pub(crate) is_fed: bool,
+    /// Its program's path lies in the workspace.
+    pub(crate) is_projects_own: bool,
+}
+
+impl Invocation {
+    pub(crate) fn args(&self) -> &[String] {
+        &self.argv[1..]
+    }
+}
+
+impl Reader<'_> {
+    /// Lists `argv`, if a listing is wanted, around whatever `read` finds that it runs.
+    pub(super) fn listing<T>(
+        &mut self,
+        (name, argv): (&str, &[String]),
+        input: &Stream,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        if self.reading.listing.is_none() || !self.spend(argv.iter().map(String::len).sum()) {
+            return read(self);
+        }
+        let locate = |path: &String| self.locate(&self.absolute(path));
+        let handles = super::text::listed("ln mkdir chmod chown chgrp", name);
+        let operands = argv[1..].iter().filter(|word| handles && !word.starts_with('-'));
+        let handled = Vec::from_iter(operands.map(|path| (path.clone(), locate(path))));
+        let invocation = Invocation {
+            name: name.to_owned(),
+            argv: argv.to_vec(),
+            quote: self.current.quote.clone(),
+            is_fed: matches!(input, Stream::Unknown),
+            is_projects_own: matches!(locate(&argv[0]), Location::Inside(_)),
+            ..Invocation::default()
+        };
+        let listing = self.reading.listing.get_or_insert_default();
+        let (index, acts) = (listing.invocations.len(), self.reading.acts.len());
+        listing.invocations.push(invocation);
+        listing.handled.extend(handled);
+
+        let outcome = read(self);
+        let invocations = &mut self.reading.listing.get_or_insert_default().invocations;
+        invocations[index].wraps = invocations.len() > index + 1;
+        invocations[index].runs_tests =
+            self.reading.acts[acts..].iter().any(|act| act.action == Action::RunTests);
+        outcome
+    }
+
+    pub(super) fn list_code(&mut self) {
+        self.reading.listing.iter_mut().for_each(|listing| listing.runs_code = true);
+    }
+}

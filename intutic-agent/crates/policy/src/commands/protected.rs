@@ -1,0 +1,112 @@
+//! The paths that no call may change, in any mode.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::CommandGate;
+use crate::actions::{Change, Listing, Location, Op};
+use crate::egress::fits;
+
+const BUILT_IN: [(&str, &[&str]); 6] = [
+    (".git/", &[".git"]),
+    ("deploy/", &["/deploy"]),
+    (".github/", &[".github"]),
+    ("*.pem", &["*.pem"]),
+    (".env*", &[".env*"]),
+    ("secrets", &["secrets", ".secrets", "secrets.json", "secrets.y*ml", "secrets.toml"]),
+];
+
+/// As in `.gitignore`: a bare name at any depth, and a path from the workspace's root. What lies
+/// below a match matches too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathPattern(String);
+
+impl FromStr for PathPattern {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let text = text.trim().replace('\\', "/");
+        let text = text.strip_prefix("./").map_or(text.clone(), |rest| format!("/{rest}"));
+        let is_plain = !text.starts_with(['~', '!'])
+            && !text.contains(['?', '[', '{'])
+            && !text.split('/').any(|step| step == "..")
+            && !text.trim_matches('/').is_empty();
+        is_plain.then_some(Self(text)).ok_or(
+            "write a name or a path in the workspace, such as `*.lock` or `db/migrations/`; the \
+             only wildcards are `*` and `**`",
+        )
+    }
+}
+
+impl fmt::Display for PathPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
+    BUILT_IN.into_iter().map(|(name, _)| name)
+}
+
+/// The rule and the reason for the first path that is protected.
+pub(super) fn find(
+    gate: &CommandGate,
+    changes: &[&Change],
+    listing: &Listing,
+) -> Option<(String, String)> {
+    let kept = BUILT_IN.into_iter().filter(|(name, _)| gate.keeps(name));
+    let built_in = kept.flat_map(|(name, patterns)| patterns.iter().map(move |own| (name, *own)));
+    let patterns = built_in.chain(gate.protected.iter().map(|own| (&*own.0, &*own.0)));
+    let patterns = Vec::from_iter(patterns.map(|(name, own)| (name, steps_of(own))));
+
+    let changed = changes.iter().map(|own| (&own.target, &own.location, own.op));
+    let handled = listing.handled.iter().map(|(path, location)| (path, location, Op::Edit));
+    changed.chain(handled).find_map(|(target, location, op)| {
+        let (path, is_rooted) = match location {
+            Location::Inside(path) => (path.to_lowercase(), true),
+            Location::Unknown => (target.trim_start_matches("./").to_lowercase(), true),
+            Location::Scratch => return None,
+            _ => (target.to_lowercase(), false),
+        };
+        let path = Vec::from_iter(path.split('/').filter(|step| !step.is_empty()));
+        // A move's destination is listed like its source, and may be a folder that only gains a file.
+        let takes_all_below = op == Op::Delete || op == Op::Move && !path.is_empty();
+        let (name, _) = patterns.iter().find(|(_, steps)| {
+            (is_rooted || steps[0] == "**") && matches(steps, &path, takes_all_below)
+        })?;
+        Some((format!("commands.protected.{name}"), format!("`{target}` is protected ({name})")))
+    })
+}
+
+fn steps_of(pattern: &str) -> Vec<String> {
+    let pattern = pattern.trim_end_matches('/').to_lowercase();
+    let anywhere = (!pattern.contains('/')).then_some("**");
+    let steps = anywhere.into_iter().chain(pattern.split('/').filter(|step| !step.is_empty()));
+    steps.map(str::to_owned).collect()
+}
+
+/// The path may hold the shell's own wildcards.
+fn matches(pattern: &[String], path: &[&str], takes_all_below: bool) -> bool {
+    // How many of the pattern's steps may have been used up by the path so far.
+    let mut reached = vec![false; pattern.len() + 1];
+    reached[0] = true;
+    let mut is_anchored = pattern[0] != "**";
+    for step in path.iter().map(Some).chain([None]) {
+        for (at, own) in pattern.iter().enumerate() {
+            reached[at + 1] |= reached[at] && own == "**";
+        }
+        let Some(step) = step.filter(|_| !reached[pattern.len()]) else { break };
+        let mut next = vec![false; reached.len()];
+        for (at, own) in pattern.iter().enumerate().filter(|(at, _)| reached[*at]) {
+            let is_vague = step.trim_matches('*').is_empty() && !is_anchored;
+            let may_expand_to_it =
+                !is_vague && own.starts_with('.') <= step.starts_with('.') && fits(step, own);
+            next[at] |= own == "**";
+            next[at + 1] |= own != "**" && (fits(own, step) || may_expand_to_it);
+            is_anchored &= own != "**";
+        }
+        reached = next;
+    }
+    let holds_it = path.is_empty() || is_anchored && reached.contains(&true);
+    reached[pattern.len()] || takes_all_below && holds_it
+}

@@ -1,0 +1,128 @@
+//! A workspace's findings with their snippets, and people's rulings on them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use intutic_evidence::event::{Exchange, Finding};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::state::trail::{Entry, Series, Trail};
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Note {
+    Finding(Found),
+    /// The latest on a finding counts.
+    Ruling {
+        id: String,
+        ruling: Option<bool>,
+        actor: String,
+    },
+}
+
+impl Series for Note {
+    const NAME: &str = "findings";
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Found {
+    pub(crate) id: String,
+    pub(crate) session: String,
+    #[serde(flatten)]
+    pub(crate) finding: Finding,
+    /// With no secret in it.
+    pub(crate) snippet: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Ruled {
+    pub(crate) time: Timestamp,
+    #[serde(flatten)]
+    pub(crate) found: Found,
+    /// Whether a person holds it to be true.
+    pub(crate) ruling: Option<bool>,
+    pub(crate) ruled_by: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Rate {
+    detector_id: String,
+    findings: u64,
+    ruled_true: u64,
+    ruled_false: u64,
+    /// Of those with a ruling.
+    false_rate: Option<f64>,
+}
+
+impl Found {
+    pub(super) fn all(session: &str, exchange: &Exchange) -> impl Iterator<Item = Self> {
+        exchange.findings.iter().enumerate().map(move |(number, finding)| Self {
+            id: format!("{session}-{}-{number}", exchange.request),
+            session: session.to_owned(),
+            snippet: finding.snippet.clone(),
+            finding: finding.clone(),
+        })
+    }
+}
+
+/// Newest first. A damaged line costs only its snippet or its ruling: the logs have the findings.
+pub(crate) fn read(trail: &Trail) -> impl Iterator<Item = Ruled> {
+    let mut rulings = HashMap::new();
+    trail.read::<Note>().filter_map(move |(_, note)| {
+        let note = note.ok()?;
+        match note.record {
+            Note::Ruling { id, ruling, actor } => {
+                rulings.entry(id).or_insert((ruling, ruling.and(Some(actor))));
+                None
+            }
+            Note::Finding(found) => {
+                let (ruling, ruled_by) = rulings.remove(&found.id).unwrap_or_default();
+                Some(Ruled { time: note.time, found, ruling, ruled_by })
+            }
+        }
+    })
+}
+
+/// Those with the most findings first.
+pub(crate) fn rates(findings: &[Ruled]) -> Vec<Rate> {
+    let mut rates = BTreeMap::<_, Rate>::new();
+    for Ruled { found, ruling, .. } in findings {
+        let rate = rates.entry(&found.finding.detector_id).or_default();
+        rate.findings += 1;
+        rate.ruled_true += u64::from(*ruling == Some(true));
+        rate.ruled_false += u64::from(*ruling == Some(false));
+    }
+    let mut rates = Vec::from_iter(rates.into_iter().map(|(id, rate)| {
+        let ruled = rate.ruled_true + rate.ruled_false;
+        let false_rate = (ruled > 0).then(|| rate.ruled_false as f64 / ruled as f64);
+        Rate { detector_id: id.clone(), false_rate, ..rate }
+    }));
+    rates.sort_by_key(|rate| std::cmp::Reverse(rate.findings));
+    rates
+}
+
+/// `None` if there is no such finding. With no `ruling`, an earlier one is taken back.
+pub(crate) fn rule(
+    trail: &Trail,
+    id: &str,
+    ruling: Option<bool>,
+    actor: &str,
+) -> Result<Option<Ruled>> {
+    let Some(ruled) = read(trail).find(|own| own.found.id == id) else { return Ok(None) };
+    let Finding { detector_id, rule, reason, .. } = &ruled.found.finding;
+    trail.append(&Entry {
+        event: "finding_ruled".to_owned(),
+        actor: actor.to_owned(),
+        summary: match ruling {
+            Some(ruling) => format!("a finding of {detector_id} is {ruling}"),
+            None => format!("a finding of {detector_id} has no ruling"),
+        },
+        rule: Some(rule.clone()),
+        reason: Some(reason.clone()),
+        session: Some(ruled.found.session.clone()),
+        ..Entry::default()
+    })?;
+    trail.append(&Note::Ruling { id: id.to_owned(), ruling, actor: actor.to_owned() })?;
+    Ok(Some(Ruled { ruling, ruled_by: ruling.map(|_| actor.to_owned()), ..ruled }))
+}

@@ -1,0 +1,27 @@
+//! What a person can learn of sessions afterwards, for the terminal and for the console.
+
+pub(crate) mod findings;
+mod graph;
+pub(crate) mod retention;
+mod rows;
+mod scribe;
+pub(crate) mod session;
+pub(crate) mod sessions;
+pub(crate) mod show;
+pub(crate) mod timeline;
+pub(crate) mod trail;
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub(crate) use self::scribe::Scribe;
+
+/// Of each JSON object that the commands print and the console serves.
+pub(crate) const REPORT_VERSION: u32 = 1;
+/// How often a file that grows is looked at.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+
+fn ago(time: Duration) -> Timestamp {
+    Timestamp::now().checked_sub(time).unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH)
+}

@@ -1,0 +1,203 @@
+//! Each record of a log in words.
+
+use clap::ValueEnum;
+use intutic_evidence::event::{
+    Approval, ApprovalState, Call, Changes, Distrust, Event, Exchange, Fate, Finding, Llm, Process,
+    Verdict,
+};
+use intutic_policy::budget::Usd;
+
+use super::timeline::{Kind, Row, Tone};
+use crate::pipeline::MODEL_WEBSOCKET;
+use crate::state::trail::user_name;
+use crate::terminal::counted;
+
+impl Row {
+    pub(super) fn new(kind: Kind, title: impl Into<String>) -> Self {
+        Self { kind, title: title.into(), ..Self::default() }
+    }
+
+    pub(super) fn marked(self, tone: Tone, outcome: &str) -> Self {
+        Self { tone, outcome: outcome.to_owned(), ..self }
+    }
+
+    pub(super) fn with(mut self, detail: &str) -> Self {
+        self.add_detail(detail);
+        self
+    }
+
+    pub(super) fn add_detail(&mut self, detail: &str) {
+        if !self.detail.is_empty() && !detail.is_empty() {
+            self.detail += "; ";
+        }
+        self.detail += detail;
+    }
+
+    pub(super) fn kind_name(&self) -> String {
+        self.kind.to_possible_value().map(|own| own.get_name().to_owned()).unwrap_or_default()
+    }
+
+    pub(crate) fn in_words(&self) -> String {
+        let detail = Some(&self.detail).filter(|own| !own.is_empty()).map(|own| format!("({own})"));
+        let words =
+            [self.kind_name(), self.outcome.clone(), self.title.clone()].into_iter().chain(detail);
+        Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
+    }
+
+    pub(super) fn of_process(Process { pid, name, executable }: &Process) -> Self {
+        let file = executable.as_ref().and_then(|path| path.rsplit('/').next());
+        Self::new(Kind::Process, file.unwrap_or(name))
+            .with(&format!("pid {pid}"))
+            .with(executable.as_deref().unwrap_or_default())
+    }
+
+    pub(super) fn of_call(call: &Call) -> Self {
+        let (tone, outcome) = match call.fate {
+            Fate::Allowed if !call.canary.is_empty() => (Tone::Warning, "allowed"),
+            Fate::Allowed => (Tone::Good, "allowed"),
+            Fate::Approved => (Tone::Good, "approved"),
+            Fate::Held => (Tone::Warning, "held"),
+            Fate::Denied => (Tone::Bad, "denied"),
+        };
+        let mut row = Self::new(Kind::Call, &call.summary).marked(tone, outcome);
+        let details = [
+            (!call.summary.starts_with(&call.tool)).then(|| call.tool.clone()),
+            call.rule
+                .as_ref()
+                .zip(call.reason.as_ref())
+                .map(|(rule, why)| format!("{rule}: {why}")),
+            (!call.canary.is_empty()).then(|| format!("canary: {}", call.canary.join(", "))),
+            call.clamped.then(|| "its timeout was lowered".to_owned()),
+        ];
+        details.iter().flatten().for_each(|detail| row.add_detail(detail));
+        row
+    }
+
+    pub(super) fn of_approval(
+        Approval { approval_id, state, actor, summary, .. }: &Approval,
+    ) -> Self {
+        let (tone, outcome) = match state {
+            ApprovalState::Pending => (Tone::Warning, "asked"),
+            ApprovalState::Approved => (Tone::Good, "approved"),
+            ApprovalState::Denied => (Tone::Bad, "denied"),
+        };
+        let by = actor.as_ref().map(|actor| format!(" by {actor}")).unwrap_or_default();
+        Self::new(Kind::Approval, format!("{approval_id}{by}")).marked(tone, outcome).with(summary)
+    }
+
+    pub(super) fn of_finding(finding: &Finding) -> Self {
+        let (tone, outcome) = match &*finding.disposition {
+            _ if finding.shadowed => (Tone::Plain, "shadow"),
+            _ if finding.redacted => (Tone::Warning, "redacted"),
+            "kill" => (Tone::Bad, "kill"),
+            other => (Tone::Warning, other),
+        };
+        let detail = format!("{}: {}", finding.rule, finding.reason);
+        Self::new(Kind::Finding, &finding.detector_id).marked(tone, outcome).with(&detail)
+    }
+
+    /// For a request's row, once it is over.
+    pub(super) fn conclude(&mut self, Exchange { status, verdict, refusal, error, .. }: &Exchange) {
+        self.outcome = status.map_or("no answer".to_owned(), |status| status.to_string());
+        self.tone = match refusal {
+            Some(own) if own.rule == MODEL_WEBSOCKET => Tone::Plain,
+            Some(own) if own.code == "policy_held" => Tone::Warning,
+            _ if *verdict >= Verdict::Reasked => Tone::Bad,
+            _ if error.is_some() => Tone::Warning,
+            _ => Tone::Plain,
+        };
+        self.add_detail(refusal.as_ref().map_or("", |own| &own.message));
+        self.add_detail(error.as_deref().unwrap_or_default());
+    }
+
+    pub(super) fn become_turn(&mut self, llm: &Llm) {
+        self.title = llm.model.clone().unwrap_or_else(|| llm.protocol.clone());
+        self.node = llm.node.as_ref().map(|node| node.node_id.clone());
+        let tokens = llm.input_tokens.zip(llm.output_tokens);
+        let details = [
+            llm.side.then(|| "side request".to_owned()),
+            Some(self.node.clone().unwrap_or_else(|| llm.harness.clone())),
+            tokens.map(|(input, output)| format!("{input} tokens in, {output} out")),
+            llm.cost_usd.and_then(Usd::from_dollars).map(|cost| cost.to_string()),
+        ];
+        details.iter().flatten().for_each(|detail| self.add_detail(detail));
+    }
+
+    /// For what concerns no one request or connection, with the process that it is about.
+    pub(super) fn of_other(event: &Event) -> Option<(Self, Option<&Process>)> {
+        let session = |title: &str| Self::new(Kind::Session, title);
+        let policy = |title: &str| Self::new(Kind::Policy, title);
+        let refused =
+            |title: String| Self::new(Kind::Connection, title).marked(Tone::Bad, "refused");
+        let row = match event {
+            Event::Lookup { process, name, allowed: false } => {
+                let row = Self::new(Kind::Lookup, name).with("no rule allows this host");
+                return Some((Self { host: Some(name.clone()), ..row }, process.as_ref()));
+            }
+            Event::RefusedDatagram { process, destination } => {
+                return Some((refused(format!("UDP to {destination}")), Some(process)));
+            }
+            Event::RefusedSocket { process, socket_type, protocol } => {
+                let title = format!("a socket of type {socket_type}, protocol {protocol}");
+                return Some((refused(title), Some(process)));
+            }
+            Event::Start(start) => session(&start.command.join(" ")).marked(Tone::Plain, "start"),
+            Event::End(end) => {
+                session(&format!("exit {}", end.exit_status)).marked(Tone::Plain, "end")
+            }
+            Event::Hole { reason } => session(reason).marked(Tone::Bad, "hole"),
+            Event::Killed { id, uid } => {
+                session(&format!("{id}, by {}", user_name(*uid))).marked(Tone::Bad, "killed")
+            }
+            Event::LimitPassed { limit } => {
+                session(&format!("past its --{limit}")).marked(Tone::Bad, "stopped")
+            }
+            Event::StateLost { store, cause } => {
+                session(store).marked(Tone::Warning, "lost").with(cause)
+            }
+            Event::StateRestored { store } => session(store).marked(Tone::Plain, "restored"),
+            Event::Diagnostic { message } => session(message).marked(Tone::Plain, "eBPF"),
+            Event::Changes(changes) => Self::of_changes(changes)?,
+            Event::Reload { inputs, .. } => {
+                let names = Vec::from_iter(inputs.iter().map(|input| &*input.name));
+                policy("changed files came into force").with(&names.join(", "))
+            }
+            Event::ReloadFailed { cause } => policy(cause).marked(Tone::Warning, "not loaded"),
+            Event::Allowed { rule, uid } => {
+                policy(&format!("allow {rule}")).with(&format!("by {}", user_name(*uid)))
+            }
+            Event::Autonomy { mode, actor, .. } => {
+                let mode = mode.as_deref().unwrap_or("off");
+                policy(&format!("autonomy {mode}")).with(&format!("by {actor}"))
+            }
+            Event::Published { port, from } => {
+                Self::new(Kind::Connection, format!("from {from} to port {port}"))
+                    .marked(Tone::Plain, "unread")
+            }
+            Event::CertificateRefused(Distrust { program, host, port }) => {
+                let row = Self::new(Kind::Connection, format!("{host}:{port}"));
+                row.marked(Tone::Warning, "TLS")
+                    .with(&format!("{program} refused the run's certificate"))
+            }
+            Event::SshAgent { request, allowed, key, purpose } => {
+                let row = Self::new(Kind::Request, format!("ssh-agent {request}"));
+                let row = if *allowed { row } else { row.marked(Tone::Bad, "refused") };
+                [key, purpose].into_iter().flatten().fold(row, |row, detail| row.with(detail))
+            }
+            _ => return None,
+        };
+        Some((row, None))
+    }
+
+    fn of_changes(changes: &Changes) -> Option<Self> {
+        let (count, files) =
+            changes.diff.as_ref().map_or((0, &[][..]), |own| (own.changed_files, &own.files));
+        let config = changes.changed_agent_files().map(|name| format!("{name} changed"));
+        let kept_out = changes.kept_out.iter().map(|what| format!("kept out {what}"));
+        let notes = Vec::from_iter(config.chain(kept_out).chain(changes.error.clone()));
+        let tone = if notes.is_empty() { Tone::Plain } else { Tone::Warning };
+        let row = Self::new(Kind::Session, counted(count, "file")).marked(tone, "changed");
+        let row = row.with(&files[..files.len().min(12)].join(", ")).with(&notes.join("; "));
+        Some(row).filter(|row| !row.detail.is_empty())
+    }
+}

@@ -1,0 +1,168 @@
+//! All that is shown of one session, from one pass over its log.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use intutic_evidence::event::{Event, Start};
+use intutic_evidence::predicate::{Destination, Ledgers};
+use intutic_evidence::{Failure, Grade, Predicate, PublicKey};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::REPORT_VERSION;
+use super::findings::{self, Found, Ruled};
+use super::graph::{Agent, Graph, Point, Usage};
+use super::sessions::{Status, open_log};
+use super::timeline::{Row, Timeline};
+use crate::state::State;
+
+/// The timeline has any beyond these.
+const LISTED_FINDINGS: usize = 500;
+const LISTED_BREAKS: usize = 20;
+
+#[derive(Default, Serialize)]
+pub(crate) struct Session {
+    version: u32,
+    pub(crate) id: String,
+    pub(crate) status: Status,
+    pub(crate) verification: Verification,
+    /// The first record, unless it is damaged.
+    pub(crate) run: Option<Box<Start>>,
+    pub(crate) started: Option<Timestamp>,
+    /// The time of the latest record.
+    latest: Option<Timestamp>,
+    pub(crate) exit_status: Option<u8>,
+    pub(crate) records: u64,
+    pub(crate) breaks: Vec<Break>,
+    pub(crate) usage: Usage,
+    agents: Vec<Agent>,
+    spend: Vec<Point>,
+    /// The most bytes first.
+    hosts: Vec<Destination>,
+    pub(crate) finding_count: usize,
+    findings: Vec<Ruled>,
+    /// How many the whole timeline has.
+    rows: usize,
+    pub(crate) timeline: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Break {
+    line: u64,
+    pub(crate) cause: String,
+}
+
+/// Whether the signature and the log hold. What a gate demands beyond that is for `verify`.
+#[derive(Default, Serialize)]
+pub(crate) struct Verification {
+    pub(crate) valid: bool,
+    pub(crate) error: Option<String>,
+    pub(crate) grade: Option<Grade>,
+    pub(crate) reasons: Vec<String>,
+    ledgers: Option<Ledgers>,
+    checked: Timestamp,
+}
+
+impl Verification {
+    pub(crate) fn of(outcome: Result<Predicate, String>) -> Self {
+        let checked = Timestamp::now();
+        match outcome {
+            Ok(Predicate { grade, reasons, ledgers, .. }) => {
+                let (grade, ledgers) = (Some(grade), Some(ledgers));
+                Self { valid: true, error: None, grade, reasons, ledgers, checked }
+            }
+            Err(error) => Self { error: Some(error), checked, ..Self::default() },
+        }
+    }
+}
+
+/// Those of `--key`, or else the state folder's own.
+pub(crate) fn keys(state: &State, named: &[PathBuf]) -> Result<Vec<PublicKey>> {
+    match named {
+        [] => Ok(Vec::from_iter(state.public_key()?)),
+        named => crate::verify::read_keys(named),
+    }
+}
+
+impl Session {
+    pub(crate) fn read(folder: &Path, keys: &[PublicKey]) -> Result<Self> {
+        let (mut reader, mut own) = (open_log(folder)?, Self::default());
+        let (mut timeline, mut graph) = (Timeline::default(), Graph::default());
+        own.id = folder.file_name().unwrap_or_default().display().to_string();
+        // Asked before the log is read, so that a run which is sealed meanwhile is not called cut.
+        let id = super::sessions::start_of(folder).map_or(own.id.clone(), |(_, run)| run.session);
+        own.status = Status::of(&id, folder);
+        let mut is_over = false;
+        while !is_over {
+            let whole =
+                reader.next_line().with_context(|| format!("cannot read {}", folder.display()))?;
+            is_over = whole.is_none();
+            let Some(line) = whole.or_else(|| reader.cut().filter(|_| own.status != Status::Live))
+            else {
+                break;
+            };
+            timeline.add(&line);
+            own.records = line.number;
+            if let Some(fault) = line.fault.filter(|_| own.breaks.len() < LISTED_BREAKS) {
+                own.breaks.push(Break { line: line.number, cause: fault.to_string() });
+            }
+            if let Some((time, event)) = line.record {
+                own.add(time, event, &mut graph);
+            }
+        }
+        own.hosts = reader.traffic().destinations;
+        own.hosts.sort_by_key(|to| {
+            std::cmp::Reverse(to.totals.bytes_sent.saturating_add(to.totals.bytes_received))
+        });
+        own.verification = Verification::of(match own.breaks.first() {
+            Some(first) => Err(first.cause.clone()),
+            None if own.status != Status::Sealed => Err(Failure::Unsealed.to_string()),
+            None => reader.authenticate(folder, keys).map_err(|failure| failure.to_string()),
+        });
+        let (timeline, version) = (timeline.into_rows(), REPORT_VERSION);
+        let (usage, agents, spend) = (graph.total, graph.agents(), graph.spend());
+        Ok(Self { version, usage, agents, spend, rows: timeline.len(), timeline, ..own })
+    }
+
+    /// Adds the snippets and the rulings that this machine has.
+    #[must_use]
+    pub(crate) fn annotated(mut self, state: &State) -> Self {
+        let Some((run, first)) = self.run.as_ref().zip(self.findings.first()) else { return self };
+        let (trail, first) = (state.trail(run.workspace.as_ref()), first.time);
+        let later =
+            findings::read(&trail).take_while(|own| own.time.as_second() + 60 >= first.as_second());
+        let own = later.filter(|own| own.found.session == self.id);
+        let mut known = HashMap::<_, _>::from_iter(own.map(|own| (own.found.id.clone(), own)));
+        for own in &mut self.findings {
+            if let Some(Ruled { found, ruling, ruled_by, .. }) = known.remove(&own.found.id) {
+                (own.found.snippet, own.ruling, own.ruled_by) = (found.snippet, ruling, ruled_by);
+            }
+        }
+        self
+    }
+
+    fn add(&mut self, time: Timestamp, event: Event, graph: &mut Graph) {
+        self.started.get_or_insert(time);
+        self.latest = Some(time);
+        if let Some(exchange) = event.exchange() {
+            self.finding_count += exchange.findings.len();
+            let found = Found::all(&self.id, exchange).take(LISTED_FINDINGS - self.findings.len());
+            self.findings.extend(found.map(|found| Ruled {
+                time,
+                found,
+                ruling: None,
+                ruled_by: None,
+            }));
+        }
+        match event {
+            Event::Start(start) if self.run.is_none() => {
+                self.id.clone_from(&start.session);
+                self.run = Some(start);
+            }
+            Event::Llm(llm) => graph.add(time, &llm),
+            Event::End(end) => self.exit_status = Some(end.exit_status),
+            _ => {}
+        }
+    }
+}

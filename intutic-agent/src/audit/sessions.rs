@@ -1,0 +1,218 @@
+//! `intutic sessions`, and how a session is found by its name.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use intutic_evidence::event::{Event, Start};
+use intutic_evidence::{Failure, Grade, LOG_FILE, Predicate, Reader};
+use intutic_policy::budget::Usd;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{REPORT_VERSION, ago};
+use crate::allow::is_live;
+use crate::cli::SessionsArguments;
+use crate::config::this_workspace;
+use crate::state::{Listed, State};
+use crate::terminal;
+
+const COMMAND_CHARS: usize = 60;
+
+/// What a session says of itself, which nothing has checked.
+#[derive(Default, Serialize)]
+pub(crate) struct Brief {
+    id: String,
+    folder: String,
+    status: Status,
+    workspace: String,
+    command: Vec<String>,
+    started: Option<Timestamp>,
+    ended: Option<Timestamp>,
+    grade: Option<Grade>,
+    exit_status: Option<u8>,
+    turns: Option<u64>,
+    cost_usd: Option<f64>,
+    /// Findings, refusals and withheld calls.
+    problems: Option<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Live,
+    Sealed,
+    #[default]
+    Unsealed,
+}
+
+impl Status {
+    pub(super) fn of(id: &str, folder: &Path) -> Self {
+        match folder.join(intutic_evidence::ATTESTATION_FILE).exists() {
+            true => Self::Sealed,
+            false if is_live(id) => Self::Live,
+            false => Self::Unsealed,
+        }
+    }
+}
+
+pub(super) fn open_log(folder: &Path) -> Result<Reader<BufReader<File>>> {
+    let path = folder.join(LOG_FILE);
+    anyhow::ensure!(
+        path.is_file(),
+        "{} has no {LOG_FILE}; give a run's --out folder",
+        folder.display()
+    );
+    let log = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Reader::new(BufReader::with_capacity(64 << 10, log)))
+}
+
+pub(crate) fn start_of(folder: &Path) -> Option<(Timestamp, Box<Start>)> {
+    match open_log(folder).ok()?.next_line().ok()??.record? {
+        (time, Event::Start(start)) => Some((time, start)),
+        _ => None,
+    }
+}
+
+/// Newest first, each with its first record unless that is damaged.
+fn recorded(state: &State) -> impl Iterator<Item = (Listed, Option<(Timestamp, Box<Start>)>)> {
+    let present = state.sessions().filter(|own| own.folder.join(LOG_FILE).is_file());
+    let started = present.map(|listed| (start_of(&listed.folder), listed));
+    // An `--out` folder may hold a later run by now.
+    let own =
+        started.filter(|(start, own)| start.as_ref().is_none_or(|(_, run)| run.session == own.id));
+    own.map(|(start, listed)| (listed, start))
+}
+
+pub(crate) fn of_workspace(state: &State, workspace: &Path) -> impl Iterator<Item = Listed> {
+    let is_here = move |run: &Start| workspace.as_os_str() == &*run.workspace;
+    recorded(state).filter_map(move |(listed, start)| is_here(&start?.1).then_some(listed))
+}
+
+pub(crate) fn workspaces(state: &State) -> impl Iterator<Item = PathBuf> {
+    recorded(state).filter_map(|(_, start)| Some(start?.1.workspace.into()))
+}
+
+pub(crate) fn by_id(state: &State, id: &str) -> Option<Listed> {
+    state.sessions().find(|own| own.id == id && own.folder.join(LOG_FILE).is_file())
+}
+
+/// With no name, the latest of this workspace.
+pub(crate) fn find(state: &State, name: Option<&Path>) -> Result<PathBuf> {
+    let Some(name) = name else {
+        let workspace = this_workspace()?;
+        // Ids tell time only to the second.
+        let recent = of_workspace(state, &workspace).take(8).map(|own| own.folder);
+        let latest = recent.max_by_key(|folder| start_of(folder).map(|(time, _)| time));
+        return latest
+            .context("this workspace has no session; `intutic sessions` lists the others");
+    };
+    if name.is_dir() {
+        return Ok(name.to_owned());
+    }
+    let part = name.to_string_lossy();
+    let is_named = |own: &Listed| own.id.starts_with(&*part) || own.id.ends_with(&*part);
+    match &Vec::from_iter(state.sessions().filter(is_named))[..] {
+        [only] => Ok(only.folder.clone()),
+        [] => bail!("{part:?} is neither a folder nor a session; `intutic sessions` lists them"),
+        several => bail!("{} sessions match {part:?}; give more of the id", several.len()),
+    }
+}
+
+pub(crate) fn briefs(
+    state: &State,
+    workspace: Option<&Path>,
+    filter: &SessionsArguments,
+) -> Vec<Brief> {
+    let first = filter.since.map(ago);
+    let near = recorded(state).filter(|(_, start)| {
+        let (time, own) =
+            start.as_ref().map(|(time, run)| (*time, Path::new(&run.workspace))).unzip();
+        (workspace.is_none() || own == workspace) && time >= first
+    });
+    let briefs = near.map(|(listed, start)| Brief::of(listed, start)).filter(|brief| {
+        (filter.grade.is_none() || brief.grade == filter.grade)
+            && (!filter.problems || brief.problems != Some(0))
+    });
+    let mut briefs = Vec::from_iter(briefs.take(filter.limit));
+    briefs.sort_by_key(|brief| std::cmp::Reverse(brief.started.unwrap_or(Timestamp::MAX)));
+    briefs
+}
+
+pub(crate) fn list(arguments: &SessionsArguments) -> Result<u8> {
+    let workspace = arguments.here.then(this_workspace).transpose()?;
+    let briefs = briefs(&State::of_a_person()?, workspace.as_deref(), arguments);
+    if arguments.json {
+        return terminal::print_json(&json!({"version": REPORT_VERSION, "sessions": briefs}));
+    }
+    let head = [
+        "SESSION",
+        "STARTED",
+        "GRADE",
+        "EXIT",
+        "TURNS",
+        "COST",
+        "PROBLEMS",
+        "COMMAND",
+        "WORKSPACE",
+    ];
+    let rows = [head.map(str::to_owned)].into_iter().chain(briefs.iter().map(Brief::cells));
+    terminal::print_lines(&match briefs.is_empty() {
+        true => vec!["there is no such session; `intutic run -- COMMAND` records one".to_owned()],
+        false => terminal::columns(&Vec::from_iter(rows)),
+    })?;
+    Ok(0)
+}
+
+impl Brief {
+    fn of(Listed { id, folder }: Listed, start: Option<(Timestamp, Box<Start>)>) -> Self {
+        let claimed: Result<Predicate, Failure> = intutic_evidence::claimed(&folder);
+        let (started, run) = start.unzip();
+        let Start { workspace, command, .. } = *run.unwrap_or_default();
+        let (status, folder) = (Status::of(&id, &folder), folder.display().to_string());
+        let own = Self { id, folder, status, workspace, command, started, ..Self::default() };
+        let Ok(Predicate { grade, ended, exit_status, traffic, .. }) = claimed else { return own };
+        let refusals = traffic.destinations.iter().flat_map(|to| &to.refusals);
+        let refusals = refusals.filter(|(rule, _)| *rule != crate::pipeline::MODEL_WEBSOCKET);
+        let problems = refusals.chain(&traffic.findings).chain(&traffic.withheld_calls);
+        Self {
+            problems: Some(
+                problems.fold(traffic.dlp_findings, |sum, (_, n)| sum.saturating_add(*n)),
+            ),
+            ended: Some(ended),
+            grade: Some(grade),
+            exit_status: Some(exit_status),
+            turns: Some(traffic.model_exchanges),
+            cost_usd: Some(traffic.cost_usd),
+            ..own
+        }
+    }
+
+    fn cells(&self) -> [String; 9] {
+        fn cell(value: Option<impl ToString>) -> String {
+            value.map_or("-".to_owned(), |value| value.to_string())
+        }
+        let standing = match self.status {
+            Status::Live => "live",
+            Status::Sealed => "damaged",
+            Status::Unsealed => "unsealed",
+        };
+        let started = self.started.map(|time| TimeZone::system().to_datetime(time));
+        let program = self.command.iter().take(1).filter_map(|path| path.rsplit('/').next());
+        let words = Vec::from_iter(program.chain(self.command.iter().skip(1).map(String::as_str)));
+        [
+            self.id.clone(),
+            cell(started.map(|time| time.strftime("%Y-%m-%d %H:%M").to_string())),
+            self.grade.map_or(standing.to_owned(), |grade| grade.to_string()),
+            cell(self.exit_status),
+            cell(self.turns),
+            cell(self.cost_usd.and_then(Usd::from_dollars)),
+            cell(self.problems),
+            format!("{:.COMMAND_CHARS$}", words.join(" ")),
+            self.workspace.clone(),
+        ]
+    }
+}

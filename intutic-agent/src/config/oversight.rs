@@ -1,0 +1,69 @@
+//! The policy's `[approvals]` and `[audit]`.
+
+use std::time::Duration;
+
+use super::values::{Field, Reader};
+use crate::otlp::Collector;
+use crate::units;
+
+pub(super) const APPROVALS: &[&str] = &["wait", "expire"];
+pub(super) const AUDIT: &[&str] = &["retention", "otlp"];
+
+const EXPIRY: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Default)]
+pub(crate) struct Oversight {
+    /// How long a held call waits in its stream.
+    pub(crate) wait: Option<Duration>,
+    expire: Option<Duration>,
+    /// [`Duration::MAX`] is for ever.
+    pub(crate) retention: Option<Duration>,
+    pub(crate) otlp: Option<Collector>,
+}
+
+impl Oversight {
+    pub(super) fn read(&mut self, reader: &mut Reader<'_>, table: Field<'_>, keys: &[&str]) {
+        for field in reader.table(table, keys) {
+            match field.key {
+                "wait" => self.wait = reader.one(field, units::wait),
+                "expire" => self.expire = reader.one(field, units::duration),
+                "retention" => self.retention = reader.one(field, retention),
+                _ => self.otlp = reader.one(field, str::parse),
+            }
+        }
+    }
+
+    /// How long a question stays open, and then how long its approval can be used.
+    pub(crate) fn expiry(&self) -> Duration {
+        self.expire.unwrap_or(EXPIRY)
+    }
+
+    /// Applies what `other` tightens, and names what it would widen.
+    pub(super) fn tighten(&mut self, other: Self) -> Vec<String> {
+        let is_longer = other.expire > Some(self.expiry());
+        self.expire = other.expire.filter(|_| !is_longer).or(self.expire);
+        // No wait lets a call through.
+        self.wait = self.wait.or(other.wait);
+        let named = [
+            is_longer.then(|| "raise expire".to_owned()),
+            other.retention.map(|_| "the retention of evidence".to_owned()),
+            other.otlp.map(|collector| format!("export to {collector}")),
+        ];
+        named.into_iter().flatten().collect()
+    }
+
+    /// Takes from the managed policy what no other may replace.
+    pub(super) fn manage(&mut self, managed: &mut Self) {
+        self.retention = managed.retention.take().or(self.retention);
+        self.otlp = managed.otlp.take().or(self.otlp.take());
+    }
+}
+
+fn retention(text: &str) -> Result<Duration, &'static str> {
+    match text.trim().eq_ignore_ascii_case("forever") {
+        true => Ok(Duration::MAX),
+        false => {
+            units::duration(text).or(Err("write a time with its unit, such as 90d, or forever"))
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! The page's files, which are built into the binary.
+
+macro_rules! scripts {
+    ($($name:literal),+) => {
+        [$(($name, include_str!(concat!("../../web/", $name)))),+]
+    };
+}
+
+pub(super) const STYLE: &str = include_str!("../../web/style.css");
+/// What draws one session, each after those that it imports.
+pub(super) const OF_A_SESSION: [(&str, &str); 6] =
+    scripts!("dom.js", "format.js", "charts.js", "timeline.js", "finding.js", "session.js");
+const OF_THE_CONSOLE: [(&str, &str); 6] =
+    scripts!("api.js", "sessions.js", "findings.js", "governance.js", "search.js", "console.js");
+
+/// The media type and the text. None of them holds any data, so they need no token.
+pub(super) fn find(path: &str) -> Option<(&'static str, &'static str)> {
+    match path.strip_prefix('/')? {
+        "" => Some(("text/html; charset=utf-8", include_str!("../../web/index.html"))),
+        "style.css" => Some(("text/css; charset=utf-8", STYLE)),
+        "icon.svg" => Some(("image/svg+xml", include_str!("../../web/icon.svg"))),
+        name => {
+            let (_, text) =
+                OF_A_SESSION.iter().chain(&OF_THE_CONSOLE).find(|(own, _)| *own == name)?;
+            Some(("text/javascript; charset=utf-8", text))
+        }
+    }
+}

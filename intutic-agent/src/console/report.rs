@@ -1,0 +1,69 @@
+//! `intutic report`: the console's view of a session, as one file that loads nothing.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
+
+use super::assets::{OF_A_SESSION, STYLE};
+use crate::audit::session::{self, Session};
+use crate::audit::sessions;
+use crate::cli::ReportArguments;
+use crate::state::State;
+use crate::terminal;
+
+const START: &str = include_str!("../../web/report.js");
+
+pub(crate) fn report(ReportArguments { named, out }: &ReportArguments) -> Result<u8> {
+    let state = State::of_a_person()?;
+    let folder = sessions::find(&state, named.session.as_deref())?;
+    let session = Session::read(&folder, &session::keys(&state, &named.key)?)?.annotated(&state);
+    let page = page(&session)?;
+    // The id comes from a log that anybody may have written.
+    let id = String::from_iter(
+        session.id.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(64),
+    );
+    let path = out.clone().unwrap_or_else(|| PathBuf::from(format!("intutic-{id}.html")));
+    if path == Path::new("-") {
+        terminal::print(&page)?;
+    } else {
+        std::fs::write(&path, page).with_context(|| format!("cannot write {}", path.display()))?;
+        terminal::print_lines(&[path.display().to_string()])?;
+    }
+    if let Some(error) = &session.verification.error {
+        terminal::say(format_args!("the report says that the session is not verified: {error}"));
+    }
+    Ok(0)
+}
+
+fn page(session: &Session) -> Result<String> {
+    let script = String::from_iter(
+        OF_A_SESSION.iter().map(|(_, text)| *text).chain([START]).map(without_imports),
+    );
+    let data = terminal::json(session, |own| "<>&".contains(own) || terminal::is_hidden(own))?;
+    let [of_script, of_style] =
+        [&script, STYLE].map(|text| BASE64_STANDARD.encode(Sha256::digest(text)));
+    Ok(format!(
+        r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'sha256-{of_script}'; style-src 'sha256-{of_style}'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>intutic session report</title>
+<style>{STYLE}</style>
+<header><span class="brand">intutic</span><span class="tagline">Session report</span></header>
+<main><noscript>This report is drawn by the script in it. Open it in a browser that runs scripts.</noscript></main>
+<script type="application/json" id="session">{data}</script>
+<script type="module">{script}</script>
+</html>
+"#
+    ))
+}
+
+/// In one script, the modules see each other's names as they are.
+fn without_imports(module: &str) -> String {
+    let mut parts = module.split("\nimport ");
+    let opening = parts.next().unwrap_or_default().to_owned();
+    parts.fold(opening, |kept, part| kept + part.split_once(';').map_or("", |(_, rest)| rest))
+}

@@ -1,0 +1,238 @@
+//! The console's JSON routes.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use http::StatusCode;
+use http::request::Parts;
+use intutic_evidence::event::ApprovalState;
+use intutic_evidence::{Expectation, Grade, PublicKey, verify_with_any};
+use percent_encoding::percent_decode_str;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Problem, policy};
+use crate::approvals::{self, Office};
+use crate::audit::session::{Session, Verification};
+use crate::audit::{REPORT_VERSION, findings, sessions, trail};
+use crate::cli::{SessionsArguments, TrailFilter};
+use crate::config::this_workspace;
+use crate::search::{self, Query, Source};
+use crate::state::State;
+use crate::state::approvals::{Answer, Unresolved};
+use crate::state::trail::this_user;
+
+/// Of a list, where the request gives no `limit`.
+const USUAL_LIMIT: usize = 200;
+
+pub(super) struct Routes {
+    state: State,
+    office: Office,
+    /// Where the console was started.
+    workspace: PathBuf,
+    keys: Vec<PathBuf>,
+    actor: String,
+}
+
+struct Asked<'a> {
+    query: &'a str,
+    body: &'a [u8],
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Resolution {
+    #[serde(alias = "approve")]
+    approved: bool,
+    #[serde(alias = "reason")]
+    note: Option<String>,
+}
+
+/// In these two, `null` must be said and not left out.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mode {
+    #[serde(deserialize_with = "Option::deserialize")]
+    autonomy: Option<intutic_policy::Autonomy>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ruling {
+    #[serde(deserialize_with = "Option::deserialize")]
+    ruling: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Question {
+    query: String,
+    limit: Option<usize>,
+    #[serde(default)]
+    sources: Vec<Source>,
+}
+
+type Answered = Result<String, Problem>;
+
+impl Routes {
+    pub(super) fn new(keys: &[PathBuf]) -> Result<Self> {
+        let (office, state, workspace) = (Office::open()?, State::open()?, this_workspace()?);
+        let own = Self {
+            state,
+            office,
+            workspace,
+            keys: keys.to_vec(),
+            actor: format!("{} (console)", this_user()),
+        };
+        own.keys().map(|_| own)
+    }
+
+    pub(super) fn answer(&self, head: &Parts, body: &[u8]) -> Answered {
+        let asked = Asked { query: head.uri.query().unwrap_or_default(), body };
+        let path = Vec::from_iter(head.uri.path().split('/').filter(|step| !step.is_empty()));
+        match (head.method.as_str(), &path[..]) {
+            ("GET", ["workspaces"]) => {
+                let all = Vec::from_iter(
+                    self.workspaces().into_iter().map(|own| own.display().to_string()),
+                );
+                reply(
+                    &json!({"version": REPORT_VERSION, "current": self.workspace.to_string_lossy(), "workspaces": all}),
+                )
+            }
+            ("GET", ["sessions"]) => {
+                let filter = SessionsArguments { limit: asked.limit()?, ..Default::default() };
+                let listed = sessions::briefs(&self.state, Some(&self.workspace(&asked)?), &filter);
+                reply(&json!({"version": REPORT_VERSION, "sessions": listed}))
+            }
+            ("GET", ["sessions", id]) => {
+                let mut session = Session::read(&self.folder(id)?, &self.keys()?)?;
+                session.timeline.truncate(asked.limit()?);
+                reply(&session.annotated(&self.state))
+            }
+            ("GET", ["sessions", id, "verification"]) => self.verify(id),
+            ("GET", ["findings"]) => self.findings(&asked),
+            ("POST", ["findings", id, "ruling"]) => {
+                let (Ruling { ruling }, trail) =
+                    (asked.json()?, self.state.trail(&self.workspace(&asked)?));
+                reply(
+                    &findings::rule(&trail, id, ruling, &self.actor)?
+                        .ok_or_else(|| missing("finding"))?,
+                )
+            }
+            ("GET", ["policy"]) => reply(&policy::read(&self.workspace(&asked)?)),
+            ("PUT" | "POST", ["policy"]) => {
+                let Mode { autonomy } = asked.json()?;
+                reply(&policy::set(&self.state, &self.workspace(&asked)?, autonomy, &self.actor)?)
+            }
+            ("GET", ["approvals"]) => {
+                let (mut listed, wants_all) = (self.office.list()?, asked.get("all").is_some());
+                listed.retain(|(own, _)| wants_all || own.state == ApprovalState::Pending);
+                reply(&approvals::report(&listed))
+            }
+            ("POST", ["approvals", id, "resolve"]) => self.resolve(id, asked.json()?),
+            ("GET", ["audit"]) => {
+                let (event, session) = (asked.get("event"), asked.get("session"));
+                let filter = TrailFilter { event, session, since: None, limit: asked.limit()? };
+                let entries =
+                    trail::latest(&self.state.trail(&self.workspace(&asked)?), &filter, &mut None);
+                reply(&json!({"version": REPORT_VERSION, "entries": entries}))
+            }
+            ("POST", ["knowledge", "query"]) => {
+                let Question { query, limit, sources } = asked.json()?;
+                let (query, limit) = (
+                    Query::parse(&query).map_err(Problem::wrong_call)?,
+                    limit.unwrap_or(search::USUAL_LIMIT),
+                );
+                reply(&search::find(
+                    &self.state,
+                    &self.workspace(&asked)?,
+                    &query,
+                    &sources,
+                    limit,
+                )?)
+            }
+            _ => Err(missing("route")),
+        }
+    }
+
+    fn verify(&self, id: &str) -> Answered {
+        let any = Expectation { grade: Grade::Degraded, accept_monitor: true };
+        let verdict = verify_with_any(&self.folder(id)?, &self.keys()?, &any);
+        let failure = verdict.failure.map(|failure| failure.to_string());
+        reply(&Verification::of(verdict.predicate.ok_or(failure.unwrap_or_default())))
+    }
+
+    fn findings(&self, asked: &Asked<'_>) -> Answered {
+        let mut all = Vec::from_iter(findings::read(&self.state.trail(&self.workspace(asked)?)));
+        let (detectors, wanted) = (findings::rates(&all), asked.get("detector"));
+        all.retain(|own| wanted.as_ref().is_none_or(|id| *id == own.found.finding.detector_id));
+        let total = all.len();
+        all.truncate(asked.limit()?);
+        reply(
+            &json!({"version": REPORT_VERSION, "detectors": detectors, "total": total, "findings": all}),
+        )
+    }
+
+    fn resolve(&self, id: &str, Resolution { approved, note }: Resolution) -> Answered {
+        let answer = Answer { is_approval: approved, actor: self.actor.clone(), note };
+        let approval = self.office.resolve(id, answer).map_err(|error| match error {
+            Unresolved::Unknown(_) => Problem::new(StatusCode::NOT_FOUND, error),
+            Unresolved::Settled(_) => Problem::new(StatusCode::CONFLICT, error),
+            Unresolved::Failed(_) => error.into(),
+        })?;
+        reply(&approvals::as_json(&approval, None))
+    }
+
+    /// Read anew each time, since the first run may make the pair while the console is up.
+    fn keys(&self) -> Result<Vec<PublicKey>> {
+        Ok(crate::verify::read_keys(&self.keys)?
+            .into_iter()
+            .chain(self.state.public_key()?)
+            .collect())
+    }
+
+    fn folder(&self, id: &str) -> Result<PathBuf, Problem> {
+        sessions::by_id(&self.state, id).map(|own| own.folder).ok_or_else(|| missing("session"))
+    }
+
+    fn workspaces(&self) -> BTreeSet<PathBuf> {
+        sessions::workspaces(&self.state).chain([self.workspace.clone()]).collect()
+    }
+
+    /// Only one that has had a session, so that a request cannot have any folder read.
+    fn workspace(&self, asked: &Asked<'_>) -> Result<PathBuf, Problem> {
+        let named = asked.get("workspace").map_or(self.workspace.clone(), PathBuf::from);
+        let is_known =
+            named == self.workspace || sessions::workspaces(&self.state).any(|own| own == named);
+        is_known.then_some(named).ok_or_else(|| missing("workspace"))
+    }
+}
+
+impl Asked<'_> {
+    fn get(&self, name: &str) -> Option<String> {
+        let mut pairs =
+            self.query.split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        let (_, value) = pairs.find(|(own, _)| *own == name)?;
+        Some(percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned())
+    }
+
+    fn limit(&self) -> Result<usize, Problem> {
+        let limit = self.get("limit").map_or(Ok(USUAL_LIMIT), |limit| limit.parse());
+        limit.map_err(|_| Problem::wrong_call("`limit` must be a whole number"))
+    }
+
+    fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        serde_json::from_slice(self.body)
+            .map_err(|error| Problem::wrong_call(format!("the body is wrong: {error}")))
+    }
+}
+
+fn reply(value: &impl Serialize) -> Answered {
+    Ok(crate::terminal::json(value, crate::terminal::is_hidden)?)
+}
+
+fn missing(what: &str) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+}

@@ -1,0 +1,59 @@
+//! Every client sits through a held call, and then runs it or does not.
+
+use std::time::Duration;
+
+use intutic_tests::{Api, TestNet};
+
+use crate::client::Client;
+use crate::governed::{assert_done, assert_only_result_has};
+
+table! {
+    [runs_what_is_approved_and_not_what_is_denied] for
+    claude_code: Client::ClaudeCode,
+    codex: Client::Codex,
+    gemini_cli: Client::GeminiCli,
+    anthropic_sdk: Client::StreamingSdk(Api::Anthropic),
+    chat_sdk: Client::StreamingSdk(Api::OpenAiChat),
+    responses_sdk: Client::StreamingSdk(Api::OpenAiResponses),
+    gemini_sdk: Client::StreamingSdk(Api::Gemini),
+    unstreamed_sdk: Client::Sdk(Api::OpenAiChat),
+}
+
+/// Long enough for the client to be sent a sign of life.
+const DELIBERATION: Duration = Duration::from_secs(4);
+
+fn runs_what_is_approved_and_not_what_is_denied(net: &TestNet, client: Client) {
+    let (provider, made) =
+        (client.provider(net, &["touch made && echo it ran"]), net.workspace().join("made"));
+    let answered = |answer| {
+        let running = client.start(net, &["--autonomy", "test_gated", "--approval-wait", "10m"]);
+        let id = net.pending_approval();
+        std::thread::sleep(DELIBERATION);
+        assert!(!made.exists());
+        net.told(&[answer, &id]);
+        let run = running.wait();
+        run.assert_attested("inspected");
+        run
+    };
+    assert_done(&answered("approve"));
+    assert_only_result_has(&provider, "it ran");
+    assert_eq!(provider.turns().len(), 2);
+
+    std::fs::remove_file(&made).unwrap();
+    let denied = answered("deny");
+    assert!(denied.stdout.contains("A person denied it") && !made.exists(), "{denied}");
+    assert_eq!(provider.turns().len(), 3);
+}
+
+#[test]
+fn claude_code_ends_a_command_at_the_clamped_timeout() {
+    TestNet::run(|net| {
+        let client = Client::ClaudeCode;
+        let provider = client.provider(net, &["tail -f /dev/null"]);
+        net.write(".intutic/policy.toml", "[commands]\nmax_timeout = '2s'");
+        let run = client.sandboxed(net, &[]);
+        assert_done(&run);
+        assert_eq!(run.events_of("call")[0]["clamped"], true);
+        assert!(provider.turns()[1].contains(r#""timeout":2000"#));
+    });
+}
