@@ -21,11 +21,11 @@ pub fn google_api_key() -> String {
     ["AI", "za", "SyMadeUpForTests", "4Rk9Xb2Lq7Wd5Hn8Zc3"].concat()
 }
 
-/// A real key in PEM, which is new and guards nothing.
 /// Markup and terminal escapes, which must stay text wherever they are shown.
 pub const HOSTILE: &str =
     "<img/src=x/onerror=alert(1)></script><h6>x</h6>\x1b[2J\u{9b}\u{202e}[a](b)";
 
+/// A real key in PEM, which is new and guards nothing.
 pub fn private_key() -> String {
     rcgen::KeyPair::generate().expect("a new key").serialize_pem()
 }

@@ -51,9 +51,13 @@ fn claude_code_ends_a_command_at_the_clamped_timeout() {
         let client = Client::ClaudeCode;
         let provider = client.provider(net, &["tail -f /dev/null"]);
         net.write(".intutic/policy.toml", "[commands]\nmax_timeout = '2s'");
+        // Otherwise it goes on with the command in the background.
+        let settings = r#"{"env": {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}}"#;
+        net.write("../home/.claude/settings.json", settings);
         let run = client.sandboxed(net, &[]);
         assert_done(&run);
         assert_eq!(run.events_of("call")[0]["clamped"], true);
         assert!(provider.turns()[1].contains(r#""timeout":2000"#));
+        assert_only_result_has(&provider, "timed out");
     });
 }

@@ -74,24 +74,27 @@ impl Client {
     pub(crate) fn start<'net>(self, net: &'net TestNet, flags: &[&str]) -> Running<'net> {
         let words = self.prepare(net);
         let words = Vec::from_iter(words.iter().map(String::as_str));
-        net.start_sandbox(&mut self.with_key(net.intutic()), flags, &words)
+        net.start_sandbox(&mut self.equipped(net.intutic()), flags, &words)
     }
 
     pub(crate) fn unsandboxed(self, net: &TestNet) -> Finished {
         let words = self.prepare(net);
-        let mut command = self.with_key(net.command(&words[0]));
+        let mut command = self.equipped(net.command(&words[0]));
         Process::run(command.args(&words[1..]).env("NODE_EXTRA_CA_CERTS", net.ca_file()))
     }
 
-    fn with_key(self, mut command: Command) -> Command {
-        command.envs([self.key()]);
+    fn equipped(self, mut command: Command) -> Command {
+        let path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
+        let claude = tools::claude();
+        let path = format!("{}:{}", path.unwrap().display(), claude.trim_end_matches("/claude"));
+        command.envs([self.key(), ("PATH", path)]);
         command
     }
 
     /// Writes any settings, and returns the command line.
     fn prepare(self, net: &TestNet) -> Vec<String> {
         let words: &[&str] = match self {
-            Self::ClaudeCode => &[&tools::claude(), "--allowedTools", "Bash", "-p"],
+            Self::ClaudeCode => &["claude", "--allowedTools", "Bash", "-p"],
             Self::Codex => &[
                 &tools::node(),
                 &tools::codex(),

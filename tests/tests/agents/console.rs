@@ -107,7 +107,7 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
         run.assert_attested("inspected");
         assert_eq!(deployed(), ["/releases/staging"]);
         assert!(
-            run.stderr.contains("denied    helm upgrade production chart (by root (console))"),
+            run.stderr.contains("denied    bin/helm upgrade production chart (by root (console))"),
             "{run}"
         );
 
@@ -119,6 +119,10 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
         assert_eq!(browser.value("['.agent', '.edge', '.spend .line'].map(own => document.querySelectorAll(own).length)"), json!([3, 2, 1]));
         browser.find(".hosts li", "deploy.example.com");
         photograph(&mut browser, "session", 3000);
+        browser.click(".tools button", "Problems");
+        browser.find(".timeline .row-call", "sudo systemctl");
+        photograph(&mut browser, "problems", 1020);
+        browser.click(".tools button", "All");
         browser.type_in(".tools input", "releases/staging");
         let kinds = browser
             .value("[...document.querySelectorAll('.timeline .kind')].map(own => own.textContent)");

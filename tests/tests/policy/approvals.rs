@@ -32,7 +32,7 @@ fn a_call_waits_in_its_stream_and_goes_on_as_if_never_held() {
     ] {
         TestNet::run(|net| {
             let both =
-                Turn::bash("terraform destroy").and_call("Bash", json!({"command": "pytest"}));
+                Turn::bash("psql -c 'drop table a'").and_call("Bash", json!({"command": "pytest"}));
             let _provider = net.provider([both, Turn::text("All done.")]);
             scene.set_up(net);
             let mut shell = net.shell(&WAIT);
@@ -40,7 +40,7 @@ fn a_call_waits_in_its_stream_and_goes_on_as_if_never_held() {
             let id = net.pending_approval();
             let listed = net.told(&["approvals"]);
             assert!(
-                listed.contains(rule) && listed.contains("| command: terraform destroy"),
+                listed.contains(rule) && listed.contains("| command: psql -c 'drop table a'"),
                 "{listed}"
             );
             assert_eq!(ran(net), [""; 0]);
@@ -51,7 +51,7 @@ fn a_call_waits_in_its_stream_and_goes_on_as_if_never_held() {
                 printed.ends_with("text: All done.\n") && !printed.contains("Intutic"),
                 "{printed}"
             );
-            assert_eq!(ran(net), ["terraform destroy", "pytest"]);
+            assert_eq!(ran(net), ["psql -c drop table a", "pytest"]);
             let run = shell.finish();
             let (approval, call) = (&run.predicate()["approvals"][0], &run.events_of("call")[0]);
             assert!(approval["state"] == "approved" && approval["actor"] == "root", "{approval}");

@@ -66,7 +66,8 @@ impl Secrets {
             let (length, id) = (hit.range.len(), Id::of(&[&text[hit.range]]));
             if seen.insert((id, sealed)) {
                 let lead = String::from_utf8_lossy(&lead[lead.len().saturating_sub(LEAD_BYTES)..]);
-                let lead = lead.rsplit("\\n").next().unwrap_or_default().to_owned();
+                let line = lead.rsplit("\\n").next().unwrap_or_default();
+                let lead = line.rsplit(r#"":""#).next().unwrap_or_default().to_owned();
                 secrets.distinct.push(Secret {
                     id,
                     pattern: hit.pattern,
