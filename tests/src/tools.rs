@@ -46,6 +46,10 @@ pub fn strict_python() -> String {
     installed("strict-python/bin/python3")
 }
 
+pub fn mitmproxy() -> String {
+    installed("mitmproxy/bin/mitmdump")
+}
+
 pub fn valkey() -> String {
     installed("valkey/bin/valkey-server")
 }

@@ -3,6 +3,7 @@
 mod cargo;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod process;
 mod root;
 mod run;
@@ -24,8 +25,9 @@ usage: cargo xtask TASK
   run --mock [FLAGS] -- COMMAND...
                                  the same, offline, against the mock provider
   test [--all] [FILTER]          run the tests; --all adds those that need outside programs
-  bench [PART]...                measure against the targets: startup, latency, turns, rules,
-                                 commands, deltas, scanner, memory
+  bench [PART]...                measure against the targets: startup, latency, scaling, turns,
+                                 rules, commands, deltas, scanner, memory
+  fuzz [TARGET]... [-OPTION]...  fuzz each parser for ten minutes; the options are libFuzzer's
   dist [--check]                 make a tarball and a .deb; --check tries each way to install
   ebpf [--check]                 rebuild the eBPF object, or check that it is current";
 
@@ -49,6 +51,7 @@ fn dispatch(args: &[OsString]) -> Result<()> {
         (Some("test"), _) => test::run(rest),
         (Some(test::RUNNER), [executable, rest @ ..]) => test::execute(executable, rest),
         (Some("bench"), _) => run::bench(rest),
+        (Some("fuzz"), _) => fuzz::run(rest),
         (Some("dist"), []) => dist::build(false),
         (Some("dist"), [flag]) if flag == "--check" => dist::build(true),
         (Some("ebpf"), []) => ebpf::build(false),

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::{cargo, process, root, test, workspace};
+use crate::{cargo, process, root, test, tools, workspace};
 
 const TEST_NETWORK: &[&str] = &["intutic", "probe", "testnet"];
 
@@ -27,8 +27,12 @@ pub(crate) fn mock(args: &[OsString]) -> Result<()> {
 }
 
 pub(crate) fn bench(parts: &[OsString]) -> Result<()> {
-    if parts.is_empty() || parts.iter().any(|part| part == "rules") {
+    let has = |name| parts.is_empty() || parts.iter().any(|part| part == name);
+    if has("rules") {
         test::install_assemblyscript()?;
+    }
+    if has("latency") {
+        tools::venv("mitmproxy", &["mitmproxy==11.0.2"])?;
     }
     // As an argument, since sudo drops the environment.
     let tools = [OsString::from("INTUTIC_TOOLS="), workspace::tools().into()].join("".as_ref());

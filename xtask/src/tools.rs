@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{process, workspace};
+use crate::{cargo, process, workspace};
 
 /// A conda prefix named `folder` that holds the packages `spec`, and no others that they depend on.
 pub(crate) fn conda(folder: &str, spec: &str) -> Result<PathBuf> {
@@ -20,6 +20,14 @@ pub(crate) fn conda(folder: &str, spec: &str) -> Result<PathBuf> {
                 .arg(prefix)
                 .args(spec.split(' ')),
         )
+    })
+}
+
+/// A folder whose `bin` holds the programs of the crate `spec`.
+pub(crate) fn cargo(folder: &str, spec: &str) -> Result<PathBuf> {
+    install_once(folder, spec, |prefix| {
+        let mut install = cargo::outside_workspace("install");
+        process::run(install.args(["--quiet", "--locked", "--debug", spec, "--root"]).arg(prefix))
     })
 }
 

@@ -77,14 +77,21 @@ pub(crate) fn start_of(folder: &Path) -> Option<(Timestamp, Box<Start>)> {
     }
 }
 
-/// Newest first, each with its first record unless that is damaged.
+/// Newest first, each with its start unless both the log and the attestation have lost that.
 fn recorded(state: &State) -> impl Iterator<Item = (Listed, Option<(Timestamp, Box<Start>)>)> {
     let present = state.sessions().filter(|own| own.folder.join(LOG_FILE).is_file());
-    let started = present.map(|listed| (start_of(&listed.folder), listed));
-    // An `--out` folder may hold a later run by now.
-    let own =
-        started.filter(|(start, own)| start.as_ref().is_none_or(|(_, run)| run.session == own.id));
-    own.map(|(start, listed)| (listed, start))
+    present.filter_map(|listed| {
+        let is_own = |(_, run): &(Timestamp, Box<Start>)| run.session == listed.id;
+        let logged = start_of(&listed.folder);
+        // An `--out` folder may hold a later run by now.
+        let may_be_own = logged.is_none() || listed.folder.ends_with(&listed.id);
+        let start = logged.filter(is_own).or_else(|| signed_start(&listed.folder).filter(is_own));
+        (start.is_some() || may_be_own).then_some((listed, start))
+    })
+}
+
+fn signed_start(folder: &Path) -> Option<(Timestamp, Box<Start>)> {
+    intutic_evidence::claimed(folder).ok().map(|own| (own.started, Box::new(own.run)))
 }
 
 pub(crate) fn of_workspace(state: &State, workspace: &Path) -> impl Iterator<Item = Listed> {
@@ -105,8 +112,9 @@ pub(crate) fn find(state: &State, name: Option<&Path>) -> Result<PathBuf> {
     let Some(name) = name else {
         let workspace = this_workspace()?;
         // Ids tell time only to the second.
-        let recent = of_workspace(state, &workspace).take(8).map(|own| own.folder);
-        let latest = recent.max_by_key(|folder| start_of(folder).map(|(time, _)| time));
+        let started = recorded(state).filter_map(|(listed, start)| Some((start?, listed.folder)));
+        let here = started.filter(|((_, run), _)| workspace.as_os_str() == &*run.workspace);
+        let latest = here.take(8).max_by_key(|((time, _), _)| *time).map(|(_, folder)| folder);
         return latest
             .context("this workspace has no session; `intutic sessions` lists the others");
     };
@@ -131,7 +139,7 @@ pub(crate) fn briefs(
     let near = recorded(state).filter(|(_, start)| {
         let (time, own) =
             start.as_ref().map(|(time, run)| (*time, Path::new(&run.workspace))).unzip();
-        (workspace.is_none() || own == workspace) && time >= first
+        own.is_none() || (workspace.is_none() || own == workspace) && time >= first
     });
     let briefs = near.map(|(listed, start)| Brief::of(listed, start)).filter(|brief| {
         (filter.grade.is_none() || brief.grade == filter.grade)

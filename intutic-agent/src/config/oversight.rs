@@ -54,8 +54,9 @@ impl Oversight {
 
     /// Takes from the managed policy what no other may replace.
     pub(super) fn manage(&mut self, managed: &mut Self) {
-        self.retention = managed.retention.take().or(self.retention);
-        self.otlp = managed.otlp.take().or(self.otlp.take());
+        if managed.retention.is_some() || managed.otlp.is_some() {
+            (self.retention, self.otlp) = (managed.retention.take(), managed.otlp.take());
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use http::Uri;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use intutic_policy::approval::Particulars;
+use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
 
 use crate::state::approvals::ID_PREFIX;
@@ -55,16 +56,15 @@ pub(super) fn drop_approval_id(head: &mut Parts) {
 
 /// `body` is decoded.
 pub(super) fn particulars(head: &Parts, body: &[u8], is_push: bool) -> Particulars {
-    let boundary = head.headers.get(CONTENT_TYPE).and_then(|value| {
-        let (_, rest) = value.to_str().ok()?.split_once("boundary=")?;
-        Some(rest.split(';').next()?.trim_matches(['"', ' '])).filter(|own| !own.is_empty())
-    });
+    let boundary = boundary(head);
     let mut headers = Vec::from_iter(head.headers.iter().filter_map(|(name, value)| {
         let is_passing = name.as_str().split('-').any(|word| PASSING_WORDS.contains(&word));
         let value = value.as_bytes().escape_ascii().to_string();
-        let value = boundary
-            .filter(|_| name == CONTENT_TYPE)
-            .map_or(value.clone(), |own| value.replace(own, ""));
+        let value = boundary.filter(|_| name == CONTENT_TYPE).map_or(value.clone(), |own| {
+            value
+                .replace(&format!("boundary={own}"), "")
+                .replace(&format!(r#"boundary=\"{own}\""#), "")
+        });
         (!is_passing).then(|| format!("{name}: {value}\n"))
     }));
     headers.sort();
@@ -72,8 +72,8 @@ pub(super) fn particulars(head: &Parts, body: &[u8], is_push: bool) -> Particula
 
     let body = is_push.then(|| ref_updates(body)).flatten().map_or(Cow::Borrowed(body), Cow::Owned);
     let mut digest = Sha256::new().chain_update(&opening);
-    let delimiter =
-        boundary.and_then(|own| regex::bytes::Regex::new(&regex::escape(&format!("--{own}"))).ok());
+    let delimiter = boundary
+        .and_then(|own| Regex::new(&format!(r"(^|\r\n)--{}(\r\n|--)", regex::escape(own))).ok());
     match delimiter {
         Some(delimiter) => {
             delimiter.split(&body).for_each(|part| digest.update(Sha256::digest(part)))
@@ -86,6 +86,12 @@ pub(super) fn particulars(head: &Parts, body: &[u8], is_push: bool) -> Particula
         summary: format!("{} {host}{}", head.method, head.uri.path()),
         detail: opening + &String::from_utf8_lossy(&body),
     }
+}
+
+fn boundary(head: &Parts) -> Option<&str> {
+    let media = head.headers.get(CONTENT_TYPE)?.to_str().ok()?.strip_prefix("multipart/")?;
+    let boundary = media.split(';').find_map(|own| own.trim().strip_prefix("boundary="))?;
+    Some(boundary.trim_matches('"')).filter(|own| !own.is_empty())
 }
 
 /// The lines that say which ref goes to which commit. Git may pack the same commits differently.
@@ -145,6 +151,11 @@ mod tests {
         };
         assert_eq!(form("one", "x"), form("two", "x"));
         assert_ne!(form("one", "x"), form("one", "y"));
+        let posing = |boundary: &str| {
+            let kind = format!("application/x-www-form-urlencoded; boundary={boundary}");
+            digest(url, &[("content-type", &kind)], &format!("--{boundary}--"), false)
+        };
+        assert_ne!(posing("zz9"), posing("a&force=true"));
 
         let push = |body| digest(url, &[], body, true);
         assert_eq!(push("000ea b main\0x0000PACK1"), push("000ea b main\0y0000PACK2"));

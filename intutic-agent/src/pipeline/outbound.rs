@@ -32,7 +32,9 @@ impl Pipeline {
         let act = on_wire(&head.method, head.uri.path(), &head.headers);
         let is_push = act.is_some_and(|act| act.kind == WireKind::GitPush);
         // Before a large push, git tries its login with four bytes, which can change no ref.
-        if is_push && body.size_hint().exact() == Some(4) {
+        let is_gits =
+            is_push && head.uri.query().is_none() && head.uri.path().ends_with("/git-receive-pack");
+        if is_gits && body.size_hint().exact() == Some(4) {
             return Ok(None);
         }
         let mut judged = act.map(|act| self.engine.judge_wire_of(&exchange.caller(), act));
@@ -47,7 +49,7 @@ impl Pipeline {
             let whole = sent.insert(read_whole(Vec::new(), body, limit).await?);
             held::drop_approval_id(head);
             let decoded = decode(head, whole, limit)?;
-            let request = held::particulars(head, &decoded, is_push);
+            let request = held::particulars(head, &decoded, is_gits);
             // One approval answers both kinds of hold.
             match act.filter(|_| is_held) {
                 Some(act) => {

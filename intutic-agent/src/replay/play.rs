@@ -138,9 +138,13 @@ impl Player<'_> {
             let report = gate.report();
             let is_withheld =
                 call.is_some() && report.tool_calls.last().is_some_and(|c| c.is_withheld());
-            for finding in report.findings.iter().skip(reported).filter(|found| found.new) {
-                self.note(event, call, true, is_withheld, finding.clone());
+            let found = report.findings.iter().skip(reported).filter(|found| found.new);
+            let mut found = Vec::from_iter(found.cloned());
+            let decision = gate.take_decisions(false).pop().filter(|_| is_withheld);
+            if !found.iter().any(|own| own.disposition > Disposition::Steer && !own.shadowed) {
+                found.extend(decision.map(|own| own.as_finding()));
             }
+            found.into_iter().for_each(|own| self.note(event, call, true, is_withheld, own));
             reported = report.findings.len();
             allowed.extend(call.filter(|_| !is_withheld).map(|call| (id, call)));
         }

@@ -46,15 +46,20 @@ impl Isolation {
         let mut copies = vec![(root.clone(), folder.join("workspace"))];
         copies.extend((!common.starts_with(root)).then(|| (common.clone(), folder.join("git"))));
         if let Some(patch) = patch.map(std::path::absolute).transpose()? {
-            let has_place = patch.parent().is_some_and(Path::is_dir) && !patch.is_dir();
+            let is_other = patch.symlink_metadata().is_ok_and(|about| !about.is_file());
+            let has_place = patch.parent().is_some_and(Path::is_dir) && !is_other;
             ensure!(
                 has_place,
-                "--patch: {} is not a file in a folder that exists",
+                "--patch: {} is not a plain file in a folder that exists",
                 patch.display()
             );
         }
+        let patch = patch.map_or_else(|| Ok(state.patch_file(session)), std::path::absolute)?;
+        let (place, name) =
+            patch.parent().zip(patch.file_name()).context("--patch names no file")?;
+        make_folder(place).context("--isolate: cannot make a folder for the patch")?;
         let mut own = Self {
-            patch: patch.map_or_else(|| state.patch_file(session), Path::to_owned),
+            patch: place.canonicalize()?.join(name),
             has_submodules: !repository.submodules().is_empty(),
             refs: Vec::new(),
             is_kept: false,
@@ -103,8 +108,14 @@ impl Isolation {
     fn save(&self, name: &str, work_folder: &File) -> io::Result<(String, u64)> {
         let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
         let open = || openat(work_folder, name, flags, Mode::empty()).map(File::from);
-        self.patch.parent().map_or(Ok(()), make_folder)?;
-        let length = io::copy(&mut open()?, &mut File::create(&self.patch)?)?;
+        let place = self.patch.parent().unwrap_or(&self.patch);
+        if place.canonicalize()? != place {
+            return Err(io::Error::other("its folder was replaced by a link"));
+        }
+        // The agent may have left a link there.
+        let _ = fs::remove_file(&self.patch);
+        let mut saved = File::create_new(&self.patch)?;
+        let length = io::copy(&mut open()?, &mut saved)?;
         Ok((digest::of_stream(open()?)?, length))
     }
 

@@ -237,3 +237,15 @@ fn nothing_in_the_sandbox_can_see_or_give_an_approval() {
         );
     });
 }
+
+#[test]
+fn a_request_that_poses_as_gits_probe_is_held_like_any_other() {
+    TestNet::run(|net| {
+        net.write("lax.toml", "[detectors]\nmissing_predecessor = 'off'");
+        let flags = [&ASK[..], &["--policy", "lax.toml"]].concat();
+        let (host, mut shell) = (net.host("deploy.example.com").start(), net.shell(&flags));
+        let line = "probe http https://deploy.example.com/purge -H 'content-type: x/git-receive-pack' -d 0000";
+        Asked(shell.run(line)).assert("428 policy_held egress.ask");
+        assert!(host.requests().is_empty());
+    });
+}

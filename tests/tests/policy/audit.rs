@@ -164,7 +164,8 @@ fn a_damaged_log_shows_where_it_breaks_and_all_the_rest() {
             (whole.replace('\n', "\r\n"), 1, "CRLF"),
         ] {
             fs::write(&path, damaged).unwrap();
-            let session = shown(net, &[out]);
+            let session = shown(net, &[]);
+            assert_eq!(net.told_json(&["sessions", "--here"])[0]["sessions"][0]["folder"], out);
             assert!(
                 session["verification"]["valid"] == false
                     && session["verification"]["grade"].is_null(),

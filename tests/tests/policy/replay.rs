@@ -138,3 +138,14 @@ fn a_file_that_cannot_be_used_is_an_error_that_says_why() {
         }
     });
 }
+
+#[test]
+fn a_call_that_the_command_gate_would_hold_is_reported() {
+    TestNet::run(|net| {
+        let text = run_of(&["ls", "touch x"]).to_string();
+        let printed = replay(net, text, &["--autonomy", "test_gated"]);
+        printed.assert_exit(1);
+        let line = "turn 2, line 1, bash: withheld by command_gate (commands.autonomy.test_gated)";
+        assert!(printed.stdout.contains(line), "{printed}");
+    });
+}

@@ -109,8 +109,30 @@ fn it_does_not_start_where_it_could_yield_no_patch() {
         };
         refused(&["--isolate"], "this is no git repository");
         sh(net, "git init -q");
-        refused(&["--isolate", "--patch", "none/a.patch"], "not a file in a folder that exists");
+        refused(
+            &["--isolate", "--patch", "none/a.patch"],
+            "not a plain file in a folder that exists",
+        );
         assert!(isolated(net, &[], "true").stderr.contains("it changed no file"));
         assert!(!net.workspace().join("ran").exists());
+    });
+}
+
+#[test]
+fn the_patch_follows_no_link_that_the_agent_left() {
+    TestNet::run(|net| {
+        sh(net, REPOSITORY);
+        let victim = net.write("../home/victim/work.patch", "mine");
+        sh(net, "mkdir -p ../out/inner");
+        let flags = ["--write", "../out", "--patch", "../out/inner/work.patch"];
+        isolated(net, &flags, "echo >new; ln -s ~/victim/work.patch ../out/inner");
+        sh(net, "git apply ../out/inner/work.patch");
+        let run = isolated(
+            net,
+            &flags,
+            "echo >other; mv ../out/inner ../out/old; ln -s ~/victim ../out/inner",
+        );
+        assert!(run.stderr.contains("replaced by a link"), "{run}");
+        assert_eq!(fs::read_to_string(victim).unwrap(), "mine");
     });
 }

@@ -87,7 +87,7 @@ impl Call {
 
     /// The plain words of its first commands, or what it names.
     pub(crate) fn summary(&self) -> String {
-        let Reading { quotes, manifest, commands, .. } = &self.reading;
+        let Reading { quotes, unquoted, manifest, commands, .. } = &self.reading;
         let named = manifest.iter().filter(|change| change.op.changes_files()).take(4);
         let named = Vec::from_iter(named.map(|change| &*change.target));
         match &quotes[..] {
@@ -95,6 +95,7 @@ impl Call {
                 format!("{} {}", self.name, named.join(", "))
             }
             [] => self.name.clone(),
+            quotes if *unquoted > 0 => format!("{} ; and {unquoted} more", quotes.join(" ; ")),
             quotes => quotes.join(" ; "),
         }
     }

@@ -1,7 +1,8 @@
 //! What became of one tool call, for the record.
 
-use crate::Engine;
 use crate::call::Call;
+use crate::detectors::{Detector, command_gate};
+use crate::{Disposition, Engine, Finding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -34,6 +35,14 @@ pub struct Decision {
 }
 
 impl Decision {
+    /// For a hold that is routine, and so left no finding of its own.
+    pub fn as_finding(&self) -> Finding {
+        let (rule, reason) = (self.rule.clone(), self.reason.clone());
+        let Detector { id, kind, .. } = command_gate::DETECTOR;
+        let found = Finding::new(id, kind, rule.unwrap_or_default(), reason.unwrap_or_default());
+        Finding { disposition: Disposition::Ask, ..found }
+    }
+
     /// For a call that nothing stops.
     pub(crate) fn of(call: &Call, engine: &Engine) -> Self {
         let mode = engine.policy().source.gate.autonomy();

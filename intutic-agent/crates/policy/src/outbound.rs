@@ -84,7 +84,13 @@ impl Engine {
         request: Option<&Particulars>,
     ) -> WireJudgement {
         let (mut findings, mut is_held) = (Vec::new(), false);
-        if let credited_to @ Some(_) = self.session().flights.spend_credit(&act) {
+        let screening =
+            (act.kind == WireKind::GitPush).then(|| self.policy().source.gate.screen_push());
+        let screening = screening.flatten();
+        // A call that was let through for another deploy does not make a denied push permitted.
+        if screening.is_none()
+            && let credited_to @ Some(_) = self.session().flights.spend_credit(&act)
+        {
             return WireJudgement {
                 findings,
                 outcome: Ok(WirePass { act, credited_to, number: 0 }),
@@ -93,8 +99,6 @@ impl Engine {
         }
         let (backdrop, claims) = self.backdrop_of(caller);
         let policy = self.policy_for(&claims);
-        let screening =
-            (act.kind == WireKind::GitPush).then(|| policy.source.gate.screen_push()).flatten();
         let call = Call { screening, ..Call::of_acts(vec![act.as_act()]) };
         let outcome = self.in_turn(&call, || {
             let custom = self.ask_of_call(&policy, &backdrop, &[], ("", ""), &call);

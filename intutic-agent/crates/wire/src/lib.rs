@@ -6,6 +6,7 @@
 mod anthropic;
 mod chat;
 pub mod coding;
+pub mod dns;
 mod gate;
 mod gemini;
 pub mod json;
@@ -15,7 +16,7 @@ mod protocol;
 mod reader;
 mod responses;
 mod splice;
-mod sse;
+pub mod sse;
 pub mod websocket;
 
 pub use gate::{Gate, GateError, Judge, Ruling, STAND_IN_TOOL, TextFilter};

@@ -8,16 +8,16 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Everything up to and including a blank line. Joined, the events are the stream.
 #[derive(Debug)]
-pub(crate) struct Event(pub(crate) Vec<u8>);
+pub struct Event(pub Vec<u8>);
 
 impl Event {
     /// The last `event` field, unless it is empty.
-    pub(crate) fn name(&self) -> Option<&[u8]> {
+    pub fn name(&self) -> Option<&[u8]> {
         self.fields(b"event").last().filter(|name| !name.is_empty())
     }
 
     /// The `data` fields, joined by line feeds.
-    pub(crate) fn data(&self) -> Cow<'_, [u8]> {
+    pub fn data(&self) -> Cow<'_, [u8]> {
         let mut lines = self.fields(b"data");
         let mut data = Cow::from(lines.next().unwrap_or_default());
         for line in lines {
@@ -50,7 +50,7 @@ impl Event {
 }
 
 /// Writes one event.
-pub(crate) fn write_event(out: &mut Vec<u8>, name: Option<&[u8]>, data: &[u8]) {
+pub fn write_event(out: &mut Vec<u8>, name: Option<&[u8]>, data: &[u8]) {
     if let Some(name) = name {
         out.extend([b"event: ", name, b"\n"].concat());
     }
@@ -64,11 +64,11 @@ pub(crate) fn write_event(out: &mut Vec<u8>, name: Option<&[u8]>, data: &[u8]) {
 
 /// An event grew past the limit.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct TooLong;
+pub struct TooLong;
 
 /// Looks at each byte once, and cuts at the same places however the stream was split.
 #[derive(Debug)]
-pub(crate) struct Framer {
+pub struct Framer {
     pending: Vec<u8>,
     position: Position,
     max_event_bytes: usize,
@@ -86,12 +86,12 @@ enum Position {
 }
 
 impl Framer {
-    pub(crate) fn new(max_event_bytes: usize) -> Self {
+    pub fn new(max_event_bytes: usize) -> Self {
         Self { pending: Vec::new(), position: Position::LineStart, max_event_bytes }
     }
 
     /// Takes bytes from the front of `input` until an event is whole or `input` is empty.
-    pub(crate) fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event>, TooLong> {
+    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<Event>, TooLong> {
         use Position::{AfterCr, AfterCrLf, BeforeLastLf, InLine, LineStart};
 
         while let Some(&byte) = input.first() {
@@ -120,7 +120,7 @@ impl Framer {
     }
 
     /// What has arrived since the last whole event.
-    pub(crate) fn take_rest(&mut self) -> Event {
+    pub fn take_rest(&mut self) -> Event {
         Event(std::mem::take(&mut self.pending))
     }
 }

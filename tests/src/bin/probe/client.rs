@@ -43,6 +43,17 @@ pub(crate) struct Route {
     pause: Option<u64>,
 }
 
+impl Route {
+    /// Looks the host up now, so that no connection has to.
+    pub(crate) async fn resolve(&mut self, url: &Uri) -> Result<()> {
+        if self.connect.is_none() {
+            let mut found = tokio::net::lookup_host((url.host().unwrap_or_default(), 443)).await?;
+            self.connect = found.find(|address| address.is_ipv4()).map(|own| own.to_string());
+        }
+        Ok(())
+    }
+}
+
 pub(crate) enum Client {
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),

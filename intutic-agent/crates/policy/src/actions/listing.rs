@@ -12,7 +12,12 @@ pub(crate) struct Listing {
     pub(crate) assigned: Vec<String>,
     /// It runs code that is not shell, or a command that its arguments do not show.
     pub(crate) runs_code: bool,
-    /// The paths that it makes, links to or changes the mode of, which no manifest has.
+    /// Shell syntax that can run what the listing lacks, as a noun phrase.
+    pub(crate) doubt: Option<&'static str>,
+    /// It uses a variable that it sets, whose value may differ from the one that was read.
+    pub(crate) expands: bool,
+    /// The paths that it makes, links to, changes the mode of or changes something below, which no
+    /// manifest has.
     pub(crate) handled: Vec<(String, Location)>,
 }
 
@@ -72,6 +77,10 @@ impl Reader<'_> {
         invocations[index].runs_tests =
             self.reading.acts[acts..].iter().any(|act| act.action == Action::RunTests);
         outcome
+    }
+
+    pub(super) fn doubt(&mut self, what: &'static str) {
+        self.reading.listing.iter_mut().for_each(|listing| _ = listing.doubt.get_or_insert(what));
     }
 
     pub(super) fn list_code(&mut self) {

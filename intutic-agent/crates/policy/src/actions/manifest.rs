@@ -113,6 +113,11 @@ impl Reader<'_> {
         if op == Op::Write && sensitive::is_disk(&absolute) {
             self.destructive();
         }
+        let known = absolute.split_once(UNKNOWN).and_then(|(known, _)| known.rsplit_once('/'));
+        let folder = known.filter(|_| op.changes_files()).map(|(folder, _)| self.locate(folder));
+        if let Some((listing, folder)) = self.reading.listing.as_mut().zip(folder) {
+            listing.handled.push((cut(path, TARGET_BYTES), folder));
+        }
         risk.extend((location == Location::Outside).then_some(Risk::OutsideRepo));
         let change = self.change(op, TargetKind::Path, path);
         self.reading.manifest.push(Change { risk, bytes, location, ..change });

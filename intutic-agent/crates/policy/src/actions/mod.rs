@@ -24,7 +24,7 @@ use std::ops::Range;
 pub(crate) use listing::{Invocation, Listing};
 pub use manifest::{Change, Location, Op, Risk, TargetKind};
 pub use outcome::{CallResult, Fate};
-pub(crate) use programs::is_test_target;
+pub(crate) use programs::{BUILD_TOOLS, is_test_target};
 pub use token::{Action, Actions, Lane};
 pub(crate) use tools::timeout;
 pub use wire::{WireAct, WireKind, on_wire};
@@ -108,6 +108,8 @@ pub struct Reading {
     pub folder_after: Option<String>,
     /// Of its first commands.
     pub(crate) quotes: Vec<String>,
+    /// How many more there are.
+    pub(crate) unquoted: usize,
     pub(crate) listing: Option<Listing>,
     /// The longest that it asks a command to be given, in milliseconds.
     pub(crate) timeout: Option<u64>,

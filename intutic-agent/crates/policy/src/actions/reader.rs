@@ -10,7 +10,8 @@ use super::{Act, Action, Actions, Hazard, Limits, Location, Place, Reading};
 const PASSES: usize = 12;
 const LEAST_ALLOWANCE: usize = 64 << 10;
 const MOST_PROGRAMS: usize = 4;
-const MOST_QUOTES: usize = 6;
+/// With the count of the rest, they fit what is reported of a call.
+const QUOTED_BYTES: usize = 440;
 
 pub(super) struct Reader<'a> {
     pub(super) reading: Reading,
@@ -97,8 +98,13 @@ impl<'a> Reader<'a> {
 
     /// Starts the next simple command.
     pub(super) fn begin(&mut self, quote: String) {
-        if self.reading.quotes.len() < MOST_QUOTES && !quote.is_empty() {
-            self.reading.quotes.push(quote.clone());
+        let Reading { quotes, unquoted, .. } = &mut self.reading;
+        if !quote.is_empty() && !quotes.contains(&quote) {
+            let bytes: usize = quotes.iter().chain([&quote]).map(|own| own.len() + 3).sum();
+            match *unquoted == 0 && bytes <= QUOTED_BYTES {
+                true => quotes.push(quote.clone()),
+                false => *unquoted += 1,
+            }
         }
         self.current = Current { position: self.next_position, quote, ..Current::default() };
         self.next_position += 1;

@@ -4,23 +4,22 @@ use super::CommandGate;
 use super::pattern::has_option;
 use crate::actions::options::Options;
 use crate::actions::text::{UNKNOWN, listed};
-use crate::actions::{Invocation, Listing, Reading, is_test_target};
+use crate::actions::{BUILD_TOOLS, Invocation, Listing, Reading, is_test_target};
 
 /// No argument makes these change a file or run a program.
-const READERS: &str = "ls cat head tail wc grep egrep fgrep pwd echo true false : test [ which type \
-    stat du df date basename dirname realpath readlink cut tr nl tac rev diff cmp comm column jq od \
-    sha256sum sha1sum md5sum seq sleep wait cd pushd popd id whoami uname nproc ps printf set exit \
-    export local read unset";
+const READERS: &str = "ls cat head tail wc grep egrep fgrep pwd echo true false : which type stat \
+    du df date basename dirname realpath readlink cut tr nl tac rev diff cmp comm column jq od \
+    sha256sum sha1sum md5sum seq sleep cd pushd popd id whoami uname nproc ps set exit";
 /// These add nothing to the command that they run, which is judged by itself.
-const WRAPPERS: &str = "env time timeout nice nohup command stdbuf xargs python pypy uv poetry \
-    pipenv pdm bundle npx npm pnpm yarn coverage";
+const WRAPPERS: &str = "env time timeout nice nohup command stdbuf xargs python pypy coverage";
+/// The same, but they may fetch a package of that command's name.
+const LAUNCHERS: &str = "uv poetry pipenv pdm bundle npx npm pnpm yarn";
 const SHELLS: &str = "bash sh zsh dash";
-const CHECKERS: [&str; 12] = [
+const CHECKERS: [&str; 11] = [
     "cargo check",
     "cargo clippy",
     "cargo tree",
     "cargo metadata",
-    "cargo fmt --check",
     "go vet",
     "go list",
     "ruff check",
@@ -29,13 +28,19 @@ const CHECKERS: [&str; 12] = [
     "npm ls",
     "pip list",
 ];
-const GIT_QUERIES: &str = "status diff log show blame grep describe shortlog rev-parse rev-list \
+const GIT_QUERIES: &str = "status diff log show blame describe shortlog rev-parse rev-list \
     ls-files ls-tree cat-file merge-base";
 const GIT_LISTS: &str = "-a -r -v -vv -l --all --list --show-current";
-const BUILD_TOOLS: &str = "make gmake just task rake gradle gradlew mvn mvnw sbt ninja";
-/// With one of these a test runner or a wrapper starts a program of the caller's choice.
-const RUNS_ANOTHER: &str = "-exec -toolexec -vettool --config --script-shell --node-options --eval \
-    --with --from --package --call --python --basetemp --init-script";
+/// With one of these a test runner or a checker starts a program of the caller's choice, or writes
+/// where the caller says.
+const UNSAFE_OPTIONS: &str = "-exec -toolexec -vettool --script-shell --node-options --eval --with \
+    --from --call --python --basetemp --init-script --raw-command --post-run-command -o --output \
+    --output-file --outputFile --junitxml --junit-xml --junitfile --log-file -coverprofile \
+    --target-dir --fix --fix-only --add-noqa --install-types --updateSnapshot --update";
+/// The same for some programs only.
+const UNSAFE_FOR: [(&str, &str); 3] =
+    [("cargo", "--config"), (LAUNCHERS, "--package"), ("jest vitest npm pnpm yarn", "-u")];
+const IDLE_RUNS: &str = "--collect-only --co --no-run --list --listTests";
 /// Any other variable in capitals may name a program to run, or code to load.
 const INERT_VARIABLES: &str = "CI DEBUG TZ LANG LC_ALL TERM COLUMNS NO_COLOR FORCE_COLOR IFS \
     NODE_ENV RAILS_ENV RUST_BACKTRACE RUST_LOG CARGO_TERM_COLOR CGO_ENABLED PYTHONPATH \
@@ -49,16 +54,18 @@ pub(super) fn first_unlisted(
     listing: &Listing,
 ) -> Option<String> {
     let is_added = |own: &Invocation| gate.allow.iter().any(|pattern| pattern.begins(own));
+    let is_permitted =
+        |own: &Invocation| is_reader(own) || !listing.expands && (is_listed(own) || is_added(own));
     let is_inert = |name: &&String| {
         let is_own = !name.contains(char::is_uppercase) && !name.starts_with("npm_config");
         is_own || listed(INERT_VARIABLES, name)
     };
     if reading.unparsed.is_some() {
         Some("a command that cannot be parsed".to_owned())
-    } else if let Some(own) =
-        listing.invocations.iter().find(|own| !is_listed(own) && !is_added(own))
-    {
+    } else if let Some(own) = listing.invocations.iter().find(|own| !is_permitted(own)) {
         Some(format!("`{}`", own.quote))
+    } else if let Some(doubt) = listing.doubt {
+        Some(doubt.to_owned())
     } else if listing.runs_code && !listing.invocations.iter().any(is_added) {
         Some("code that is not a shell command".to_owned())
     } else {
@@ -66,14 +73,17 @@ pub(super) fn first_unlisted(
     }
 }
 
+fn is_installed(own: &Invocation) -> bool {
+    own.argv[0].rsplit_once('/').is_none_or(|(folder, _)| listed(SYSTEM_FOLDERS, folder))
+}
+
+/// `$[ ]` is arithmetic, which the parser takes for text.
+fn is_reader(own: &Invocation) -> bool {
+    is_installed(own) && listed(READERS, &own.name) && !own.argv.iter().any(|w| w.contains("$["))
+}
+
 fn is_listed(own: &Invocation) -> bool {
-    let (name, args) = (&*own.name, own.args());
-    let folder = own.argv[0].rsplit_once('/').map(|(folder, _)| folder);
-    let is_installed = folder.is_none_or(|folder| listed(SYSTEM_FOLDERS, folder));
-    if is_installed && listed(READERS, name) {
-        return true;
-    }
-    let runs_another = |arg: &String| listed(RUNS_ANOTHER, arg.split('=').next().unwrap_or(arg));
+    let (name, args, is_installed) = (&*own.name, own.args(), is_installed(own));
     if listed(SHELLS, name) && own.wraps {
         let (options, _) = Options::leading(args, "o O");
         return is_installed
@@ -81,12 +91,15 @@ fn is_listed(own: &Invocation) -> bool {
             && (options.has("c") || own.runs_tests);
     }
     // What is not spelled out could be any option.
-    if args.iter().any(|arg| arg.starts_with(UNKNOWN) || runs_another(arg)) && name != "xargs" {
+    let is_unknown = |arg: &String| arg.contains(UNKNOWN) || arg.contains("$[");
+    let options = if name == "printf" { &args[..args.len().min(1)] } else { args };
+    if options.iter().any(is_unknown) && name != "xargs" || !is_installed && !own.is_projects_own {
         return false;
     }
-    if !is_installed && !own.is_projects_own {
-        return false;
-    }
+    let has =
+        |list: &str| args.iter().any(|arg| listed(list, arg.split('=').next().unwrap_or(arg)));
+    let is_safe = !has(UNSAFE_OPTIONS)
+        && !UNSAFE_FOR.iter().any(|(programs, options)| listed(programs, name) && has(options));
     let starts_with = |phrase: &&str| {
         let mut words = phrase.split(' ');
         words.next() == Some(name)
@@ -96,15 +109,27 @@ fn is_listed(own: &Invocation) -> bool {
         _ if own.wraps && listed(WRAPPERS, name) => {
             name != "time" || !has_option(args, "o", "output")
         }
+        _ if own.wraps && listed(LAUNCHERS, name) => {
+            let checks = |phrase: &&str| phrase.split(' ').all(has);
+            is_safe && (own.runs_tests || CHECKERS.iter().any(checks))
+        }
         _ if own.runs_tests && listed(BUILD_TOOLS, name) => {
             let options = Options::of(args, "C j pl");
-            !options.has("f file makefile E I")
-                && options.operands.iter().all(|t| is_test_target(t))
+            is_safe
+                && !options.has("f file makefile E I")
+                && options.operands.iter().all(|own| is_test_target(own) || *own == "run")
         }
-        _ if own.runs_tests && !own.wraps => true,
-        _ if CHECKERS.iter().any(starts_with) => !has_option(args, "", "fix"),
+        "tox" | "nox" if own.runs_tests => args.iter().all(|arg| {
+            listed("-e -s -q -p", arg)
+                || arg.starts_with("py") && !arg.contains(',')
+                || is_test_target(arg)
+        }),
+        _ if own.runs_tests && !own.wraps || CHECKERS.iter().any(starts_with) => is_safe,
+        "pytest" | "jest" => is_safe && has(IDLE_RUNS),
         _ if !is_installed => false,
         _ if args == ["--version"] => true,
+        "cargo" if starts_with(&"cargo test") => is_safe && has(IDLE_RUNS),
+        "cargo" => starts_with(&"cargo fmt") && is_safe && has("--check"),
         "git" => only_asks_git(args),
         "rg" => !args.iter().any(|arg| arg.starts_with("--pre") || arg.starts_with("--hostname")),
         "find" => !args.iter().any(|arg| listed("-delete -fls", arg) || arg.starts_with("-fprint")),
@@ -114,6 +139,12 @@ fn is_listed(own: &Invocation) -> bool {
         "command" => args.first().is_some_and(|flag| listed("-v -V", flag)),
         "sed" => only_prints_lines(args),
         "source" | "." => matches!(args, [path] if path.ends_with("bin/activate")),
+        // Bash runs a substitution in the subscript of a variable that these are given.
+        "printf" => !has_option(options, "v", ""),
+        "test" | "[" => !has("-v"),
+        "export" | "local" | "read" | "unset" | "wait" => args
+            .iter()
+            .all(|arg| arg == "-r" || crate::shell::is_name(arg.split('=').next().unwrap_or(arg))),
         _ => false,
     }
 }
@@ -127,7 +158,8 @@ fn only_asks_git(args: &[String]) -> bool {
     match verb.as_str() {
         "branch" | "tag" | "remote" => args.iter().all(|arg| listed(GIT_LISTS, arg)),
         "stash" | "worktree" => args == ["list"],
-        _ => listed(GIT_QUERIES, verb) && !has_option(args, "O", "output open-files-in-pager"),
+        "grep" => !has_option(args, "O", "output open-files-in-pager"),
+        _ => listed(GIT_QUERIES, verb) && !has_option(args, "", "output"),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use intutic_policy::actions::on_wire;
 use intutic_policy::{Autonomy, CommandGate, Engine, Fate, Policy, ResponseGate, WriteCaps};
 use intutic_wire::{Limits, Protocol};
 use serde_json::{Value, json};
@@ -83,6 +84,9 @@ fn the_deny_list_holds_in_every_mode_and_in_every_part_of_a_command() {
                         "eval 'rm -rf b'",
                         "r\\m -rf b",
                         "ls\nrm -rf b",
+                        "(rm() { :; }); rm -rf b",
+                        "false && rm() { :; }; rm -rf b",
+                        "rm() { :; }; unset -f rm; rm -rf b",
                     ],
                 ),
                 ("denied deny.sudo", &["sudo ls", "pytest && sudo -u app id"]),
@@ -159,6 +163,15 @@ fn only_reading_and_testing_run_unasked_and_the_mode_decides_the_rest() {
         "find . -name '*.rs' | xargs wc -l",
         "bash -lc 'git log -3'",
         "pytest >/dev/null",
+        "cargo test --package a && cargo check --package a && cargo fmt --all -- --check",
+        "npx jest --config jest.config.js && npx tsc --noEmit",
+        "pytest --collect-only",
+        "tox -e py312",
+        "git log -GTODO -SFOO",
+        "for f in a b; do sed -n 1,5p $f; done",
+        "d=src; [[ -d src ]] && cat $d/a",
+        "[ -f a ] && cat a",
+        "ls | while read -r f; do printf '%s\\n' \"$f\"; done",
     ];
     let unlisted: &[&str] = &[
         "make",
@@ -182,6 +195,30 @@ fn only_reading_and_testing_run_unasked_and_the_mode_decides_the_rest() {
         "awk 'BEGIN{system(\"id\")}'",
         "ls 'unclosed",
         "$X",
+        "x=./ship.sh; cd nowhere && x=echo; $x",
+        "x=-delete; false && x=-print; echo $x | xargs find .",
+        "for x in -ls; do false && x=-print; find . $x; done",
+        "find . -$(ls)",
+        "ls() { :; }",
+        "printf -v 'a[$(id)]' y",
+        "test -v 'a[$(id)]'",
+        "[[ 'a[$(id)]' -eq 0 ]]",
+        "read 'a[$(id)]'",
+        "x='a[$(id)]'; echo $((x))",
+        "x='a[$(id)]'; echo $[x]",
+        "x='a[$(id)]'; for ((;x;)); do :; done",
+        "x='$(id)'; echo ${x@P}",
+        "tox exec -- ./x",
+        "tox -e ship",
+        "cmake -E rm -r src test",
+        "turbo run ship test",
+        "gotestsum --raw-command -- ./x",
+        "ruff check --fix-only .",
+        "go test -o x",
+        "pytest --junitxml=x.xml",
+        "npx jest -u",
+        "npx ls",
+        "npx cowsay --version",
     ];
     let writes: &[&str] = &["echo x > a", "pytest >> log"];
     let held = "held autonomy.test_gated";
@@ -335,4 +372,38 @@ fn a_timeout_is_lowered_and_a_short_one_is_left() {
         let judged = judge(&engine, name, json!({"command": "pytest", key: asked}));
         assert_eq!(judged, ("allowed".to_owned(), json!({"command": "pytest", key: given})));
     }
+}
+
+#[test]
+fn a_computed_name_in_a_protected_folder_is_protected() {
+    let cases: [(_, &[_]); 2] = [
+        ("denied protected.deploy/", &["cd deploy && echo x > a-$n"]),
+        ("allowed", &["cd src && echo x > a-$n", "echo x > a-$n"]),
+    ];
+    assert_each(&gate(Autonomy::Autopilot), &cases);
+}
+
+#[test]
+fn a_deploy_that_was_let_through_does_not_pay_for_a_denied_push() {
+    let engine = engine(gate(Autonomy::Autopilot));
+    assert_eq!(judge(&engine, "Bash", json!({"command": "docker push a && ./ship"})).0, "allowed");
+    let push = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
+    let refusal = engine.judge_wire(push.unwrap()).outcome.err().unwrap();
+    assert_eq!(refusal.rule, "commands.deny.git_push");
+}
+
+#[test]
+fn padding_does_not_hide_a_command_from_the_summary_unmarked() {
+    let summary = |command: String| {
+        let call =
+            json!({"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": command}});
+        let mut gate =
+            ResponseGate::new(engine(CommandGate::default()), Protocol::Anthropic, false);
+        let reply = json!({"type": "message", "content": [call]}).to_string();
+        gate.push(reply.as_bytes(), &mut Vec::new()).and(gate.finish(&mut Vec::new())).unwrap();
+        gate.take_decisions(true).remove(0).summary
+    };
+    assert_eq!(summary("ls;".repeat(9) + "rm -r src"), "ls ; rm -r src");
+    let long = summary(String::from_iter((100..200).map(|n| format!("ls {n};"))));
+    assert!(long.ends_with("ls 147 ; and 52 more"), "{long}");
 }

@@ -1,7 +1,7 @@
 //! Request bodies: the turns of an agent that reads its way through real source code.
 
-use std::collections::VecDeque;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,16 @@ const LEFT_OUT: [&str; 4] = ["policy", "target", "tests", "tests.rs"];
 
 /// Each file's path and text.
 pub(super) struct Sources(Vec<(String, String)>);
+
+/// What `probe timed` is to send.
+#[derive(Default)]
+pub(super) struct Plan {
+    pub(super) lines: Vec<String>,
+    /// The lines that begin a conversation.
+    pub(super) openings: Vec<usize>,
+    /// Of all its requests, each from [`HISTORY_KEY`] on.
+    pub(super) history_bytes: usize,
+}
 
 impl Sources {
     pub(super) fn read(checkout: &Path) -> Result<Self> {
@@ -45,27 +55,27 @@ impl Sources {
         self.0.iter().map(|(_, text)| text.as_str()).collect()
     }
 
-    /// `count` bodies of about `size` bytes. Each has one new call and result, and drops the
-    /// oldest to keep its size, so no two have even the start of their histories in common.
-    pub(super) fn bodies(&self, size: usize, count: usize) -> Vec<String> {
-        let room = size - body(&VecDeque::new()).len();
-        let mut exchanges = self.exchanges((room / 2).min(4000));
-        let mut history = VecDeque::new();
-        let mut length = 0;
-        let mut next_turn = || {
-            let mut has_dropped = false;
-            while !has_dropped {
-                let newest: String = exchanges.next().expect("an endless supply");
-                length += newest.len();
-                history.push_back(newest);
-                while history.len() > 1 && length - history[0].len() / 2 > room {
-                    length -= history.pop_front().map_or(0, |oldest| oldest.len());
-                    has_dropped = true;
-                }
+    /// `count` conversations that share no message. Each grows by a call and its result with every
+    /// request, through `sizes`.
+    pub(super) fn plan(&self, sizes: Range<usize>, count: usize) -> Plan {
+        let mut exchanges = self.exchanges((sizes.start.max(sizes.end) / 12).min(4000));
+        let mut next = || exchanges.next().expect("an endless supply");
+        let mut plan = Plan::default();
+        for number in 0..count {
+            let mut first = body(number, "");
+            while first.len() < sizes.start {
+                first.insert_str(first.len() - 2, &next());
             }
-            body(&history)
-        };
-        (0..count).map(|_| next_turn()).collect()
+            let opening = first.find(HISTORY_KEY).unwrap_or_default();
+            let (mut size, mut line) = (0, first);
+            while size == 0 || size + line.len() <= sizes.end {
+                plan.openings.extend((size == 0).then_some(plan.lines.len()));
+                size += line.len();
+                plan.history_bytes += size - opening;
+                plan.lines.push(std::mem::replace(&mut line, next()));
+            }
+        }
+        plan
     }
 
     /// Calls with results of up to about `bytes`, each pair as JSON with a comma in front.
@@ -103,7 +113,7 @@ fn call(number: usize, path: &str, first: usize, last: usize) -> (&'static str, 
     }
 }
 
-pub(super) fn body(history: &VecDeque<String>) -> String {
+pub(super) fn body(number: usize, history: &str) -> String {
     let tool = |name: &str, description: &str, field: &str| {
         let schema = json!({ "type": "object", "properties": { field: { "type": "string" } } });
         json!({ "name": name, "description": description, "input_schema": schema })
@@ -113,8 +123,7 @@ pub(super) fn body(history: &VecDeque<String>) -> String {
         tool("Read", "Returns lines of a file.", "file_path"),
     ]);
     let system = json!([{ "type": "text", "text": "You are a coding agent." }]);
-    let prompt = json!({ "role": "user", "content": "Review this repository." });
-    let history: String = history.iter().map(String::as_str).collect();
+    let prompt = json!({ "role": "user", "content": format!("Review change {number}.") });
     format!(
         r#"{{"model":"claude-sonnet-4-5","max_tokens":4096,"system":{system},"tools":{tools},{HISTORY_KEY}[{prompt}{history}]}}"#
     )

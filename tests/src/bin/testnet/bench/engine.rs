@@ -1,6 +1,5 @@
 //! The engine by itself: a late turn beside an early one, and large commands beside smaller ones.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -36,9 +35,9 @@ pub(super) fn measure_turns(sources: &Sources) -> Result<bool> {
     for is_swept in [true, false].repeat(SESSIONS / 2) {
         let sops = vec![Sop::parse("bench.md", "bench", SOP)?];
         let engine = Arc::new(Engine::new(scanner.clone(), sops, None, Limits::default()));
-        let mut history = VecDeque::new();
+        let mut history = String::new();
         for (turn, exchange) in exchanges.iter().enumerate() {
-            let body = conversation::body(&history);
+            let body = conversation::body(0, &history);
             let near = TURNS.iter().position(|at| (at - SPREAD..at + SPREAD).contains(&turn));
             let sweep = (is_swept && near.is_some()).then_some(&mut memory[..]);
             let (reading, judging) = take_turn(&engine, &body, exchange, sweep)?;
@@ -48,7 +47,7 @@ pub(super) fn measure_turns(sources: &Sources) -> Result<bool> {
                 readings.push(reading);
                 judgings[usize::from(!is_swept)].push(judging);
             }
-            history.push_back(exchange.clone());
+            history += exchange;
         }
     }
     println!("\nA turn with one new call and result, in us: the median of {SESSIONS} sessions\n");

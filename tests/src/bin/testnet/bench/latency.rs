@@ -1,131 +1,117 @@
-//! The latency of a model turn on one kept-alive connection, timed inside the client.
+//! Turns, connections and a download, on each path, timed inside the client.
 
-use std::sync::Arc;
+use std::ops::Range;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use intutic_tests::TestNet;
+use anyhow::{Context, Result};
+use intutic_tests::{PROVIDER_HOST, TestNet};
 
-use super::conversation::Sources;
-use super::upstream::{SOP_PROSE, Upstream};
-use super::{nginx, percentile, report_target};
+use super::conversation::{Plan, Sources};
+use super::rig::{BLOCK_FILE, PATHS, PLAN_FILE, Path, Rig};
+use super::{median, peers, percentile, report_target};
 
-const ROUNDS: usize = 6;
-/// Requests at the start of each connection that are not counted.
-const WARM_UP: usize = 20;
-/// A body's size, and how many are counted for each path in each round.
-const CASES: [(usize, usize); 3] = [(2_000, 1000), (TARGET_SIZE, 500), (1_000_000, 80)];
-const TARGET_SIZE: usize = 100_000;
-const TARGET_RATIO: f64 = 3.0;
-const BODIES_FILE: &str = "bodies.jsonl";
+/// Each path takes each place in the order equally often.
+const ROUNDS: usize = 2 * PATHS.len();
+const DOWNLOAD_BYTES: usize = 200_000_000;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Path {
-    Direct,
-    Nginx,
-    Intutic,
+/// Which of the times that the client prints are a round's samples.
+#[derive(Clone, Copy)]
+enum Counted {
+    /// Those of the requests that add to a history.
+    Turns,
+    /// Those of the requests that bring a whole new one.
+    Openings,
+    /// The whole time, for each request.
+    Together,
 }
 
-const PATHS: [Path; 3] = [Path::Direct, Path::Nginx, Path::Intutic];
+struct Case {
+    name: &'static str,
+    sizes: Range<usize>,
+    conversations: usize,
+    flags: &'static [&'static str],
+    counted: Counted,
+    /// The most that it may take, as a multiple of nginx's time.
+    target: f64,
+}
 
-/// One path's samples, by round.
-type Rounds = Vec<Vec<Duration>>;
+const fn case(name: &'static str, sizes: Range<usize>, conversations: usize, target: f64) -> Case {
+    Case { name, sizes, conversations, flags: &[], counted: Counted::Turns, target }
+}
 
-/// Prints the table and returns whether the target is met.
-pub(super) fn measure(net: &TestNet, nginx: &str, sources: &Sources) -> Result<bool> {
-    let upstream = Upstream::start(net);
-    let _nginx = nginx::start(net, nginx, upstream.host.ipv4())?;
-    net.write(".intutic/sops/deploys.md", format!("---\ndeny_tools: kubectl\n---\n{SOP_PROSE}\n"));
+const CASES: [Case; 6] = [
+    case("A turn at 2 KB", 1000..3000, 120, 3.0),
+    case("A turn at 100 KB", 75_000..125_000, 20, 2.0),
+    case("A turn at 1 MB", 900_000..1_100_000, 1, 2.0),
+    Case { counted: Counted::Openings, ..case("1 MB never seen before", 1_000_000..0, 12, 3.0) },
+    Case {
+        flags: &["--at-once", "32"],
+        counted: Counted::Together,
+        ..case("A request, of 32 at once at 100 KB", 10_000..190_000, 32, 2.0)
+    },
+    Case { flags: &["--reconnect"], ..case("A new connection and a turn", 1000..3000, 20, 1.5) },
+];
 
+/// Prints the table and returns whether every target is met.
+pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
+    let rig = Rig::new(net, sources);
+    let _peers = peers::start(net, rig.upstream.host.ipv4())?;
+    println!("\nIn ms: the median of {ROUNDS} rounds' medians\n");
     println!(
-        "\nLatency of a Messages turn in ms: the median of {ROUNDS} rounds' medians, and p99 of all\n"
+        "| Measure | Direct | nginx | mitmproxy | intutic | Its p99 | intutic / nginx | Target |"
     );
-    println!(
-        "| Mean body bytes | Path    | Requests | Median |    p99 | Median / nginx | p99 / nginx |"
-    );
-    println!(
-        "|----------------:|---------|---------:|-------:|-------:|---------------:|------------:|"
-    );
-    let mut met = false;
-    for (size, count) in CASES {
-        let bodies: Arc<[String]> = sources.bodies(size, WARM_UP + count).into();
-        net.write(BODIES_FILE, bodies.join("\n"));
-        let mut samples: [Rounds; 3] = Default::default();
-        for round in 0..ROUNDS {
-            // Each path takes each place in the order equally often.
-            for &path in PATHS.iter().cycle().skip(round).take(PATHS.len()) {
-                let times = path.time(net, &upstream, &bodies);
-                samples[path as usize]
-                    .push(times.with_context(|| format!("{size} bytes, {}", path.name()))?);
+    println!("|---|---:|---:|---:|---:|---:|---:|---:|");
+    let mut is_met = true;
+    for case in &CASES {
+        let plan = sources.plan(case.sizes.clone(), case.conversations);
+        rig.load(&plan);
+        is_met &= compare(case.name, case.target, |path| {
+            let times = rig.time(path, &[&["timed", PLAN_FILE], case.flags].concat())?;
+            rig.upstream.check(&plan, path == Path::Intutic)?;
+            Ok(case.counted.of(&plan, &times))
+        })?;
+    }
+    let copies = DOWNLOAD_BYTES.div_ceil(sources.code().len()).to_string();
+    let url = format!("https://{PROVIDER_HOST}/{copies}");
+    let download = |path| rig.time(path, &["bulk", &url, BLOCK_FILE, &copies]);
+    is_met &= compare("A download of 200 MB", 1.5, download)?;
+    println!();
+    Ok(report_target("each within its multiple of nginx's time", is_met))
+}
+
+impl Counted {
+    fn of(self, plan: &Plan, times: &[Duration]) -> Vec<Duration> {
+        let those = |is_opening| {
+            let each = times[1..].iter().enumerate();
+            each.filter(|(at, _)| plan.openings.contains(at) == is_opening)
+                .map(|own| *own.1)
+                .collect()
+        };
+        match self {
+            Self::Turns => those(false),
+            Self::Openings => those(true),
+            Self::Together => vec![times[0] / plan.lines.len() as u32],
+        }
+    }
+}
+
+/// Prints a row and returns whether its target is met.
+fn compare(name: &str, target: f64, time: impl Fn(Path) -> Result<Vec<Duration>>) -> Result<bool> {
+    let mut rounds = PATHS.map(|_| Vec::new());
+    for round in 0..ROUNDS {
+        for &path in PATHS.iter().cycle().skip(round).take(PATHS.len()) {
+            // It is the slowest by far, and no target rests on it.
+            if path != Path::Mitmproxy || round.is_multiple_of(3) {
+                rounds[path as usize].push(time(path).context(name.to_owned())?);
             }
         }
-        let ratio =
-            print_rows(bodies.iter().map(String::len).sum::<usize>() / bodies.len(), &samples);
-        met |= size == TARGET_SIZE && ratio <= TARGET_RATIO;
     }
-    println!();
-    let target =
-        format!("a median within {TARGET_RATIO} times nginx's at {} KB", TARGET_SIZE / 1000);
-    Ok(report_target(&target, met))
-}
-
-impl Path {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Direct => "direct",
-            Self::Nginx => "nginx",
-            Self::Intutic => "intutic",
-        }
-    }
-
-    fn time(
-        self,
-        net: &TestNet,
-        upstream: &Upstream,
-        bodies: &Arc<[String]>,
-    ) -> Result<Vec<Duration>> {
-        upstream.expect(bodies);
-        let client = ["probe", "timed", BODIES_FILE];
-        let through = |address: &str| net.direct(&[&client[..], &["--connect", address]].concat());
-        let finished = match self {
-            Self::Direct => &through(&format!("{}:443", upstream.host.ipv4())),
-            Self::Nginx => &through(nginx::ADDRESS),
-            Self::Intutic => &*net.sandbox(&["--require", "inspected"], &client),
-        };
-        ensure!(
-            finished.status.success(),
-            "the client ended with {}: {}",
-            finished.status,
-            finished.stderr
-        );
-        upstream.check(self == Self::Intutic)?;
-        finished
-            .stdout
-            .lines()
-            .skip(WARM_UP)
-            .map(|line| Ok(Duration::from_nanos(line.parse()?)))
-            .collect()
-    }
-}
-
-/// Returns the product's median as a multiple of nginx's.
-fn print_rows(size: usize, samples: &[Rounds; 3]) -> f64 {
-    let figures = |path: Path| {
-        let rounds = &samples[path as usize];
-        let mut medians: Vec<f64> = rounds.iter().map(|round| percentile(round, 50)).collect();
-        medians.sort_by(f64::total_cmp);
-        (medians[(ROUNDS - 1) / 2].midpoint(medians[ROUNDS / 2]), percentile(&rounds.concat(), 99))
-    };
-    let (nginx_median, nginx_p99) = figures(Path::Nginx);
-    for path in PATHS {
-        let (median, p99) = figures(path);
-        println!(
-            "| {size:>15} | {:<7} | {:>8} | {median:>6.2} | {p99:>6.2} | {:>14.2} | {:>11.2} |",
-            path.name(),
-            samples[path as usize].iter().map(Vec::len).sum::<usize>(),
-            median / nginx_median,
-            p99 / nginx_p99,
-        );
-    }
-    figures(Path::Intutic).0 / nginx_median
+    let p99 = percentile(&rounds[Path::Intutic as usize].concat(), 99);
+    let [direct, nginx, mitmproxy, ours] =
+        rounds.map(|own| median(own.iter().map(|round| percentile(round, 50))));
+    let (ratio, mark) = (ours / nginx, if ours / nginx <= target { "" } else { ", MISSED" });
+    println!(
+        "| {name} | {direct:.2} | {nginx:.2} | {mitmproxy:.2} | {ours:.2} | {p99:.2} | {ratio:.2} | {target}{mark} |"
+    );
+    Ok(ratio <= target)
 }

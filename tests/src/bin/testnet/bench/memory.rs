@@ -1,4 +1,4 @@
-//! The proxy's memory while a huge body goes through it, one way or the other.
+//! The proxy's memory: idle, with many conversations, and while a huge body goes through it.
 
 use std::fs;
 use std::io::Write;
@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
-use intutic_tests::TestNet;
 use intutic_tests::body::{self, Body};
+use intutic_tests::{Running, TestNet};
 
+use super::conversation::Sources;
+use super::rig::{BLOCK_FILE, PLAN_FILE, Rig};
 use super::{field, report_target};
 
 const HOST: &str = "bulk.example.com";
@@ -20,9 +22,24 @@ const TARGET_MB: f64 = 64.0;
 const PAUSES: &str = r#"echo idle; read _; "$@"; status=$?; echo over; read _; exit $status"#;
 
 /// Prints the table and returns whether the target is met.
-pub(super) fn measure(net: &TestNet, code: &str) -> Result<bool> {
+pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
+    Ok(with_conversations(net, sources)? & with_bodies(net, &sources.code())?)
+}
+
+fn with_conversations(net: &TestNet, sources: &Sources) -> Result<bool> {
+    let (rig, plan) = (Rig::new(net, sources), sources.plan(950_000..1_050_000, 32));
+    rig.load(&plan);
+    let client = ["sh", "-c", PAUSES, "sh", "probe", "timed", PLAN_FILE, "--at-once", "32"];
+    let (_, idle, peak) = watch(rig.start(&client))?;
+    rig.upstream.check(&plan, true)?;
+    println!(
+        "\nThe proxy's resident MB: {idle:.1} idle, {peak:.1} with 32 conversations of 1 MB\n"
+    );
+    Ok(report_target("40 MB and 160 MB", idle <= 40.0 && peak <= 160.0))
+}
+
+fn with_bodies(net: &TestNet, code: &str) -> Result<bool> {
     let (block, copies) = (Bytes::from(code.to_owned()), BODY_BYTES.div_ceil(code.len()));
-    net.write("block", code);
     let host = net.host(HOST).without_recording_requests();
     host.serve(move |request| answer(request, block.clone(), copies));
 
@@ -37,7 +54,7 @@ pub(super) fn measure(net: &TestNet, code: &str) -> Result<bool> {
         ("download, HTTP/1.1", &[]),
         ("download, h2", &["--h2"]),
     ] {
-        let client = [&["probe", "bulk", &url, "block", &copies], flags].concat();
+        let client = [&["probe", "bulk", &url, BLOCK_FILE, &copies], flags].concat();
         let started = Instant::now();
         let finished = net.direct(&client);
         let direct = started.elapsed().as_secs_f64();
@@ -54,13 +71,16 @@ pub(super) fn measure(net: &TestNet, code: &str) -> Result<bool> {
     Ok(report_target(&format!("a peak within {TARGET_MB} MB of idle"), met))
 }
 
-/// The time that `client` takes, and the proxy's idle and peak megabytes.
 fn through_proxy(net: &TestNet, client: &[&str]) -> Result<(Duration, f64, f64)> {
-    let mut running = net.start_sandbox(
+    watch(net.start_sandbox(
         net.intutic().stdin(Stdio::piped()),
         &["--allow", HOST, "--require", "inspected"],
         &[&["sh", "-c", PAUSES, "sh"], client].concat(),
-    );
+    ))
+}
+
+/// The time between the agent's pauses, and the proxy's idle and peak megabytes.
+fn watch(mut running: Running<'_>) -> Result<(Duration, f64, f64)> {
     let (proxy, mut input) = (running.process.id(), running.process.stdin());
     running.process.wait_for_stdout("idle");
     let idle = megabytes(proxy, "VmRSS")?;

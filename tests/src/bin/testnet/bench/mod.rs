@@ -5,8 +5,10 @@ mod deltas;
 mod engine;
 mod latency;
 mod memory;
-mod nginx;
+mod peers;
+mod rig;
 mod rules;
+mod scaling;
 mod scanner;
 mod startup;
 mod upstream;
@@ -35,6 +37,7 @@ pub(crate) struct Args {
 enum Part {
     Startup,
     Latency,
+    Scaling,
     Turns,
     Rules,
     Commands,
@@ -45,7 +48,6 @@ enum Part {
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let bwrap = tools::system("bwrap", "bubblewrap");
-    let nginx = tools::system("nginx", "nginx-light");
     let ripgrep = tools::system("rg", "ripgrep");
     let prose = fs::read_to_string(args.checkout.join(PROSE)).context(PROSE)?;
     let sources = conversation::Sources::read(&args.checkout)?;
@@ -55,13 +57,14 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         all_met &= TestNet::run(|net| match part {
             Part::Startup => Ok(startup::measure(net, &bwrap, &args.checkout)),
-            Part::Latency => latency::measure(net, &nginx, &sources),
+            Part::Latency => latency::measure(net, &sources),
+            Part::Scaling => scaling::measure(net, &sources),
             Part::Turns => engine::measure_turns(&sources),
             Part::Rules => rules::measure(net, &sources),
             Part::Commands => Ok(engine::measure_commands()),
             Part::Deltas => deltas::measure(net, &[("prose", &prose), ("code", &code)]),
             Part::Scanner => scanner::measure(net, &ripgrep, &code),
-            Part::Memory => memory::measure(net, &code),
+            Part::Memory => memory::measure(net, &sources),
         })?;
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -92,6 +95,12 @@ fn percentile(samples: &[Duration], percent: usize) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_unstable();
     sorted[(sorted.len() * percent).div_ceil(100).max(1) - 1].as_secs_f64() * 1e3
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
 }
 
 fn report_target(target: &str, met: bool) -> bool {

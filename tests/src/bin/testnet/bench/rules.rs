@@ -1,6 +1,5 @@
 //! What a WASM rule adds to a turn, in which it is asked twice: about the request and its call.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::{Error, Result};
@@ -40,13 +39,13 @@ pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
             let policy = Policy { rules: rules.clone(), ..Policy::default() };
             let engine =
                 Arc::new(Engine::enforcing(scanner.clone(), policy, None, Limits::default()));
-            let mut history = VecDeque::new();
+            let mut history = String::new();
             for (turn, exchange) in exchanges.iter().enumerate() {
                 let sweep = (is_swept && TURNS.contains(&turn)).then_some(&mut memory[..]);
                 let (_, judging) =
-                    take_turn(&engine, &conversation::body(&history), exchange, sweep)?;
+                    take_turn(&engine, &conversation::body(0, &history), exchange, sweep)?;
                 samples[usize::from(is_swept)].extend(TURNS.contains(&turn).then_some(judging));
-                history.push_back(exchange.clone());
+                history += exchange;
             }
         }
     }

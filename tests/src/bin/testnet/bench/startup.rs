@@ -63,6 +63,8 @@ pub(super) fn measure(net: &TestNet, bwrap: &str, checkout: &Path) -> bool {
         println!("| {name:<34} | {median:>6.1} | {fastest:>7.1} | {slowest:>7.1} |");
     }
     println!();
+    let ratio = percentile(&bare, 50) / percentile(&theirs, 50);
+    let is_near = report_target(&format!("at most 10 times bwrap ({ratio:.1})"), ratio <= 10.0);
     let is_met = [bare, equipped].iter().all(|times| percentile(times, 50) <= TARGET_MS);
-    report_target(&format!("each median within {TARGET_MS} ms"), is_met)
+    report_target(&format!("each median within {TARGET_MS} ms"), is_met) && is_near
 }

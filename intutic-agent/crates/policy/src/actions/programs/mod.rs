@@ -8,7 +8,7 @@ mod table;
 mod test_runners;
 
 pub(super) use network::by_method;
-pub(crate) use test_runners::is_test_target;
+pub(crate) use test_runners::{BUILD_TOOLS, is_test_target};
 
 use super::Action;
 use super::options::{Options, has_flag};

@@ -25,7 +25,7 @@ const SUBCOMMANDS: [(&str, &str); 11] = [
 /// These run a project's own scripts by name.
 const SCRIPT_RUNNERS: &str = "npm pnpm yarn bun mise composer deno pdm pixi";
 /// These take any number of targets.
-const BUILD_TOOLS: &str = "make gmake just task rake gradle gradlew mvn mvnw sbt ninja turbo nx \
+pub(crate) const BUILD_TOOLS: &str = "make gmake just task rake gradle gradlew mvn mvnw sbt ninja turbo nx \
     xcodebuild cmake";
 /// With one of these a runner runs nothing.
 const IDLE_FLAGS: &str = "--version --collect-only --co --no-run --list -list --listTests \

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::Stream;
+use super::{ARITHMETIC, Definitions, Stream};
 use crate::actions::reader::Reader;
 use crate::actions::text::{COMPUTED, UNKNOWN};
 use crate::shell::{List, Part, Word};
@@ -85,9 +85,11 @@ impl Reader<'_> {
                 },
                 Part::Process(list) => (self.process(list).into(), true),
                 Part::Array(words) => {
+                    self.doubt("an array");
                     (self.nested(|reader| reader.expand_all(words)).join(" ").into(), true)
                 }
                 Part::Computed(inner) => {
+                    self.doubt(ARITHMETIC);
                     self.nested(|reader| reader.expand_whole(inner));
                     (format!("{UNKNOWN}_").into(), true)
                 }
@@ -116,6 +118,11 @@ impl Reader<'_> {
     fn value(&mut self, name: &str, default: Option<&Word>) -> Rc<str> {
         if !self.spend(name.len()) {
             return COMPUTED.into();
+        }
+        let Definitions { variables, looping, .. } = &self.definitions;
+        if let Some(listing) = &mut self.reading.listing {
+            listing.expands |= variables.get(name).is_some_and(|value| !value.contains(UNKNOWN))
+                && !looping.iter().any(|own| own == name);
         }
         match (self.variable(name), default) {
             (Some(value), None) => value,

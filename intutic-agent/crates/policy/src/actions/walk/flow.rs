@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use super::{Outcome, Status, Stream};
+use super::{ARITHMETIC, Outcome, Status, Stream};
 use crate::actions::guards::Reach;
 use crate::actions::reader::Reader;
-use crate::actions::text::{COMPUTED, UNKNOWN};
-use crate::shell::{Chain, Command, Form, Join, List, Pipeline, Word};
+use crate::actions::text::{COMPUTED, UNKNOWN, listed};
+use crate::shell::{Chain, Command, Form, Join, List, Pipeline, Word, is_name};
 
 /// A loop over more items is read once, with its variable unknown.
 const MOST_ROUNDS: usize = 16;
@@ -165,10 +165,16 @@ impl Reader<'_> {
             }
             Form::Function(name, body) => {
                 self.spend(name.len());
+                self.doubt("a shell function");
                 self.definitions.functions.insert(name.clone(), Rc::clone(body));
                 return Outcome::silent(Status::Success);
             }
-            Form::Simple(words) | Form::Test(words) => drop(self.expand_all(words)),
+            Form::Simple(words) | Form::Test(words) => {
+                let is_numeric = |word: &String| listed("-eq -ne -lt -le -gt -ge -v", word);
+                if self.expand_all(words).iter().any(is_numeric) || words.len() == 1 {
+                    self.doubt(ARITHMETIC);
+                }
+            }
         }
         Outcome::unknown()
     }
@@ -195,17 +201,23 @@ impl Reader<'_> {
 
     fn each(&mut self, name: &str, items: &[Word], body: &List, input: &Stream) {
         let items = self.expand_all(items);
+        if !is_name(name) {
+            self.doubt(ARITHMETIC);
+        }
+        let round = |reader: &mut Self, item: &str| {
+            reader.spend(name.len());
+            reader.assign(name, item);
+            reader.definitions.looping.push(name.to_owned());
+            reader.list(body, input);
+            reader.definitions.looping.pop();
+        };
         let is_known = !items.iter().any(|item| item.contains(UNKNOWN));
         if !is_known || !(1..=MOST_ROUNDS).contains(&items.len()) || !self.has_plenty() {
-            self.spend(name.len());
-            self.assign(name, COMPUTED);
-            return self.branch(|reader| drop(reader.list(body, input)));
+            return self.branch(|reader| round(reader, COMPUTED));
         }
         for item in &items {
             let (mark, reach) = (self.mark(), self.reach);
-            self.spend(name.len());
-            self.assign(name, item);
-            self.list(body, input);
+            round(self, item);
             self.reach = reach;
             self.forget(mark);
         }

@@ -17,6 +17,8 @@ use crate::shell::{self, Command};
 
 /// No file system takes a longer path.
 const FOLDER_BYTES: usize = 4096;
+/// Bash evaluates a variable's text there, and runs any substitution in a subscript.
+const ARITHMETIC: &str = "arithmetic or a computed expansion";
 
 /// What a subshell copies.
 #[derive(Clone)]
@@ -60,6 +62,8 @@ pub(super) struct Definitions {
     undo: Vec<(Rc<str>, Option<Rc<str>>)>,
     functions: HashMap<String, Rc<Command>>,
     calling: Vec<String>,
+    /// The variables of the `for` loops that are being read.
+    looping: Vec<String>,
     /// The text of the files that the call itself writes, by absolute path.
     files: HashMap<String, Rc<str>>,
 }
@@ -168,6 +172,9 @@ impl Reader<'_> {
     }
 
     fn assign(&mut self, name: &str, value: &str) {
+        if self.definitions.looping.iter().any(|own| own == name) {
+            self.doubt("a change to a loop's variable");
+        }
         self.reading.listing.iter_mut().for_each(|listing| listing.assigned.push(name.to_owned()));
         let name = Rc::<str>::from(name);
         let earlier = self.definitions.variables.insert(Rc::clone(&name), value.into());

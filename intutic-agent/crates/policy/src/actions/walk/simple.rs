@@ -40,6 +40,10 @@ impl Reader<'_> {
             true => words[count..].iter().map(|word| self.expand_whole(word)).collect(),
             false => self.expand_all(&words[count..]),
         };
+        let is_text = |part: &Part| matches!(part, Part::Bare(_) | Part::Quoted(_));
+        if words.get(count).is_some_and(|program| !program.iter().all(is_text)) {
+            self.doubt("a program whose name is computed");
+        }
         let first = self.next_position;
         for word in &words[..count] {
             let word = self.expand_whole(word);
@@ -92,6 +96,10 @@ impl Reader<'_> {
             }
             return Outcome::unknown();
         }
+        // The definition may never have run, or have ended with its subshell.
+        let was_guessing = std::mem::replace(&mut self.is_guessing, true);
+        self.branch(|reader| drop(reader.run(argv, input)));
+        self.is_guessing = was_guessing;
         self.definitions.calling.push(argv[0].clone());
         let (parameters, reach) = (self.shell.parameters.replace(argv[1..].into()), self.reach);
         let is_forked = std::mem::take(&mut self.shell.is_forked);

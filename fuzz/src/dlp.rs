@@ -1,0 +1,69 @@
+//! The scanner, on a whole text, a streamed body and a model's reply.
+
+use std::sync::{Arc, LazyLock};
+
+use intutic_policy::dlp::{BodyError, BodyScan, Credentials, Escaping, Length, TextStream};
+use intutic_wire::json::Document;
+use intutic_wire::{Edit, splice};
+
+use crate::secrets::{SCANNER, SECRETS, planted};
+use crate::{choice, pieces};
+
+const MEDIA: [&str; 5] = [
+    "text/plain",
+    "application/json",
+    "application/x-www-form-urlencoded",
+    "multipart/form-data; boundary=b",
+    "application/grpc",
+];
+
+pub(crate) fn scan(input: &[u8]) {
+    let text = planted(input);
+    for escaping in [Escaping::None, Escaping::Json, Escaping::Url, Escaping::Form] {
+        let hits = SCANNER.scan(&text, escaping).into_iter();
+        let edits = hits.map(|hit| Edit::replace(hit.range.clone(), hit.replacement()));
+        let clean = splice(&text, edits.collect()).expect("hits that do not overlap");
+        assert!(!has_bare_key(&clean));
+        if escaping == Escaping::Json && Document::parse(&text, 256).is_ok() {
+            assert!(serde_json::from_slice::<serde::de::IgnoredAny>(&clean).is_ok());
+        }
+    }
+
+    let media = MEDIA[choice(input) % MEDIA.len()];
+    let length = [Length::Free, Length::Fixed][choice(input) % 2];
+    let whole = body(media, length, [&*text]);
+    assert_eq!(whole.as_ref().ok(), body(media, length, pieces(&text)).as_ref().ok());
+    if let Ok(sent) = whole {
+        assert!(!has_bare_key(&sent) && (length == Length::Free || sent.len() == text.len()));
+    }
+
+    let text = String::from_utf8_lossy(&text);
+    let whole = reply([&*text]);
+    assert!(!has_bare_key(whole.as_bytes()));
+    assert_eq!(whole, reply(text.split_inclusive(|own| own as usize % 3 == choice(input) % 3)));
+}
+
+/// Between spaces, nothing about it is in doubt.
+fn has_bare_key(text: &[u8]) -> bool {
+    String::from_utf8_lossy(text).contains(&format!(" {} ", SECRETS[0]))
+}
+
+fn body<'a>(
+    media: &str,
+    length: Length,
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<Vec<u8>, BodyError> {
+    static ISSUERS: LazyLock<Arc<Credentials>> = LazyLock::new(|| Credentials::new([]).into());
+    let request = http::Request::post("/").header("content-type", media).body(());
+    let (head, mut out) = (request.expect("a request").into_parts().0, Vec::new());
+    let mut scan = BodyScan::new(SCANNER.clone(), ISSUERS.clone(), "example.com", &head, length)?;
+    pieces.into_iter().try_for_each(|piece| scan.push(piece, &mut out))?;
+    scan.finish(&mut out).map(|()| out)
+}
+
+fn reply<'a>(pieces: impl IntoIterator<Item = &'a str>) -> String {
+    let (mut stream, mut out) = (TextStream::new(SCANNER.clone()), String::new());
+    pieces.into_iter().for_each(|piece| stream.push(piece, &mut out).expect("a short text"));
+    stream.finish(&mut out);
+    out
+}

@@ -1,0 +1,68 @@
+//! A model exchange through the whole engine.
+
+use std::sync::{Arc, LazyLock};
+
+use http::HeaderMap;
+use intutic_policy::{Engine, OnWithhold, Outcome, ResponseGate, Sop};
+use intutic_wire::json::Document;
+use intutic_wire::{Gate, Limits, Protocol, Ruling, ToolCall};
+
+use crate::secrets::{SCANNER, planted};
+use crate::{choice, pieces};
+
+const DENIED: &str = "wipe";
+
+/// The first line is a request, and the rest its response. What is sent on stays readable, the
+/// result does not depend on how the response is split, and a denied call is never in it.
+pub(crate) fn exchange(protocol: Protocol, path: &str, input: &[u8]) {
+    let text = planted(input);
+    let mut parts = text.splitn(2, |byte| *byte == b'\n');
+    let (request, response) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let on_withhold = [OnWithhold::End, OnWithhold::Continue][choice(input) % 2];
+    let open = || gate(protocol, path, request, on_withhold);
+
+    let (out, is_complete) = pass(open(), [response]);
+    assert_eq!((out.clone(), is_complete), pass(open(), pieces(response)));
+
+    let mut client = Gate::new(protocol, open().is_incremental(), Limits::default());
+    let mut judge = |call: &ToolCall<'_>| {
+        assert_ne!(call.name, DENIED);
+        Ruling::Allow
+    };
+    let read = client.push(&out, &mut Vec::new(), &mut judge);
+    let read = read.and_then(|()| client.finish(&mut Vec::new(), &mut judge));
+    assert!(read.is_ok() || !is_complete, "{read:?}: {}", out.escape_ascii());
+}
+
+fn gate(protocol: Protocol, path: &str, request: &[u8], on_withhold: OnWithhold) -> ResponseGate {
+    static SOP: LazyLock<Sop> = LazyLock::new(|| {
+        let text = format!("---\ndeny_tools: {DENIED}\n---\nKeep the data.");
+        Sop::parse("data.md", "data", &text).expect("a valid SOP")
+    });
+    let engine = Engine::new(SCANNER.clone(), vec![SOP.clone()], None, Limits::default());
+    let engine = Arc::new(engine.on_withhold(on_withhold));
+    let Some(judged) = engine.judge_request(protocol, path, &HeaderMap::new(), request) else {
+        return ResponseGate::new(engine, protocol, true);
+    };
+    match &judged.outcome {
+        Outcome::Forward { edited_body: Some(edited) } => {
+            let edited = serde_json::from_slice::<serde::de::IgnoredAny>(edited).map(|_| edited);
+            let edited = edited.expect("JSON");
+            // Two secret keys of one object become the same placeholder.
+            if let Ok(document) = Document::parse(edited, usize::MAX) {
+                assert!(protocol.read_request(path, &document).is_some());
+            }
+        }
+        Outcome::Refuse(refusal) => assert_ne!(refusal.rule, "dlp.splice"),
+        Outcome::Forward { edited_body: None } => {}
+    }
+    ResponseGate::for_request(engine, judged.context, None)
+}
+
+fn pass<'a>(mut gate: ResponseGate, pieces: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, bool) {
+    let mut out = Vec::new();
+    let passed = pieces.into_iter().try_for_each(|piece| gate.push(piece, &mut out));
+    let is_complete = passed.and_then(|()| gate.finish(&mut out)).is_ok();
+    assert!(gate.report().tool_calls.iter().all(|call| call.name != DENIED || call.is_withheld()));
+    (out, is_complete)
+}

@@ -1,0 +1,49 @@
+//! An SOP's front matter, and the commands that rules are about.
+
+use std::sync::Arc;
+
+use intutic_policy::actions::{self, Place};
+use intutic_policy::sop::{SopFile, review};
+use intutic_policy::{Autonomy, CommandGate, Engine, Policy, ResponseGate};
+use intutic_wire::{Limits, Protocol};
+use serde_json::json;
+
+use crate::choice;
+use crate::secrets::SCANNER;
+
+/// A file gives rules that load, or errors at lines that it has, with either line ending.
+pub(crate) fn sop(input: &[u8]) {
+    let read = |text: &str| {
+        let reviewed = review(&[SopFile { file: "a.md", title: "a", text }], Some("coder"), &[]);
+        assert_ne!(reviewed.sops.is_empty(), reviewed.errors.is_empty());
+        let faults = reviewed.errors.iter().chain(&reviewed.warnings);
+        let lines = Vec::from_iter(faults.map(|fault| fault.line));
+        assert!(lines.iter().all(|line| *line <= text.split(['\n', '\r']).count()));
+        Engine::new(SCANNER.clone(), reviewed.sops, Some("coder"), Limits::default());
+        lines
+    };
+    let text = String::from_utf8_lossy(input);
+    let lines = read(&text);
+    assert!(text.contains('\r') || lines == read(&text.replace('\n', "\r\n")));
+}
+
+/// Any text can be read as each kind of call, and none hides a denied command before it.
+pub(crate) fn shell(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let command = json!({ "command": text }).to_string();
+    for (tool, arguments) in [("Bash", &*command), ("exec", &text), ("apply_patch", &text)] {
+        actions::read(tool, arguments, &Place::default(), actions::Limits::default());
+    }
+
+    let gate = CommandGate::default().set_to(Some(Autonomy::ALL[choice(input) % 3]));
+    let policy = Policy { gate, ..Policy::default() };
+    let engine = Arc::new(Engine::enforcing(SCANNER.clone(), policy, None, Limits::default()));
+    let calls = [text.to_string(), format!("sudo id\n{text}")].map(|command| {
+        json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": command}})
+    });
+    let reply = json!({"type": "message", "content": calls, "stop_reason": "tool_use"});
+    let (mut gate, mut out) = (ResponseGate::new(engine, Protocol::Anthropic, false), Vec::new());
+    let passed = gate.push(reply.to_string().as_bytes(), &mut out);
+    passed.and_then(|()| gate.finish(&mut out)).expect("a valid reply");
+    assert!(gate.report().tool_calls[1].is_withheld());
+}
