@@ -46,8 +46,8 @@ fn gate(protocol: Protocol, path: &str, request: &[u8], on_withhold: OnWithhold)
     };
     match &judged.outcome {
         Outcome::Forward { edited_body: Some(edited) } => {
-            let edited = serde_json::from_slice::<serde::de::IgnoredAny>(edited).map(|_| edited);
-            let edited = edited.expect("JSON");
+            let edited = &edited.concat();
+            serde_json::from_slice::<serde::de::IgnoredAny>(edited).expect("JSON");
             // Two secret keys of one object become the same placeholder.
             if let Ok(document) = Document::parse(edited, usize::MAX) {
                 assert!(protocol.read_request(path, &document).is_some());

@@ -9,7 +9,7 @@ use intutic_wire::json::Document;
 use intutic_wire::sse::{Event, Framer, write_event};
 use serde::de::IgnoredAny;
 
-use crate::pieces;
+use crate::{choice, pieces};
 
 /// The events are the stream, however it is split, and each reads the same once written anew.
 pub(crate) fn sse(input: &[u8]) {
@@ -52,6 +52,14 @@ pub(crate) fn splice(input: &[u8]) {
     assert_eq!(intutic_wire::splice(text, edits).ok().as_deref(), expected.as_deref());
 
     let Ok(document) = Document::parse(text, 100) else { return };
+    let common = choice(input) % text.len();
+    for changed in
+        [&[&text[..common], plan].concat(), &[&text[..common], plan, &text[common..]].concat()]
+    {
+        let earlier = Document::parse(text, 100).expect("JSON").into_layout();
+        let resumed = Document::parse_after(earlier, common, changed, 100);
+        assert_eq!(format!("{resumed:?}"), format!("{:?}", Document::parse(changed, 100)));
+    }
     assert!(serde_json::from_slice::<IgnoredAny>(text).is_ok());
     let Ok(serde_json::Value::Array(theirs)) = serde_json::from_slice(text) else { return };
     assert_eq!(document.root().items().count(), theirs.len());

@@ -23,6 +23,7 @@ mod net;
 mod netlink;
 mod person;
 mod process;
+pub mod processes;
 mod product;
 mod provider;
 mod recorder;

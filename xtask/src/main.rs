@@ -9,6 +9,7 @@ mod root;
 mod run;
 mod test;
 mod tools;
+mod vm;
 mod workspace;
 
 use std::env;
@@ -25,6 +26,8 @@ usage: cargo xtask TASK
   run --mock [FLAGS] -- COMMAND...
                                  the same, offline, against the mock provider
   test [--all] [FILTER]          run the tests; --all adds those that need outside programs
+  test --load [FILTER]           run the tests of load, faults and limits, on a release build
+  test --vm [FILTER]             run the kernel's share of the tests on Debian's Linux 6.1, in QEMU
   bench [PART]...                measure against the targets: startup, latency, scaling, turns,
                                  rules, commands, deltas, scanner, memory
   fuzz [TARGET]... [-OPTION]...  fuzz each parser for ten minutes; the options are libFuzzer's

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
-use crate::{cargo, process, root, tools, workspace};
+use crate::{cargo, process, root, run, tools, vm, workspace};
 
 /// The hidden task through which cargo starts each test executable.
 pub(crate) const RUNNER: &str = "execute-test";
@@ -45,20 +45,32 @@ const FROM_THE_MACHINE: &[&str] =
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let mut all = false;
+    let mut suite = None;
     let mut filter = None;
     for arg in args {
         match arg.to_str() {
-            Some("--all") => all = true,
+            Some("--all") if suite.is_none() => all = true,
+            Some(flag @ ("--load" | "--vm")) if !all && suite.is_none() => suite = Some(flag),
             Some(word) if !word.starts_with('-') && filter.is_none() => filter = Some(word),
-            _ => bail!("unexpected `{}`; usage: cargo xtask test [--all] [FILTER]", arg.display()),
+            _ => bail!(
+                "unexpected `{}`; usage: cargo xtask test [--all|--load|--vm] [FILTER]",
+                arg.display()
+            ),
         }
+    }
+    if suite == Some("--vm") {
+        return vm::run(filter);
     }
 
     // Read before the build, which may replace this executable.
     let runner = format!("target.'cfg(unix)'.runner = [{:?}, {RUNNER:?}]", env::current_exe()?);
     let mut build = cargo::command("build");
     let mut test = cargo::command("test");
-    if all {
+    if suite.is_some() {
+        build.arg("--features=intutic-tests/load");
+        test.args(["--features=intutic-tests/load", "--test=load"]);
+        test.env("INTUTIC_BIN", run::build(&["intutic"])?.join("intutic"));
+    } else if all {
         install_outside_programs()?;
         let mut features = vec!["--features", "intutic-tests/outside"];
         test.env("INTUTIC_TOOLS", workspace::tools());

@@ -44,6 +44,19 @@ pub(crate) fn npm(folder: &str, specs: &[&str]) -> Result<PathBuf> {
     })
 }
 
+/// A folder that holds the files of these Debian packages, which are not installed.
+pub(crate) fn debian(folder: &str, packages: &[&str]) -> Result<PathBuf> {
+    install_once(folder, &packages.join(" "), |prefix| {
+        fs::create_dir(prefix)?;
+        process::run(Command::new("apt-get").arg("download").args(packages).current_dir(prefix))?;
+        for archive in fs::read_dir(prefix)?.collect::<Result<Vec<_>, _>>()? {
+            process::run(Command::new("dpkg-deb").arg("-x").arg(archive.path()).arg(prefix))?;
+            fs::remove_file(archive.path())?;
+        }
+        Ok(())
+    })
+}
+
 /// A Python virtual environment named `folder` that holds the packages `specs`.
 pub(crate) fn venv(folder: &str, specs: &[&str]) -> Result<PathBuf> {
     install_once(folder, &specs.join(" "), |prefix| {

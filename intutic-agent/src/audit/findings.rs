@@ -12,7 +12,7 @@ use crate::state::trail::{Entry, Series, Trail};
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Note {
-    Finding(Found),
+    Finding(Box<Found>),
     /// The latest on a finding counts.
     Ruling {
         id: String,
@@ -78,7 +78,7 @@ pub(crate) fn read(trail: &Trail) -> impl Iterator<Item = Ruled> {
             }
             Note::Finding(found) => {
                 let (ruling, ruled_by) = rulings.remove(&found.id).unwrap_or_default();
-                Some(Ruled { time: note.time, found, ruling, ruled_by })
+                Some(Ruled { time: note.time, found: *found, ruling, ruled_by })
             }
         }
     })

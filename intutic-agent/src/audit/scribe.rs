@@ -56,7 +56,7 @@ impl Follower for Scribe {
             self.write(&Entry { session: Some(self.session.clone()), ..entry });
         }
         for found in event.exchange().into_iter().flat_map(|own| Found::all(&self.session, own)) {
-            self.write(&Note::Finding(found));
+            self.write(&Note::Finding(found.into()));
         }
     }
 }

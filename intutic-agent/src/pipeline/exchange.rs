@@ -127,7 +127,7 @@ impl Exchange {
                 let refusal = Refusal { message: self.scrub(&refusal.message), ..refusal };
                 refusal_response(&refusal, refusal.reply(path, client))
             }
-            Stop::RefusedWith(refusal, reply) => refusal_response(&refusal, reply),
+            Stop::RefusedWith(refusal, reply) => refusal_response(&refusal, *reply),
             Stop::Failed { status, cause } => failure_response(path, status, &self.scrub(&cause)),
         };
         self.note_status(response.status());
@@ -309,8 +309,8 @@ impl Drop for Shared {
             (None, None) => Event::Http(Http { exchange, ungated_model: is_ungated_model }),
         };
         self.journal.record(&event);
-        if let Event::Llm(llm) = &event {
-            self.tracer.trace(llm, &details);
+        if let Event::Llm(llm) = event {
+            self.tracer.trace(llm, details);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A request to a model: its judgement, and its wait for room in a budget.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -40,7 +41,7 @@ impl Pipeline {
         exchange.note_judgement(&mut judgement);
         let body = match judgement.outcome {
             Outcome::Refuse(refusal) => return Err(refusal.into()),
-            Outcome::Forward { edited_body: None } => sent.clone(),
+            Outcome::Forward { edited_body: None } => vec![sent.clone()],
             Outcome::Forward { edited_body: Some(_) } if dlp::is_signed(head) => {
                 if judgement.verdict != Verdict::Allowed {
                     let cause =
@@ -48,11 +49,11 @@ impl Pipeline {
                     return Err(Stop::refused(400, DLP_REFUSAL, "dlp.signed_request", cause));
                 }
                 exchange.note_error("the request is signed, so the SOP text was left out");
-                sent.clone()
+                vec![sent.clone()]
             }
             Outcome::Forward { edited_body: Some(edited) } => {
                 head.headers.remove(CONTENT_ENCODING);
-                edited.into()
+                edited
             }
         };
         Ok((with_length(head, body), Expected::Model(judgement.context)))
@@ -63,12 +64,14 @@ impl Pipeline {
         protocol: Protocol,
         exchange: &Exchange,
         head: &Parts,
-        sent: &[u8],
+        sent: &Bytes,
     ) -> Result<Option<Judgement>, Stop> {
-        let decoded = decode(head, sent, self.limits.model.request_bytes)?;
+        let decoded = match decode(head, sent, self.limits.model.request_bytes)? {
+            Cow::Borrowed(_) => sent.clone(),
+            Cow::Owned(decoded) => decoded.into(),
+        };
         let (caller, path) = (exchange.caller(), head.uri.path());
-        let judge =
-            || self.engine.judge_request_of(&caller, protocol, path, &head.headers, &decoded);
+        let judge = || self.engine.judge_shared(&caller, protocol, path, &head.headers, &decoded);
         let deadline = Instant::now() + BUDGET_PATIENCE.min(self.limits.idle());
         // Nobody passes those who wait, or a request that must go alone would never get to.
         let mut place = None;

@@ -68,7 +68,7 @@ impl Pipeline {
         let is_git =
             head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
         let stop = match (is_push && is_git).then(|| fatal_for_git(&refusal.message)) {
-            Some(reply) => Stop::RefusedWith(refusal, reply),
+            Some(reply) => Stop::RefusedWith(refusal, reply.into()),
             None => refusal.into(),
         };
         exchange.note_stop(&stop);

@@ -165,7 +165,7 @@ impl Pipeline {
                 exchange.note_mcp(watch.reports());
                 exchange.note_findings(&findings);
                 if let Some((refusal, reply)) = refusal {
-                    return Err(Stop::RefusedWith(refusal, reply));
+                    return Err(Stop::RefusedWith(refusal, reply.into()));
                 }
                 Expected::Mcp(Box::new(watch))
             }
@@ -180,7 +180,7 @@ impl Pipeline {
         let scanned = scan.push(body, &mut cleared).and_then(|()| scan.finish(&mut cleared));
         exchange.note_scan(&scan.report());
         scanned?;
-        Ok((with_length(head, cleared.into()), expected))
+        Ok((with_length(head, vec![cleared.into()]), expected))
     }
 
     fn scan_head(&self, exchange: &Exchange, head: &mut Parts) -> Result<(), Stop> {
@@ -205,11 +205,12 @@ impl Pipeline {
     }
 }
 
-pub(super) fn with_length(head: &mut Parts, body: Bytes) -> Outgoing {
-    if !body.is_empty() || !head.method.is_safe() {
-        head.headers.insert(CONTENT_LENGTH, body.len().into());
+pub(super) fn with_length(head: &mut Parts, pieces: Vec<Bytes>) -> Outgoing {
+    let length: usize = pieces.iter().map(Bytes::len).sum();
+    if length > 0 || !head.method.is_safe() {
+        head.headers.insert(CONTENT_LENGTH, length.into());
     }
-    Outgoing::whole(body)
+    Outgoing::whole(pieces)
 }
 
 /// Says whether that was all of the body.

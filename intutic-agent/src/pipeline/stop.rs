@@ -12,7 +12,7 @@ pub(crate) enum Stop {
     /// Our decision about this request.
     Refused(Refusal),
     /// The same, where the protocol has its own way to say so.
-    RefusedWith(Refusal, RefusalReply),
+    RefusedWith(Refusal, Box<RefusalReply>),
     /// Our decision about its whole connection, which is on record already.
     FlowDenied(Refusal),
     /// Something broke, and the client may try again.

@@ -27,6 +27,15 @@ pub(super) struct Details {
     pub(super) findings: Vec<Finding>,
 }
 
+/// Written when it is dropped, and so also if its task never runs.
+struct Due(Arc<Tracer>, Box<Llm>, Details);
+
+impl Drop for Due {
+    fn drop(&mut self) {
+        self.0.write(&self.1, &self.2);
+    }
+}
+
 impl Default for Details {
     fn default() -> Self {
         let (is_side, answering_model, activity, findings) = Default::default();
@@ -39,7 +48,15 @@ impl Tracer {
         Self { traces, presence }
     }
 
-    pub(super) fn trace(&self, llm: &Llm, details: &Details) {
+    /// It is no evidence, so it is written once the reply has gone to the agent.
+    pub(super) fn trace(self: &Arc<Self>, llm: Box<Llm>, details: Details) {
+        let due = Due(self.clone(), llm, details);
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move { drop(due) });
+        }
+    }
+
+    fn write(&self, llm: &Llm, details: &Details) {
         let (now, exchange) = (Timestamp::now(), &llm.exchange);
         let acted = details.findings.iter().filter(|found| !found.shadowed);
         let anomalies = BTreeSet::from_iter(acted.map(|found| found.kind));
@@ -105,7 +122,7 @@ impl Tracer {
         if let (Value::Object(trace), Value::Object(node)) = (&mut trace, json!(llm.node)) {
             trace.extend(node);
         }
-        let line = format!("{trace}\n");
+        let line = serde_json::to_string(&trace).unwrap_or_default() + "\n";
         self.traces.append(now, line.as_bytes());
         if let Some(remote) = self.presence.commons.remote() {
             // The store reports its own failures.

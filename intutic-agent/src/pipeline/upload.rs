@@ -1,5 +1,6 @@
 //! A request's body on its way upstream: whole, or streamed through the scanner.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -12,12 +13,15 @@ use intutic_policy::dlp::{self, BodyError, BodyScan, Credentials, Report, Scanne
 use super::{Exchange, Pipeline, Stop, describe, head};
 
 pub(super) const DLP_REFUSAL: &str = "dlp_policy_violation";
+/// Each is a frame of its own on h2, so more are joined.
+const MOST_PIECES: usize = 15;
 
 /// Bytes that the scanner has cleared. Nothing outside the pipeline can make one.
 pub(crate) struct Outgoing(Kind);
 
 enum Kind {
-    Whole(Option<Bytes>),
+    /// No piece is empty.
+    Whole(VecDeque<Bytes>),
     Streamed(Box<Upload>),
 }
 
@@ -40,11 +44,12 @@ pub(super) struct Upload {
 
 impl Outgoing {
     pub(super) fn empty() -> Self {
-        Self(Kind::Whole(None))
+        Self::whole(Vec::new())
     }
 
-    pub(super) fn whole(bytes: Bytes) -> Self {
-        Self(Kind::Whole((!bytes.is_empty()).then_some(bytes)))
+    pub(super) fn whole(pieces: Vec<Bytes>) -> Self {
+        let pieces = if pieces.len() > MOST_PIECES { vec![pieces.concat().into()] } else { pieces };
+        Self(Kind::Whole(pieces.into_iter().filter(|piece| !piece.is_empty()).collect()))
     }
 
     pub(super) fn streamed(upload: Upload) -> Self {
@@ -53,7 +58,7 @@ impl Outgoing {
 
     pub(super) fn try_clone(&self) -> Option<Self> {
         match &self.0 {
-            Kind::Whole(bytes) => Some(Self(Kind::Whole(bytes.clone()))),
+            Kind::Whole(pieces) => Some(Self(Kind::Whole(pieces.clone()))),
             Kind::Streamed(_) => None,
         }
     }
@@ -68,7 +73,7 @@ impl Body for Outgoing {
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Stopped>>> {
         Poll::Ready(match &mut self.0 {
-            Kind::Whole(bytes) => bytes.take().map(Frame::data).map(Ok),
+            Kind::Whole(pieces) => pieces.pop_front().map(Frame::data).map(Ok),
             Kind::Streamed(upload) => ready!(upload.poll_cleared(context))
                 .map_err(|stop| {
                     upload.exchange.stop_upload(stop);
@@ -79,12 +84,14 @@ impl Body for Outgoing {
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self.0, Kind::Whole(None))
+        matches!(&self.0, Kind::Whole(pieces) if pieces.is_empty())
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
-            Kind::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Kind::Whole(pieces) => {
+                SizeHint::with_exact(pieces.iter().map(|own| own.len() as u64).sum())
+            }
             Kind::Streamed(_) => SizeHint::default(),
         }
     }

@@ -64,6 +64,7 @@ pub(super) async fn serve(
     } else {
         let mut builder = http1::Builder::new();
         builder.auto_date_header(false).preserve_header_case(true);
+        builder.max_buf_size(MAX_HEAD_BYTES as usize);
         builder.half_close(true).keep_alive(is_admitted);
         builder.serve_connection(io, service).with_upgrades().await
     };

@@ -19,6 +19,9 @@ use crate::tls::{H2, HTTP_1_1};
 /// Shorter than the time after which routers and servers tend to drop a connection unannounced.
 const MAX_IDLE: Duration = Duration::from_secs(50);
 
+/// For each origin, so that a burst does not leave thousands open.
+const MAX_KEPT: usize = 128;
+
 /// How often one request is offered to an h2 server that turns it away.
 const MAX_ATTEMPTS: usize = 5;
 
@@ -125,7 +128,11 @@ impl Pool {
     }
 
     fn keep(&self, origin: Origin, sender: Sender) {
-        self.kept().entry(origin).or_default().push(Kept { sender, used: Instant::now() });
+        let mut origins = self.kept();
+        let kept = origins.entry(origin).or_default();
+        if kept.len() < MAX_KEPT {
+            kept.push(Kept { sender, used: Instant::now() });
+        }
     }
 
     async fn open(

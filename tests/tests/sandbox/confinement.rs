@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use intutic_tests::TestNet;
 use nix::mount::{MsFlags, mount};
 
-use crate::processes::{Processes, status_field};
+use intutic_tests::processes::{Processes, status_field};
 
 /// `intutic`, on this kernel as it is and as if it had no Landlock.
 pub(crate) fn on_both_kernels(net: &TestNet) -> [Command; 2] {

@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::sys::socket::{Shutdown, shutdown};
 use nix::unistd::Pid;
 
-use crate::processes::{self, Processes};
+use intutic_tests::processes::{self, Processes};
 
 /// An agent that makes one request, and another if its input ends while it still lives.
 fn start_agent(net: &TestNet) -> (Running<'_>, Processes) {

@@ -7,7 +7,7 @@ use http::Response;
 use intutic_tests::{Host, Run, TestNet, body};
 use nix::sys::signal::Signal;
 
-use crate::processes::{self, Processes};
+use intutic_tests::processes::{self, Processes};
 
 const ALLOW: [&str; 2] = ["--allow", "app.example.com"];
 
@@ -135,11 +135,16 @@ fn a_flow_that_the_proxy_leaves_out_degrades_the_run() {
 fn lost_events_degrade_the_run() {
     TestNet::run(|net| {
         let address = server(net).ipv4();
-        let script = format!("inside datagrams {address}:80 20000");
+        let script =
+            format!("inside datagrams {address}:80 20000; inside flows {address}:80 silent 3");
         let run = with_frozen_proxy(net, &script, |_| {});
         let predicate = run.predicate();
         assert_eq!(predicate["grade"], "degraded");
         assert_eq!(predicate["ledgers"]["counters"]["refused_datagrams"], 20_000);
+        // Those whose records were lost are counted, and never served.
+        assert_eq!(predicate["ledgers"]["counters"]["steered_flows"], 3);
+        assert_eq!(predicate["ledgers"]["proxy"]["flows"], 0);
+        run.verify(&[]).assert_exit(1);
         assert!(predicate["reasons"][0].as_str().unwrap().starts_with("the kernel lost "), "{run}");
     });
 }

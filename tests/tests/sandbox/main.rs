@@ -10,6 +10,5 @@ mod gate;
 mod isolation;
 mod ledgers;
 mod process;
-mod processes;
 mod resources;
 mod setup;

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use aho_corasick::AhoCorasick;
 use intutic_wire::{ToolCall, ToolResult};
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use crate::Policy;
@@ -209,11 +209,10 @@ fn cut(name: &str) -> &str {
 
 /// The same for two outputs that differ only in what the harness adds.
 fn steady_id(output: &str) -> Id {
-    static MARKS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-        let marks = CHANGING_LINES.into_iter().chain(["_seconds\":"]);
-        AhoCorasick::new(marks).expect("a few short words fit an automaton")
+    static MARKS: LazyLock<Vec<Finder<'_>>> = LazyLock::new(|| {
+        CHANGING_LINES.into_iter().chain(["_seconds\":"]).map(Finder::new).collect()
     });
-    if !MARKS.is_match(output) {
+    if MARKS.iter().all(|mark| mark.find(output.as_bytes()).is_none()) {
         return Id::quick([output]);
     }
     let lines =

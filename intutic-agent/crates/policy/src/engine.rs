@@ -14,6 +14,7 @@ use crate::dlp::Scanner;
 use crate::graph::Graphs;
 use crate::phrases::injections;
 use crate::policy::InForce;
+use crate::precedents::Precedents;
 use crate::session::{Id, RefusedItem, Session};
 use crate::verdict::Charge;
 use crate::{Claim, Membership, Memory, OnWithhold, Policy, Sop, Store};
@@ -32,6 +33,7 @@ pub struct Engine {
     pub(crate) role: Option<String>,
     pub(crate) graphs: Graphs,
     pub(crate) purse: Arc<Purse>,
+    pub(crate) precedents: Precedents,
     policy: RwLock<Arc<InForce>>,
     session: Mutex<Session>,
 }
@@ -49,9 +51,21 @@ impl Engine {
         limits: Limits,
     ) -> Self {
         let policy = RwLock::new(Arc::new(InForce::new(policy.into(), 0, (role, &[]), &scanner)));
-        let (place, store, has_redacted, session, graphs, purse) = Default::default();
+        let (place, store, has_redacted, session, graphs, purse, precedents) = Default::default();
         let role = role.map(str::to_owned);
-        Self { scanner, limits, place, store, has_redacted, role, graphs, purse, policy, session }
+        Self {
+            scanner,
+            limits,
+            place,
+            store,
+            has_redacted,
+            role,
+            graphs,
+            purse,
+            precedents,
+            policy,
+            session,
+        }
     }
 
     #[must_use]

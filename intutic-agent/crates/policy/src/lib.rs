@@ -29,6 +29,7 @@ mod notes;
 mod outbound;
 mod phrases;
 mod policy;
+mod precedents;
 mod records;
 mod refusal;
 mod reply_text;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use intutic_wire::{Edit, Protocol, Purpose, splice};
+use bytes::Bytes;
+use intutic_wire::{Edit, Protocol, Purpose, splice_shared};
 
 use crate::admission::Unadmitted;
 use crate::advice::Advice;
@@ -47,9 +48,9 @@ pub struct Judgement {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Outcome {
     Refuse(Refusal),
-    /// Send `edited_body`, or with `None` the very bytes that the client sent.
+    /// Send the pieces of `edited_body`, or with `None` the very bytes that the client sent.
     Forward {
-        edited_body: Option<Vec<u8>>,
+        edited_body: Option<Vec<Bytes>>,
     },
 }
 
@@ -159,7 +160,7 @@ impl Engine {
                     edits.extend(asking);
                 }
                 let verdict = if is_untouched { Verdict::Allowed } else { Verdict::Hijacked };
-                forward(verdict, survey.body, edits)
+                forward(verdict, &survey.body, edits)
             }
         };
         Ok(Judgement {
@@ -303,12 +304,12 @@ fn hides_reasoning(model: &str) -> bool {
     ["gpt-", "o1", "o3", "o4", "gemini-"].iter().any(|family| name.starts_with(family))
 }
 
-fn forward(verdict: Verdict, body: &[u8], edits: Vec<Edit>) -> (Verdict, Outcome) {
+fn forward(verdict: Verdict, body: &Bytes, edits: Vec<Edit>) -> (Verdict, Outcome) {
     if edits.is_empty() {
         return (verdict, Outcome::Forward { edited_body: None });
     }
-    match splice(body, edits) {
-        Ok(edited) => (verdict, Outcome::Forward { edited_body: Some(edited.into_owned()) }),
+    match splice_shared(body, edits) {
+        Ok(edited) => (verdict, Outcome::Forward { edited_body: Some(edited) }),
         Err(error) => {
             let refusal =
                 Refusal::unchecked(400, "dlp_policy_violation", "dlp.splice", &error.to_string());

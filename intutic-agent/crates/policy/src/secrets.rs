@@ -81,9 +81,13 @@ impl Secrets {
         secrets
     }
 
-    /// Those of a whole request, its attached text files included.
-    pub(crate) fn of_request(body: &[u8], request: &Request<'_>, scanner: &Scanner) -> Self {
-        let mut hits = scanner.scan(body, Escaping::Json);
+    /// Those of a whole request: the `hits` in its body, and those in its attached text files.
+    pub(crate) fn of_request(
+        body: &[u8],
+        mut hits: Vec<Hit>,
+        request: &Request<'_>,
+        scanner: &Scanner,
+    ) -> Self {
         let mut files: Vec<_> = request
             .text_files
             .iter()

@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use intutic_wire::json::{self, Document, Value};
 use intutic_wire::{Edit, Limits, Protocol, Request, Role};
 
 use crate::conversation::{Conversation, is_side_request};
+use crate::dlp::{Escaping, Hit};
 use crate::graph::Node;
 use crate::history::{Chain, Outline};
+use crate::precedents::Precedent;
 use crate::secrets::Secrets;
 use crate::session::Id;
 use crate::toolset::Toolset;
@@ -22,7 +25,7 @@ pub struct Survey<'a> {
     pub(crate) harness: &'a str,
     pub(crate) request: &'a Request<'a>,
     pub(crate) headers: &'a HeaderMap,
-    pub(crate) body: &'a [u8],
+    pub(crate) body: Bytes,
     pub(crate) node: Result<Node, Refusal>,
     pub(crate) is_side: bool,
     pub(crate) opaque_bytes: u64,
@@ -87,19 +90,43 @@ impl Engine {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Option<Judgement> {
+        self.judge_shared(caller, protocol, path, headers, &Bytes::copy_from_slice(body))
+    }
+
+    /// The same with no copy of `body`, which it may keep.
+    #[must_use]
+    pub fn judge_shared(
+        &self,
+        caller: &Caller<'_>,
+        protocol: Protocol,
+        path: &str,
+        headers: &HeaderMap,
+        body: &Bytes,
+    ) -> Option<Judgement> {
         let Limits { request_bytes, json_depth, .. } = self.limits;
         let unreadable = |status, code, rule, cause: &str| {
             Some(Judgement::unchecked(protocol, Refusal::unchecked(status, code, rule, cause)))
         };
-        let body = if body.is_empty() && protocol.retrieves(path) { b"{}" } else { body };
+        let body = if body.is_empty() && protocol.retrieves(path) {
+            &Bytes::from_static(b"{}")
+        } else {
+            body
+        };
         if body.len() > request_bytes {
             let cause = format!("it is over the limit of {request_bytes} bytes");
             return unreadable(413, "request_too_large", "limits.request_bytes", &cause);
         }
-        match Document::parse(body, json_depth) {
+        let (common, Precedent { layout, mut progress, .. }) = self.precedents.take(body);
+        match Document::parse_after(layout, common, body, json_depth) {
             Ok(document) => {
                 let request = protocol.read_request(path, &document)?;
-                Some(self.judge(&self.survey_of(caller, protocol, &request, headers, body)))
+                let hits = self.scanner.scan_after(&mut progress, common, body);
+                let survey =
+                    self.survey_of(caller, protocol, &request, headers, (body.clone(), hits));
+                let judgement = self.judge(&survey);
+                let (body, layout) = (body.clone(), document.into_layout());
+                self.precedents.keep(Precedent { body, layout, progress });
+                Some(judgement)
             }
             Err(_) if is_another_format(headers, body) => None,
             Err(error) => {
@@ -119,7 +146,14 @@ impl Engine {
         headers: &'a HeaderMap,
         body: &'a [u8],
     ) -> Survey<'a> {
-        self.survey_of(&Caller { harness, ..Caller::default() }, protocol, request, headers, body)
+        let scanned = (Bytes::copy_from_slice(body), self.scanner.scan(body, Escaping::Json));
+        self.survey_of(
+            &Caller { harness, ..Caller::default() },
+            protocol,
+            request,
+            headers,
+            scanned,
+        )
     }
 
     fn survey_of<'a>(
@@ -128,7 +162,7 @@ impl Engine {
         protocol: Protocol,
         request: &'a Request<'a>,
         headers: &'a HeaderMap,
-        body: &'a [u8],
+        (body, hits): (Bytes, Vec<Hit>),
     ) -> Survey<'a> {
         let before = Chain::name_before(request).map(|name| {
             let known = self.session().chains.get(name);
@@ -149,7 +183,7 @@ impl Engine {
         Survey {
             is_side: is_side_request(request, headers),
             opaque_bytes: opaque.map(|field| field.range.len() as u64 - 2).sum(),
-            secrets: Secrets::of_request(body, request, &self.scanner),
+            secrets: Secrets::of_request(&body, hits, request, &self.scanner),
             outline: Outline::of(request),
             tools: Toolset::fingerprint(caller.harness, request),
             system_texts: system.map(|text| (Id::quick([text.raw()]), *text)).collect(),

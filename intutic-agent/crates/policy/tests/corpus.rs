@@ -123,6 +123,7 @@ fn every_request_takes_sop_text_and_stays_valid() {
         let Outcome::Forward { edited_body: Some(body) } = exchange.judge(&engine).outcome else {
             panic!("{} got no text", exchange.id)
         };
+        let body = body.concat();
         intutic_wire::json::Document::parse(&body, 256).expect(&exchange.id);
     }
 }

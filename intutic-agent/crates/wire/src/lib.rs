@@ -25,7 +25,7 @@ pub use model::{
     ToolResult, Usage,
 };
 pub use protocol::{Protocol, error_body, final_error_for_codex, ungated_protocol};
-pub use splice::{Edit, SpliceError, splice};
+pub use splice::{Edit, SpliceError, splice, splice_shared};
 
 /// The most that one exchange may ask of us. Past a limit it is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

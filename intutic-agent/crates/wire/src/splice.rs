@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use bytes::Bytes;
+
 /// Puts `bytes` in place of `range`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
@@ -28,20 +30,33 @@ pub struct SpliceError {
 }
 
 /// Applies `edits`, given in any order. Insertions at one place keep the order they were given in.
-pub fn splice(input: &[u8], mut edits: Vec<Edit>) -> Result<Cow<'_, [u8]>, SpliceError> {
+pub fn splice(input: &[u8], edits: Vec<Edit>) -> Result<Cow<'_, [u8]>, SpliceError> {
     if edits.is_empty() {
         return Ok(input.into());
     }
+    let pieces = pieces(input.len(), edits, |kept| Cow::from(&input[kept]))?;
+    Ok(pieces.concat().into())
+}
+
+/// The same without a copy: the pieces of the result, in order.
+pub fn splice_shared(input: &Bytes, edits: Vec<Edit>) -> Result<Vec<Bytes>, SpliceError> {
+    pieces(input.len(), edits, |kept| input.slice(kept))
+}
+
+fn pieces<T: From<Vec<u8>>>(
+    length: usize,
+    mut edits: Vec<Edit>,
+    keep: impl Fn(Range<usize>) -> T,
+) -> Result<Vec<T>, SpliceError> {
     edits.sort_by_key(|edit| (edit.range.start, edit.range.end));
-    let added: usize = edits.iter().map(|edit| edit.bytes.len()).sum();
-    let mut output = Vec::with_capacity(input.len() + added);
-    let mut copied = 0;
+    let (mut pieces, mut passed) = (Vec::with_capacity(2 * edits.len() + 1), 0);
     for Edit { range, bytes } in edits {
-        let kept = input.get(range.clone()).and(input.get(copied..range.start));
-        output.extend_from_slice(kept.ok_or(SpliceError { at: range.start })?);
-        output.extend_from_slice(&bytes);
-        copied = range.end;
+        if ![passed, range.start, range.end, length].is_sorted() {
+            return Err(SpliceError { at: range.start });
+        }
+        pieces.extend([keep(passed..range.start), bytes.into()]);
+        passed = range.end;
     }
-    output.extend_from_slice(&input[copied..]);
-    Ok(output.into())
+    pieces.push(keep(passed..length));
+    Ok(pieces)
 }

@@ -109,3 +109,21 @@ proptest! {
         prop_assert_eq!(document.root().text().unwrap(), text);
     }
 }
+
+#[test]
+fn going_on_from_an_earlier_document_gives_what_a_fresh_reading_does() {
+    let earlier = r#" {"a":[12,{"b\n":"c","d":[]},[{}]],"e":{"f":true}, "g":-1.5 } "#;
+    for common in 0..=earlier.len() {
+        for change in ["", "3", "\"", "]", "}", ",7", r#","a":0"#, r#","b\u000a":0"#, "[[[[1]]]]"] {
+            for rest in [&earlier[common..], "", "]}"] {
+                let text = [&earlier[..common], change, rest].concat();
+                let layout = Document::parse(earlier.as_bytes(), 4).unwrap().into_layout();
+                let resumed = Document::parse_after(layout, common, text.as_bytes(), 4);
+                assert_eq!(
+                    format!("{resumed:?}"),
+                    format!("{:?}", Document::parse(text.as_bytes(), 4))
+                );
+            }
+        }
+    }
+}

@@ -1,9 +1,12 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, SocketAddrV6, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::libc;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockType, SockaddrStorage, bind, connect, send, setsockopt,
     socket, sockopt,
@@ -16,6 +19,9 @@ pub(crate) struct Args {
     server: String,
     ending: Ending,
     count: u32,
+    /// Print `held` after the last, and exit only once this file is there
+    #[arg(long, value_name = "FILE")]
+    until: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -28,6 +34,12 @@ enum Ending {
     UnreadResponse,
     OpenAtExit,
     UnsentAtExit,
+    /// Each is answered, and stays open
+    Kept,
+    /// A large response is asked for, and never read
+    Stalled,
+    /// The request is sent a byte at a time, over some seconds
+    Trickled,
     Urgent,
     MappedAddress,
     /// Resets, each with the four-tuple of the one before
@@ -40,6 +52,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let head =
         |line: &str, more: &str| format!("{line} HTTP/1.1\r\nhost: {}\r\n{more}\r\n", args.server);
     let closing = head("GET /", "connection: close\r\n");
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     for round in 0..args.count {
         let mut stream = match (args.ending, address) {
             (Ending::SamePort, _) => from_fixed_port(address)?,
@@ -78,6 +92,25 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 fill(&mut stream)?;
                 std::mem::forget(stream);
             }
+            Ending::Kept => {
+                stream.write_all(head("GET /", "").as_bytes())?;
+                let mut status = [0; 12];
+                stream.read_exact(&mut status)?;
+                ensure!(status == *b"HTTP/1.1 200", "{}", status.escape_ascii());
+                std::mem::forget(stream);
+            }
+            Ending::Stalled => {
+                stream.write_all(head("GET /large", "").as_bytes())?;
+                std::mem::forget(stream);
+            }
+            Ending::Trickled => {
+                stream.set_nodelay(true)?;
+                for byte in closing.bytes() {
+                    stream.write_all(&[byte])?;
+                    std::thread::sleep(Duration::from_millis(100));
+                }
+                expect_success(stream)?;
+            }
             Ending::Urgent => {
                 let (first, last) = closing.as_bytes().split_at(closing.len() - 1);
                 send(stream.as_raw_fd(), first, MsgFlags::MSG_OOB)?;
@@ -85,6 +118,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                 expect_success(stream)?;
             }
         }
+    }
+    if let Some(file) = &args.until {
+        println!("held");
+        intutic_tests::wait_until("the file", || file.exists());
     }
     Ok(())
 }
@@ -108,7 +145,7 @@ fn reset(stream: TcpStream) -> Result<()> {
 
 /// Writes until every buffer on the way is full.
 fn fill(stream: &mut TcpStream) -> Result<()> {
-    stream.set_write_timeout(Some(std::time::Duration::from_millis(200)))?;
+    stream.set_write_timeout(Some(Duration::from_millis(200)))?;
     for _ in 0..10_000 {
         match stream.write(&b"line of text\n".repeat(5000)) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(()),

@@ -94,7 +94,7 @@ impl CommandGate {
 
     /// For a push that a script makes, which only the proxy sees.
     pub(crate) fn screen_push(&self) -> Option<Screening> {
-        let denied = denied::of_push(self)?;
+        let denied = self.autonomy().and(denied::of_push(self))?;
         Some(Screening { denied: Some(denied), ..Screening::default() })
     }
 }

@@ -5,13 +5,14 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, Match, MatchKind, StartKind};
 use regex_automata::meta::Regex;
 use regex_automata::nfa::thompson::WhichCaptures;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 
 use super::Phrase;
+use crate::dlp::sieve::{BLOCK, Sieve, class};
 
 /// What a space in a pattern stands for: white space, quotes, emphasis and anything beyond ASCII,
 /// or one escaped line break. So `don t` also matches the word with either apostrophe.
@@ -81,6 +82,8 @@ impl Phrasing {
 
 pub(super) struct Search {
     openers: AhoCorasick,
+    /// For their first four bytes.
+    sieve: Sieve<4, 3>,
     /// For each opener, its length without a closing space, and the phrasings that it opens.
     opened: Vec<(usize, Vec<&'static Phrasing>)>,
 }
@@ -94,33 +97,56 @@ impl Search {
         let openers = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostFirst)
             .kind(Some(AhoCorasickKind::DFA))
+            .start_kind(StartKind::Both)
             .build(by_opener.keys())
             .expect("a few short words fit an automaton");
+        let spellings = |folded| class((0..=u8::MAX).filter(|byte| fold(byte) == folded));
+        let shape = |word: &String| std::array::from_fn(|at| spellings(word.as_bytes()[at]));
+        let sieve = Sieve::new(&Vec::from_iter(by_opener.keys().map(shape)));
         let opened = by_opener.into_iter().map(|(word, all)| (word.trim_end().len(), all));
-        Self { openers, opened: opened.collect() }
+        Self { openers, sieve, opened: opened.collect() }
     }
 
     /// Visits every match, in the order of their starts.
     pub(super) fn for_each(&self, text: &[u8], mut visit: impl FnMut(Phrase)) {
+        let mut try_at = |start: usize, opener: Match| {
+            let (length, phrasings) = &self.opened[opener.pattern()];
+            let rest = Input::new(text).range(start + length..).anchored(Anchored::Yes);
+            for phrasing in phrasings {
+                if let Some(end) = phrasing.rest.regex().search_half(&rest) {
+                    visit(Phrase { name: phrasing.name, range: start..end.offset() });
+                }
+            }
+        };
         let mut folded = Vec::new();
-        for base in (0..text.len()).step_by(PIECE) {
-            folded.clear();
-            folded.extend(text[base..text.len().min(base + PIECE + OVERLAP)].iter().map(fold));
-            for opener in self.openers.find_iter(&folded).take_while(|it| it.start() < PIECE) {
-                let start = base + opener.start();
-                if is_inside_word(text, start) {
-                    continue;
+        let mut block = self.sieve.next(text, 0);
+        while let (base, Some(mut marks)) = block {
+            while marks != 0 {
+                let start = base + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                if !is_inside_word(text, start) {
+                    let word = fold_into(&mut folded, &text[start..], OVERLAP);
+                    let word = aho_corasick::Input::new(word).anchored(aho_corasick::Anchored::Yes);
+                    self.openers.find(word).into_iter().for_each(|opener| try_at(start, opener));
                 }
-                let (length, phrasings) = &self.opened[opener.pattern()];
-                let rest = Input::new(text).range(start + length..).anchored(Anchored::Yes);
-                for phrasing in phrasings {
-                    if let Some(end) = phrasing.rest.regex().search_half(&rest) {
-                        visit(Phrase { name: phrasing.name, range: start..end.offset() });
-                    }
-                }
+            }
+            block = self.sieve.next(text, base + BLOCK);
+        }
+        // What the sieve did not read, which on some processors is all of it.
+        for base in (block.0..text.len()).step_by(PIECE) {
+            let piece = fold_into(&mut folded, &text[base..], PIECE + OVERLAP);
+            let openers = self.openers.find_iter(piece).take_while(|own| own.start() < PIECE);
+            for opener in openers.filter(|own| !is_inside_word(text, base + own.start())) {
+                try_at(base + opener.start(), opener);
             }
         }
     }
+}
+
+fn fold_into<'a>(folded: &'a mut Vec<u8>, text: &[u8], most: usize) -> &'a [u8] {
+    folded.clear();
+    folded.extend(text[..text.len().min(most)].iter().map(fold));
+    folded
 }
 
 /// Lower case, with a space for whatever can start a [`GAP`].

@@ -150,6 +150,7 @@ fn under_a_cap_a_chat_stream_is_asked_for_its_usage_and_its_client_never_sees_th
     let Outcome::Forward { edited_body: Some(sent) } = &judgement.outcome else {
         panic!("{judgement:?}")
     };
+    let sent = &sent.concat();
     assert_eq!(
         serde_json::from_slice::<Value>(sent).unwrap()["stream_options"]["include_usage"],
         true

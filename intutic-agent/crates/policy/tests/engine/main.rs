@@ -95,6 +95,7 @@ fn edited(judgement: &Judgement) -> &str {
     let Outcome::Forward { edited_body: Some(body) } = &judgement.outcome else {
         panic!("not edited: {judgement:?}")
     };
+    let body = body.concat().leak();
     str::from_utf8(body).unwrap()
 }
 

@@ -137,3 +137,32 @@ fn no_secret_is_reported_or_added() {
     let everything = format!("{judgement:?} {reports:?}");
     assert!(!everything.contains(&key[..8]), "{everything}");
 }
+
+#[test]
+fn no_change_to_a_known_history_gets_past_the_scan_or_the_parser() {
+    let (key, line) = (aws_key(), "let value = \"ordinary\";\n");
+    let mut messages = vec![user("go")];
+    for id in 0..36 {
+        let output = line.repeat(170) + if id % 9 == 4 { &key } else { "" };
+        messages.extend(step(id, "Read", json!({ "n": id }), &output));
+    }
+    let (known, engine) = (body(&messages), engine(&[], None));
+    let outcome = |engine: &Engine, body: &str| {
+        post(engine, "/v1/messages", &[], body.as_bytes()).map(|judgement| judgement.outcome)
+    };
+    // On either side of each place where a piece of the scan or of the comparison can end.
+    let places = (1..known.len() / 8192)
+        .flat_map(|piece| [-21, -9, 0].map(|by| (piece * 8192usize).strict_add_signed(by)));
+    for at in places.chain([40, known.len() - 30]) {
+        for change in [&format!(" {key} "), "\"", "\\u0041"] {
+            outcome(&engine, &known);
+            let changed = [&known[..at], change, &known[at + change.len()..]].concat();
+            let resumed = outcome(&engine, &changed);
+            if let Some(Outcome::Forward { edited_body }) = &resumed {
+                let sent = edited_body.as_ref().map_or(changed.clone().into(), |own| own.concat());
+                assert!(!String::from_utf8_lossy(&sent).contains(&format!(" {key} ")), "{at}");
+            }
+            assert!(resumed == outcome(&super::engine(&[], None), &changed), "{change} at {at}");
+        }
+    }
+}

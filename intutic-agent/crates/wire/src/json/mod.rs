@@ -20,6 +20,16 @@ pub struct Document<'a> {
     nodes: Vec<Node>,
 }
 
+/// Where a document's values were.
+#[derive(Default)]
+pub struct Layout(Vec<Node>);
+
+impl Layout {
+    pub fn bytes(&self) -> usize {
+        self.0.capacity() * size_of::<Node>()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Node {
     start: u32,
@@ -43,11 +53,26 @@ enum Kind {
 impl<'a> Document<'a> {
     /// Reads `bytes`, in which lists and objects may nest `max_depth` deep.
     pub fn parse(bytes: &'a [u8], max_depth: usize) -> Result<Self, Error> {
+        Self::parse_after(Layout::default(), 0, bytes, max_depth)
+    }
+
+    /// The same, with less work: `earlier` is of a document that had the first `common` of these
+    /// bytes, and was read to the same `max_depth`.
+    pub fn parse_after(
+        earlier: Layout,
+        common: usize,
+        bytes: &'a [u8],
+        max_depth: usize,
+    ) -> Result<Self, Error> {
         if u32::try_from(bytes.len()).is_err() {
             return Err(Error::TooLarge);
         }
         let source = str::from_utf8(bytes).map_err(|e| Error::Utf8 { at: e.valid_up_to() })?;
-        Ok(Self { source, nodes: parse::nodes(source, max_depth)? })
+        Ok(Self { source, nodes: parse::nodes(source, max_depth, (earlier.0, common))? })
+    }
+
+    pub fn into_layout(self) -> Layout {
+        Layout(self.nodes)
     }
 
     /// The outermost value.

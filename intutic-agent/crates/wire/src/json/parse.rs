@@ -8,21 +8,22 @@ use super::{Error, Kind, Node, text};
 /// Up to this many keys, comparing each pair is quicker than hashing.
 const FEW_KEYS: usize = 16;
 
-/// The nodes of `source`, which is shorter than 4 GiB.
-pub(super) fn nodes(source: &str, max_depth: usize) -> Result<Vec<Node>, Error> {
-    let mut parser = Parser {
-        source,
-        at: 0,
-        nodes: Vec::with_capacity(16 + source.len() / 64),
-        open: Vec::new(),
-        keys: Vec::new(),
-        max_depth,
-    };
-    loop {
-        if parser.begin_value()? && !parser.find_next_value()? {
-            return Ok(parser.nodes);
-        }
+/// The nodes of `source`, which is shorter than 4 GiB. `earlier` are those of a text that had its
+/// first `common` bytes, and the same `max_depth`.
+pub(super) fn nodes(
+    source: &str,
+    max_depth: usize,
+    (earlier, common): (Vec<Node>, usize),
+) -> Result<Vec<Node>, Error> {
+    let (open, keys) = Default::default();
+    let mut parser = Parser { source, at: 0, nodes: earlier, open, keys, max_depth };
+    parser.resume(common);
+    parser.nodes.reserve(16 + (source.len() - parser.at) / 64);
+    let mut is_due = parser.at == 0 || parser.find_next_value()?;
+    while is_due {
+        is_due = !parser.begin_value()? || parser.find_next_value()?;
     }
+    Ok(parser.nodes)
 }
 
 struct Parser<'a> {
@@ -43,6 +44,37 @@ struct Container {
 }
 
 impl Parser<'_> {
+    /// Takes the state that it had after the last value which ends before `common`, with the byte
+    /// that shows its end.
+    fn resume(&mut self, common: usize) {
+        let (mut index, mut reached) = (0, (0, 0, 0));
+        loop {
+            let within = self.open.last().copied();
+            let is_member = within.is_some_and(|open| open.closer == b'}');
+            let at = index + usize::from(is_member);
+            let Some(&value) = self.nodes.get(at).filter(|node| (node.start as usize) < common)
+            else {
+                break;
+            };
+            if is_member {
+                self.note_key(self.nodes[index]);
+            }
+            if (value.end as usize) < common {
+                (index, self.at) = (value.next as usize, value.end as usize);
+                reached = (index, self.open.len(), self.keys.len());
+            } else if matches!(value.kind, Kind::Object | Kind::List) {
+                let closer = if value.kind == Kind::Object { b'}' } else { b']' };
+                self.open.push(Container { node: at, first_key: self.keys.len(), closer });
+                index = at + 1;
+            } else {
+                break;
+            }
+        }
+        self.nodes.truncate(reached.0);
+        self.open.truncate(reached.1);
+        self.keys.truncate(reached.2);
+    }
+
     /// Reads a whole value (true), or opens a container and stops before its first value (false).
     fn begin_value(&mut self) -> Result<bool, Error> {
         let first = self.skip_space();
@@ -121,13 +153,17 @@ impl Parser<'_> {
         }
         let start = self.at;
         let kind = self.string()?;
-        let written = &self.source[start + 1..self.at - 1];
-        let key =
-            if kind == Kind::PlainString { written.into() } else { text::unescape(written).into() };
-        self.keys.push((key, start));
         self.record(kind, start);
+        self.note_key(self.nodes[self.nodes.len() - 1]);
         self.skip_space();
         if self.eat(b":") { Ok(()) } else { Err(self.expected("`:`")) }
+    }
+
+    fn note_key(&mut self, Node { start, end, kind, .. }: Node) {
+        let written = &self.source[start as usize + 1..end as usize - 1];
+        let key =
+            if kind == Kind::PlainString { written.into() } else { text::unescape(written).into() };
+        self.keys.push((key, start as usize));
     }
 
     fn string(&mut self) -> Result<Kind, Error> {
@@ -229,7 +265,7 @@ const IS_SHORT_ESCAPE: [bool; 256] = {
 ///
 /// Most of a request passes through here. Escapes are about a line apart, too close for a call to
 /// `memchr` to pay, so it tests eight bytes at a time in a register.
-fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
+pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     const EACH: u64 = u64::MAX / 0xff;
     while let Some(&word) = bytes[at..].first_chunk() {
         let word = u64::from_le_bytes(word);

@@ -2,13 +2,13 @@
 
 pub(super) fn unescape(mut written: &str) -> String {
     let mut text = String::with_capacity(written.len());
-    while let Some(at) = memchr::memchr(b'\\', written.as_bytes()) {
+    loop {
+        let at = super::parse::end_of_plain_text(written.as_bytes(), 0);
         text.push_str(&written[..at]);
-        written = &written[at + 1..];
-        text.extend(take_escape(&mut written));
+        let Some(escaped) = written.get(at + 1..) else { return text };
+        written = escaped;
+        take_escape(&mut written).into_iter().for_each(|own| text.push(own));
     }
-    text.push_str(written);
-    text
 }
 
 /// Decodes only as far as it is read.

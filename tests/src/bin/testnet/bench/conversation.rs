@@ -58,7 +58,7 @@ impl Sources {
     /// `count` conversations that share no message. Each grows by a call and its result with every
     /// request, through `sizes`.
     pub(super) fn plan(&self, sizes: Range<usize>, count: usize) -> Plan {
-        let mut exchanges = self.exchanges((sizes.start.max(sizes.end) / 12).min(4000));
+        let mut exchanges = self.exchanges((sizes.end / 12).min(4000));
         let mut next = || exchanges.next().expect("an endless supply");
         let mut plan = Plan::default();
         for number in 0..count {

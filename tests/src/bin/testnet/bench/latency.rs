@@ -43,7 +43,10 @@ const CASES: [Case; 6] = [
     case("A turn at 2 KB", 1000..3000, 120, 3.0),
     case("A turn at 100 KB", 75_000..125_000, 20, 2.0),
     case("A turn at 1 MB", 900_000..1_100_000, 1, 2.0),
-    Case { counted: Counted::Openings, ..case("1 MB never seen before", 1_000_000..0, 12, 3.0) },
+    Case {
+        counted: Counted::Openings,
+        ..case("1 MB never seen before", 1_000_000..1_000_001, 12, 3.0)
+    },
     Case {
         flags: &["--at-once", "32"],
         counted: Counted::Together,

@@ -1,6 +1,5 @@
 //! The proxy's memory: idle, with many conversations, and while a huge body goes through it.
 
-use std::fs;
 use std::io::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -9,11 +8,12 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use intutic_tests::body::{self, Body};
+use intutic_tests::processes::megabytes;
 use intutic_tests::{Running, TestNet};
 
 use super::conversation::Sources;
+use super::report_target;
 use super::rig::{BLOCK_FILE, PLAN_FILE, Rig};
-use super::{field, report_target};
 
 const HOST: &str = "bulk.example.com";
 const BODY_BYTES: usize = 1_000_000_000;
@@ -83,21 +83,15 @@ fn through_proxy(net: &TestNet, client: &[&str]) -> Result<(Duration, f64, f64)>
 fn watch(mut running: Running<'_>) -> Result<(Duration, f64, f64)> {
     let (proxy, mut input) = (running.process.id(), running.process.stdin());
     running.process.wait_for_stdout("idle");
-    let idle = megabytes(proxy, "VmRSS")?;
+    let idle = megabytes(proxy, "VmRSS");
     let started = Instant::now();
     writeln!(input)?;
     running.process.wait_for_stdout("over");
-    let (time, peak) = (started.elapsed(), megabytes(proxy, "VmHWM")?);
+    let (time, peak) = (started.elapsed(), megabytes(proxy, "VmHWM"));
     drop(input);
     let run = running.wait();
     ensure!(run.status.success(), "{run}");
     Ok((time, idle, peak))
-}
-
-fn megabytes(pid: u32, name: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let value = field(&status, name).and_then(|value| value.strip_suffix(" kB"));
-    Ok(value.with_context(|| format!("the proxy has no {name}"))?.parse::<f64>()? * 1024.0 / 1e6)
 }
 
 async fn answer(request: Request<Body>, block: Bytes, copies: usize) -> Response<Body> {

@@ -59,6 +59,8 @@ impl<'net> Rig<'net> {
 
     /// As a user runs it, so with a key that the agent never holds.
     pub(super) fn start(&self, command: &[&str]) -> Running<'net> {
+        // Or it would know the conversations from the round before.
+        let _ = std::fs::remove_dir_all(self.net.state().join("conversations"));
         let mut intutic = self.net.intutic();
         intutic.envs([key()]).stdin(std::process::Stdio::piped());
         self.net.start_sandbox(&mut intutic, &["--require", "inspected"], command)

@@ -30,12 +30,12 @@ pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
     println!("|---|---:|---:|---:|");
     let mut rows = Vec::new();
 
-    let plans = [1_000_000, 10_000_000].map(|size| sources.plan(size..0, 3));
+    let plans = [1_000_000, 10_000_000].map(|size| sources.plan(size..size + 1, 3));
     rows.push(row("A body never seen before: 1 MB", &plans, typical)?);
     let plans = [1_000_000, 10_000_000].map(|size| sources.plan(size..size + 60_000, 1));
     rows.push(row("A turn: 1 MB", &plans, typical)?);
 
-    let short = |turns| sources.plan(1500..0, turns);
+    let short = |turns| sources.plan(1500..1501, turns);
     let all = |plan: &Plan| Ok(percentile(&play(plan, &[])?.1[..1], 50));
     rows.push(row("Requests in one run: 1,000", &[1000, 10_000].map(short), all)?);
 
@@ -52,8 +52,12 @@ pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
     let runs = [small?.0, large?.0];
     let records = runs[1].predicate()["records"].as_u64().context("no count of records")?;
     ensure!(records >= 100_000, "the long session has only {records} records");
-    let verify =
-        |run: &Run<'_>| timed(|| Ok(run.verify(&["--require", "inspected"]).assert_exit(0)));
+    let verify = |run: &Run<'_>| {
+        timed(|| {
+            run.verify(&["--require", "inspected"]).assert_exit(0);
+            Ok(())
+        })
+    };
     rows.push(row("`verify`: 10,000 records", &runs, verify)?);
 
     let (console, mut browser) = (net.console(), net.browser());

@@ -10,18 +10,18 @@ mod tests;
 mod x86;
 
 /// The offsets covered by one word of marks.
-pub(super) const BLOCK: usize = 64;
+pub(crate) const BLOCK: usize = 64;
 
 /// A set of bytes, a bit for each. A byte's top bit is ignored.
-pub(super) type Class = u128;
-pub(super) const ANY: Class = Class::MAX;
+pub(crate) type Class = u128;
+pub(crate) const ANY: Class = Class::MAX;
 
-pub(super) fn class(bytes: impl IntoIterator<Item = u8>) -> Class {
+pub(crate) fn class(bytes: impl IntoIterator<Item = u8>) -> Class {
     bytes.into_iter().fold(0, |class, byte| class | 1 << (byte % 128))
 }
 
 /// Runs a loop that the compiler can vectorise, with AVX2 if there is any. `work` must be inlined.
-pub(super) fn widened<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn widened<T>(work: impl FnOnce() -> T) -> T {
     cfg_select! {
         target_arch = "x86_64" => x86::widened(work),
         _ => work(),
@@ -29,10 +29,10 @@ pub(super) fn widened<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// For shapes of `WIDTH` bytes, in `GROUPS` of eight buckets.
-pub(super) struct Sieve<const WIDTH: usize, const GROUPS: usize> {
+pub(crate) struct Sieve<const WIDTH: usize, const GROUPS: usize> {
     tables: [[Table; GROUPS]; WIDTH],
     /// `None` where the processor has no suitable instructions.
-    pub(super) kernel: Option<Kernel<WIDTH, GROUPS>>,
+    pub(crate) kernel: Option<Kernel<WIDTH, GROUPS>>,
 }
 
 /// As [`Sieve::next`].
@@ -42,14 +42,14 @@ type Kernel<const WIDTH: usize, const GROUPS: usize> =
 /// The buckets of one group that allow a byte in one place.
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only kernels read it"))]
 #[repr(align(64))]
-pub(super) struct Table {
+pub(crate) struct Table {
     by_byte: [[u8; 64]; 2],
     /// Coarser, for instructions that look up four bits: by the low four, and by the high four.
     by_half: [[u8; 16]; 2],
 }
 
 impl<const WIDTH: usize, const GROUPS: usize> Sieve<WIDTH, GROUPS> {
-    pub(super) fn new(shapes: &[[Class; WIDTH]]) -> Self {
+    pub(crate) fn new(shapes: &[[Class; WIDTH]]) -> Self {
         let buckets = share_out(shapes, 8 * GROUPS);
         let table = |place: usize, group: usize| {
             Table::new(std::array::from_fn(|bit| buckets[8 * group + bit][place]))
@@ -59,7 +59,7 @@ impl<const WIDTH: usize, const GROUPS: usize> Sieve<WIDTH, GROUPS> {
     }
 
     /// Those that this processor can run, the fastest first.
-    pub(super) fn kernels() -> impl Iterator<Item = Kernel<WIDTH, GROUPS>> {
+    pub(crate) fn kernels() -> impl Iterator<Item = Kernel<WIDTH, GROUPS>> {
         cfg_select! {
             target_arch = "x86_64" => x86::kernels(),
             _ => std::iter::empty(),
@@ -68,7 +68,7 @@ impl<const WIDTH: usize, const GROUPS: usize> Sieve<WIDTH, GROUPS> {
 
     /// The start of the first block from `from` on that cannot be passed over, and its marks. It
     /// has none if it was not read, near the end or for want of a kernel: the caller then reads it.
-    pub(super) fn next(&self, bytes: &[u8], from: usize) -> (usize, Option<u64>) {
+    pub(crate) fn next(&self, bytes: &[u8], from: usize) -> (usize, Option<u64>) {
         match self.kernel {
             Some(kernel) if from + BLOCK + WIDTH <= bytes.len() => {
                 kernel(&self.tables, bytes, from)

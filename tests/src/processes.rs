@@ -5,42 +5,38 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use intutic_tests::{Running, sys, wait_until};
+use crate::{Running, sys, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Pid;
 
-pub(crate) struct Processes {
-    pub(crate) proxy: u32,
-    pub(crate) supervisor: u32,
-    pub(crate) janitor: u32,
-    pub(crate) init: u32,
-    pub(crate) agent: u32,
-    pub(crate) cgroup: PathBuf,
+pub struct Processes {
+    pub proxy: u32,
+    pub supervisor: u32,
+    pub janitor: u32,
+    pub init: u32,
+    pub agent: u32,
+    pub cgroup: PathBuf,
 }
 
 impl Processes {
     /// Call once the agent has started.
-    pub(crate) fn of(run: &Running) -> Self {
+    pub fn of(run: &Running) -> Self {
         let proxy = run.process.id();
         let [supervisor] = children(proxy)[..] else { panic!("one supervisor") };
         let [janitor, init] = children(supervisor)[..] else { panic!("a janitor and an init") };
         let agent = children(init)[0];
 
-        let memberships = fs::read_to_string(format!("/proc/{init}/cgroup")).unwrap();
-        let name = memberships.lines().find_map(|line| line.strip_prefix("0::/")).unwrap();
-        let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
-        let cgroup = roots.iter().map(|root| root.join(name)).find(|path| path.exists()).unwrap();
-        Self { proxy, supervisor, janitor, init, agent, cgroup }
+        Self { proxy, supervisor, janitor, init, agent, cgroup: cgroup_of(init) }
     }
 
     /// A copy of the proxy's own.
-    pub(crate) fn listener(&self) -> TcpListener {
+    pub fn listener(&self) -> TcpListener {
         let mut descriptors = descriptors(self.proxy).map(|(fd, _)| fd);
         descriptors.find(|fd| getsockopt(fd, sockopt::AcceptConn) == Ok(true)).unwrap().into()
     }
 
-    pub(crate) fn wait_until_gone(&self) {
+    pub fn wait_until_gone(&self) {
         wait_until("the run's processes to end", || {
             [self.proxy, self.supervisor, self.janitor, self.init, self.agent]
                 .iter()
@@ -49,11 +45,25 @@ impl Processes {
     }
 }
 
-pub(crate) fn signal(pid: u32, signal: Signal) {
+pub fn cgroup_of(pid: u32) -> PathBuf {
+    let memberships = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
+    let name = memberships.lines().find_map(|line| line.strip_prefix("0::/")).unwrap();
+    let roots = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(Path::new);
+    let mut paths = roots.iter().map(|root| root.join(name));
+    paths.find(|path| path.join("cgroup.stat").exists()).unwrap()
+}
+
+/// A size in `/proc/PID/status`, such as `VmRSS`.
+pub fn megabytes(pid: u32, name: &str) -> f64 {
+    let size = status_field(pid, name).unwrap();
+    size.trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+pub fn signal(pid: u32, signal: Signal) {
     kill(Pid::from_raw(pid.cast_signed()), signal).unwrap();
 }
 
-pub(crate) fn freeze(pid: u32) {
+pub fn freeze(pid: u32) {
     signal(pid, Signal::SIGSTOP);
     let threads = || fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
     wait_until("the process to stop", || {
@@ -63,14 +73,14 @@ pub(crate) fn freeze(pid: u32) {
 }
 
 /// Copies of a process's descriptors, each with its `fdinfo`.
-pub(crate) fn descriptors(pid: u32) -> impl Iterator<Item = (OwnedFd, String)> {
+pub fn descriptors(pid: u32) -> impl Iterator<Item = (OwnedFd, String)> {
     fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().flatten().filter_map(move |entry| {
         let copy = sys::copy_descriptor(pid, entry.file_name().to_str()?.parse().ok()?).ok()?;
         Some((copy, fs::read_to_string(entry.path()).ok()?))
     })
 }
 
-pub(crate) fn status_field(pid: u32, name: &str) -> Option<String> {
+pub fn status_field(pid: u32, name: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
@@ -81,7 +91,7 @@ fn state(pid: u32) -> Option<char> {
 }
 
 /// Oldest first.
-fn children(parent: u32) -> Vec<u32> {
+pub fn children(parent: u32) -> Vec<u32> {
     let pids = fs::read_dir("/proc").unwrap().flatten();
     let pids = pids.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let mut children: Vec<u32> =
