@@ -186,3 +186,12 @@ pub(crate) fn wait(pid: i32, options: i32) -> nix::Result<Option<(Pid, Change)>>
     };
     Ok((pid != 0).then_some((Pid::from_raw(pid), change)))
 }
+
+/// Gives the kernel the heap's free pages, which the C library would keep.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and locks each arena as `free` does.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -45,6 +45,14 @@ fn testnet() -> Result<Command> {
     root::command(build(TEST_NETWORK)?.join("testnet"))
 }
 
+/// `INTUTIC_BIN`, or else a release build.
+pub(crate) fn binary_under_test() -> Result<PathBuf> {
+    match std::env::var_os("INTUTIC_BIN") {
+        Some(given) => Ok(std::path::absolute(given)?),
+        None => Ok(build(&["intutic"])?.join("intutic")),
+    }
+}
+
 /// Builds `binaries` and returns their folder.
 pub(crate) fn build(binaries: &[&str]) -> Result<PathBuf> {
     let mut cargo = cargo::command("build");

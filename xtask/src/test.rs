@@ -69,7 +69,7 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     if suite.is_some() {
         build.arg("--features=intutic-tests/load");
         test.args(["--features=intutic-tests/load", "--test=load"]);
-        test.env("INTUTIC_BIN", run::build(&["intutic"])?.join("intutic"));
+        test.env("INTUTIC_BIN", run::binary_under_test()?);
     } else if all {
         install_outside_programs()?;
         let mut features = vec!["--features", "intutic-tests/outside"];

@@ -63,7 +63,7 @@ fn kernel_package() -> Result<String> {
 
 /// Builds the tests, and gives the shell commands that run them.
 fn commands(filter: Option<&str>) -> Result<String> {
-    let product = quoted(&run::build(&["intutic"])?.join("intutic"));
+    let product = quoted(&run::binary_under_test()?);
     let mut build = cargo::command("build");
     build.args(["--workspace", "--bins", "--tests", "--message-format=json-render-diagnostics"]);
     let built = process::output(&mut build)?;

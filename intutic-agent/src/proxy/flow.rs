@@ -98,6 +98,7 @@ pub(super) async fn serve(
             .err()
             .map(|error| flow.proxy.scanner.scrub(&format!("{error:#}")).into_owned()),
     }));
+    flow.proxy.note_flow_end();
 }
 
 /// The sandbox's own addresses are steered only for DNS and for host ports.

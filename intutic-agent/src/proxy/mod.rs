@@ -14,6 +14,7 @@ mod ssh_agent;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -41,6 +42,8 @@ use crate::tls::Authority;
 const MAX_WORKERS: usize = 4;
 /// How many connections past the limit are told so at once. The rest are reset.
 const TOLD_OF_LIMIT: usize = 64;
+/// After this many flows at once, their memory is given back.
+const BURST: usize = 256;
 /// Out of descriptors, the next attempt waits for some to close.
 const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 
@@ -84,6 +87,8 @@ struct Proxy {
     limits: Limits,
     slots: Semaphore,
     spare_slots: Semaphore,
+    /// The most flows at once since the heap was last trimmed.
+    peak: AtomicUsize,
     /// True tells every flow to end. Each flow holds a receiver, so this also counts them.
     stop: watch::Sender<bool>,
 }
@@ -110,6 +115,7 @@ pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
         pool: Pool::new(dialer.clone()),
         slots: Semaphore::new(limits.connections),
         spare_slots: Semaphore::new(TOLD_OF_LIMIT),
+        peak: AtomicUsize::new(0),
         stop: watch::Sender::new(false),
         egress,
         pipeline,
@@ -137,6 +143,17 @@ pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
         runtime.spawn(relay.serve(proxy.clone(), listener));
     }
     Ok(Running { proxy, runtime })
+}
+
+impl Proxy {
+    fn note_flow_end(&self) {
+        let flows = self.stop.receiver_count();
+        let peak = self.peak.fetch_max(flows, Ordering::Relaxed);
+        if peak >= BURST && flows <= peak / 8 {
+            self.peak.store(flows, Ordering::Relaxed);
+            intutic_sandbox::trim_heap();
+        }
+    }
 }
 
 impl Running {
