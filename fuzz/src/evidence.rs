@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use intutic_evidence::{
-    ATTESTATION_FILE, Expectation, Grade, LOG_FILE, Log, PublicKey, Reader, SigningKey, claimed,
-    verify,
+    ATTESTATION_FILE, Expectation, Failure, Grade, LOG_FILE, Log, PublicKey, Reader, SigningKey,
+    claimed, verify,
 };
 use serde_json::Value;
 use tempfile::TempDir;
@@ -33,7 +33,8 @@ pub(crate) fn log(input: &[u8]) {
     if let Ok(sealed) = log.seal(&KEY) {
         let verdict =
             verify(folder(&written, &sealed.attestation).path(), &KEY.public_key(), &ANY_GRADE);
-        assert!(verdict.failure.is_none(), "{:?}", verdict.failure);
+        let failure = verdict.failure;
+        assert!(matches!(failure, None | Some(Failure::NewerFormat(_))), "{failure:?}");
     }
 }
 

@@ -20,7 +20,7 @@ const TIME_LIMIT: &str = "40m";
 const SUITES: [(&str, &str); 2] =
     [("sandbox", "confinement:: evidence:: failure:: ledgers::"), ("proxy", "egress::")];
 /// In the order in which they load.
-const MODULES: &str = "drivers/virtio/virtio drivers/virtio/virtio_ring \
+const MODULES: &str = "drivers/virtio/virtio_ring drivers/virtio/virtio \
     drivers/virtio/virtio_pci_legacy_dev drivers/virtio/virtio_pci_modern_dev \
     drivers/virtio/virtio_pci fs/netfs/netfs fs/fscache/fscache net/9p/9pnet net/9p/9pnet_virtio \
     fs/9p/9p";

@@ -13,8 +13,9 @@ use nix::sys::socket::{Shutdown, shutdown};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::TcpStream;
 
-/// How long the agent has to take our last bytes and close its own side.
+/// How long the agent has to take our last bytes and close its own side: in silence, and in all.
 const LINGER: Duration = Duration::from_secs(2);
+const LONGEST_LINGER: Duration = Duration::from_secs(30);
 
 /// Clones share one socket, so the flow keeps it while TLS and HTTP come and go.
 #[derive(Clone)]
@@ -64,7 +65,11 @@ impl AgentSocket {
     /// could lose our answer.
     pub(super) async fn close(&mut self) {
         let _ = self.shutdown().await;
-        let _ = tokio::time::timeout(LINGER, tokio::io::copy(self, &mut tokio::io::sink())).await;
+        let (watched, mut sink) = (self.clone(), tokio::io::sink());
+        tokio::select! {
+            _ = tokio::time::timeout(LONGEST_LINGER, tokio::io::copy(self, &mut sink)) => {}
+            () = watched.idle_for(LINGER) => {}
+        }
     }
 
     /// Makes the close a reset, so that a cut is never taken for an end.

@@ -93,3 +93,13 @@ fn silence_past_the_idle_limit_ends_the_exchange() {
         }
     });
 }
+
+#[test]
+fn a_client_that_is_slow_to_send_its_body_still_gets_its_refusal() {
+    TestNet::run(|net| {
+        let denied = net.host("denied.example.com").start();
+        let agent = ["inside", "flows", "denied.example.com:80", "refused-slowly", "1"];
+        net.sandbox(&[], &agent).assert_exit(0);
+        assert!(denied.trace().is_empty());
+    });
+}

@@ -40,6 +40,8 @@ enum Ending {
     Stalled,
     /// The request is sent a byte at a time, over some seconds
     Trickled,
+    /// A body trickles on after the refusal, which must still be there to read
+    RefusedSlowly,
     Urgent,
     MappedAddress,
     /// Resets, each with the four-tuple of the one before
@@ -110,6 +112,15 @@ pub(crate) fn run(args: &Args) -> Result<()> {
                     std::thread::sleep(Duration::from_millis(100));
                 }
                 expect_success(stream)?;
+            }
+            Ending::RefusedSlowly => {
+                stream.write_all(head("POST /", "content-length: 40\r\n").as_bytes())?;
+                for _ in 0..40 {
+                    std::thread::sleep(Duration::from_millis(100));
+                    stream.write_all(b"a")?;
+                }
+                let response = io::read_to_string(&mut stream)?;
+                ensure!(response.starts_with("HTTP/1.1 403"), "{response}");
             }
             Ending::Urgent => {
                 let (first, last) = closing.as_bytes().split_at(closing.len() - 1);

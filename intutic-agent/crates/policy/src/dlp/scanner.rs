@@ -11,13 +11,9 @@ use super::literal::Spellings;
 use super::pattern::{PERSONAL, PREFIXED, Pattern};
 use super::pii;
 use super::reply::KEPT;
-use super::stream::{PIECE, context_start};
 use super::text::{Match, Text};
 use super::unescaped::Unescaped;
 use super::view::{Escapes, View, is_escaped};
-
-/// A conversation changes near its end, so there a scan leaves more points to go on from.
-const LAST_PIECES: usize = 8 << 10;
 
 /// How the scanned bytes are quoted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,29 +66,6 @@ pub(super) struct Scanned<'a> {
     pub(super) text: Cow<'a, [u8]>,
 }
 
-/// What the scan of one text found, and the points from which that of a like text can go on.
-#[derive(Default)]
-pub(crate) struct Progress {
-    hits: Vec<Hit>,
-    stages: Vec<Stage>,
-}
-
-/// The end of a piece. Nothing in it depends on a byte from `read` on.
-#[derive(Clone, Copy, Default)]
-struct Stage {
-    read: usize,
-    /// The next piece's window, and its `from`.
-    start: usize,
-    from: usize,
-    hits: usize,
-}
-
-impl Progress {
-    pub(crate) fn bytes(&self) -> usize {
-        self.hits.capacity() * size_of::<Hit>()
-    }
-}
-
 /// The patterns that are on. Scanning takes time linear in the input.
 pub struct Scanner {
     /// In the order of `PREFIXED`.
@@ -127,37 +100,14 @@ impl Scanner {
         self.scan_as(Window::escaped(raw, escaping))
     }
 
-    pub(super) fn scan_as(&self, window: Window<'_>) -> Vec<Hit> {
-        let mut progress = Progress::default();
-        self.scan_in_pieces(window, &mut progress);
-        Self::quoted(window, progress.hits)
-    }
-
-    /// As [`Self::scan`] of JSON, with less work: `progress` was made on a text that had the first
-    /// `common` of these bytes.
-    pub(crate) fn scan_after(
-        &self,
-        progress: &mut Progress,
-        common: usize,
-        raw: &[u8],
-    ) -> Vec<Hit> {
-        let is_same = |stage: &Stage| stage.read <= common && stage.read < raw.len();
-        progress.stages.truncate(progress.stages.partition_point(is_same));
-        let window = Window::escaped(raw, Escaping::Json);
-        self.scan_in_pieces(window, progress);
-        Self::quoted(window, progress.hits.clone())
-    }
-
-    fn quoted(window: Window<'_>, mut hits: Vec<Hit>) -> Vec<Hit> {
+    pub(super) fn quoted(window: Window<'_>, mut hits: Vec<Hit>) -> Vec<Hit> {
         let Window { raw, json, .. } = window;
         if window.escapes.percent {
             hits.iter_mut().for_each(|hit| hit.quoting = Quoting::Percent);
         } else if json {
-            let mut place = if raw.iter().all(u8::is_ascii_digit) {
-                JsonPlace::in_document()
-            } else {
-                JsonPlace::default()
-            };
+            let is_number = matches!(raw.trim_ascii_start().first(), Some(b'-' | b'0'..=b'9'))
+                && serde_json::from_slice::<serde::de::IgnoredAny>(raw).is_ok();
+            let mut place = if is_number { JsonPlace::in_document() } else { JsonPlace::default() };
             let mut passed = 0;
             hits.retain_mut(|hit| {
                 // Only a number can stand outside a string.
@@ -189,34 +139,6 @@ impl Scanner {
             copied = hit.range.end;
         }
         String::from_utf8_lossy(&[&out, &raw[copied..]].concat()).into_owned()
-    }
-
-    /// A piece stays in the cache from one pass to the next, which a large text would not.
-    fn scan_in_pieces(&self, whole: Window<'_>, Progress { hits, stages }: &mut Progress) {
-        hits.truncate(stages.last().map_or(0, |stage| stage.hits));
-        loop {
-            let Stage { read, start, from, .. } = stages.last().copied().unwrap_or_default();
-            let is_near_end = whole.raw.len() - read < 2 * PIECE;
-            // Doubling keeps the time linear when one candidate outlasts a piece.
-            let size =
-                (if is_near_end { LAST_PIECES } else { PIECE }).max(2 * (read - start - from));
-            let rest = &whole.raw[start..];
-            let raw = &rest[..rest.len().min(from + size)];
-            let more = raw.len() < rest.len();
-            let scanned = self.scan_window(Window { raw, from, more, ..whole });
-            hits.extend(
-                scanned.hits.into_iter().map(|hit| Hit {
-                    range: start + hit.range.start..start + hit.range.end,
-                    ..hit
-                }),
-            );
-            if !more {
-                return;
-            }
-            let (read, context) = (start + raw.len(), context_start(raw, scanned.settled));
-            let (start, from) = (start + context, scanned.settled - context);
-            stages.push(Stage { read, start, from, hits: hits.len() });
-        }
     }
 
     pub(super) fn scan_window<'a>(&self, window: Window<'a>) -> Scanned<'a> {

@@ -18,6 +18,8 @@ const DONE: &str = "response.output_item.done";
 pub(crate) struct Replies {
     by_index: HashMap<u64, usize>,
     by_id: HashMap<String, usize>,
+    /// By the id of the item, which is not that of its call.
+    by_item: HashMap<String, usize>,
     advised: Option<Advised>,
 }
 
@@ -63,11 +65,17 @@ impl Dialect for Replies {
             turn.abandon();
             self.by_index.clear();
             self.by_id.clear();
+            self.by_item.clear();
         }
         let index = root.get_u64("output_index");
         if let Some(item) = root.get("item") {
             self.read_item(root, item, index, kind == ADDED, turn)?;
-        } else if let Some(&number) = index.and_then(|index| self.by_index.get(&index)) {
+        } else if let Some(&number) =
+            index.and_then(|index| self.by_index.get(&index)).or_else(|| {
+                let is_input = kind.contains("_call_");
+                self.by_item.get(&*root.get_text("item_id").filter(|_| is_input)?)
+            })
+        {
             read_progress(root, number, turn)?;
         }
         if turn.is_call(root) && response(piece).is_some() {
@@ -163,6 +171,7 @@ impl Replies {
             _ => turn.add(part, new)?,
         };
         self.by_id.insert(id, number);
+        self.by_item.extend(item.get_text("id").map(|id| (id.into_owned(), number)));
         self.by_index.extend(index.map(|index| (index, number)));
         Ok(())
     }
