@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use intutic_tests::{Asked, Shell, TestNet, Turn, fake, wait_until};
+use intutic_tests::{Asked, Shell, Terminal, TestNet, Turn, fake, wait_until};
 use serde_json::{Value, json};
 
 use crate::scene::{AGENT, Scene, history};
@@ -247,5 +247,28 @@ fn a_request_that_poses_as_gits_probe_is_held_like_any_other() {
         let line = "probe http https://deploy.example.com/purge -H 'content-type: x/git-receive-pack' -d 0000";
         Asked(shell.run(line)).assert("428 policy_held egress.ask");
         assert!(host.requests().is_empty());
+    });
+}
+
+#[test]
+fn on_a_terminal_a_call_waits_unasked_and_a_full_screen_gets_only_a_notification() {
+    TestNet::run(|net| {
+        let _provider = net.provider([Turn::bash("npm install"), Turn::text("All done.")]);
+        Scene::default().file(".intutic/policy.toml", "[commands]").set_up(net);
+        let mut inside = net.command("inside");
+        inside.arg("launch");
+        let mut terminal = Terminal::open(inside);
+        for (mode, is_full_screen) in [("icanon", false), ("-icanon", true)] {
+            terminal
+                .type_keys(&format!("intutic run -- sh -c 'stty {mode}; {AGENT}; stty icanon'\n"));
+            let id = net.pending_approval();
+            let before = terminal.expect(&id);
+            assert_eq!(before.ends_with("\x1b]9;intutic: "), is_full_screen, "{before:?}");
+            assert_eq!(before.contains("waits 120 s"), !is_full_screen, "{before:?}");
+            net.told(&["approve", &id]);
+            terminal.expect("All done.");
+            terminal.expect("ready> ");
+        }
+        assert_eq!(ran(net), ["npm install"; 2]);
     });
 }

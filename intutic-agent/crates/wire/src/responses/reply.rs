@@ -347,8 +347,10 @@ fn message(name: &str, text: Option<&str>) -> String {
 /// An event of ours. It borrows the sequence number of `beside`, by which streams are resumed.
 fn event(beside: Value<'_>, index: u64, name: &'static str, rest: &str) -> (&'static str, String) {
     let sequence = beside.get_u64("sequence_number").unwrap_or(0);
-    let head = format!(r#""type":"{name}","sequence_number":{sequence},"output_index":{index}"#);
-    (name, format!("{{{head},{rest}}}"))
+    // A place that we made up could be another item's.
+    let place = beside.get_u64("output_index").map(|_| format!(r#""output_index":{index},"#));
+    let place = place.unwrap_or_default();
+    (name, format!(r#"{{"type":"{name}","sequence_number":{sequence},{place}{rest}}}"#))
 }
 
 fn message_events(
