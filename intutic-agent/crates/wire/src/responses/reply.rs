@@ -78,7 +78,7 @@ impl Dialect for Replies {
         {
             read_progress(root, number, turn)?;
         }
-        if turn.is_call(root) && response(piece).is_some() {
+        if turn.is_call(root) && (response(piece).is_some() || is_end(&kind)) {
             return Err(GateError::Protocol(
                 "an event is both part of a call and a whole response",
             ));
