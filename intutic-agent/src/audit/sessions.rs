@@ -21,6 +21,8 @@ use crate::state::{Listed, State};
 use crate::terminal;
 
 const COMMAND_CHARS: usize = 60;
+/// Ids tell time only to the second, so the latest session is one of the first few.
+const LATEST_CANDIDATES: usize = 8;
 
 /// What a session says of itself, which nothing has checked.
 #[derive(Default, Serialize)]
@@ -95,8 +97,14 @@ fn signed_start(folder: &Path) -> Option<(Timestamp, Box<Start>)> {
 }
 
 pub(crate) fn of_workspace(state: &State, workspace: &Path) -> impl Iterator<Item = Listed> {
-    let is_here = move |run: &Start| workspace.as_os_str() == &*run.workspace;
-    recorded(state).filter_map(move |(listed, start)| is_here(&start?.1).then_some(listed))
+    started_in(state, workspace).map(|(_, listed)| listed)
+}
+
+fn started_in(state: &State, workspace: &Path) -> impl Iterator<Item = (Timestamp, Listed)> {
+    recorded(state).filter_map(move |(listed, start)| {
+        let (time, run) = start?;
+        (workspace.as_os_str() == &*run.workspace).then_some((time, listed))
+    })
 }
 
 pub(crate) fn workspaces(state: &State) -> impl Iterator<Item = PathBuf> {
@@ -111,11 +119,9 @@ pub(crate) fn by_id(state: &State, id: &str) -> Option<Listed> {
 pub(crate) fn find(state: &State, name: Option<&Path>) -> Result<PathBuf> {
     let Some(name) = name else {
         let workspace = this_workspace()?;
-        // Ids tell time only to the second.
-        let started = recorded(state).filter_map(|(listed, start)| Some((start?, listed.folder)));
-        let here = started.filter(|((_, run), _)| workspace.as_os_str() == &*run.workspace);
-        let latest = here.take(8).max_by_key(|((time, _), _)| *time).map(|(_, folder)| folder);
+        let latest = started_in(state, &workspace).take(LATEST_CANDIDATES).max_by_key(|own| own.0);
         return latest
+            .map(|(_, listed)| listed.folder)
             .context("this workspace has no session; `intutic sessions` lists the others");
     };
     if name.is_dir() {
