@@ -11,9 +11,9 @@ use intutic_evidence::event::{Event, Exchange};
 use intutic_policy::egress::{Egress, Host, Rule, spelled};
 use serde_json::json;
 
+use crate::audit::sessions;
 use crate::cli::SuggestArguments;
 use crate::config::Config;
-use crate::files;
 use crate::state::State;
 use crate::terminal::{self, counted};
 
@@ -38,27 +38,22 @@ struct Seen {
 }
 
 pub(crate) fn suggest(
-    SuggestArguments { sessions, hosts, policy, json }: &SuggestArguments,
+    SuggestArguments { sessions: named, hosts, policy, json }: &SuggestArguments,
 ) -> Result<u8> {
     let config = Config::load(policy.as_deref(), None, None)?;
     let (state, mut seen) = (State::open()?, Seen::default());
-    let here = config.workspace.to_string_lossy();
-    for named in sessions {
-        let folder = if named.is_dir() {
-            named.clone()
-        } else {
-            state.session_folder(&named.to_string_lossy())
-        };
-        seen.read(&folder, None).with_context(|| {
-            format!("{} is neither a run's --out folder nor a session", named.display())
-        })?;
+    let folders: Vec<PathBuf> = match &named[..] {
+        [] => sessions::of_workspace(&state, &config.workspace).map(|own| own.folder).collect(),
+        named => named
+            .iter()
+            .map(|name| sessions::find(&state, Some(name.as_path())))
+            .collect::<Result<_>>()?,
+    };
+    for folder in &folders {
+        seen.read(folder)
+            .with_context(|| format!("cannot read {}", folder.join(LOG_FILE).display()))?;
     }
-    let all: Vec<PathBuf> =
-        if sessions.is_empty() { files::entries(&state.session_folder("")) } else { Vec::new() };
-    for folder in all.iter().filter(|folder| folder.join(LOG_FILE).exists()) {
-        seen.read(folder, Some(&here))
-            .with_context(|| format!("cannot read {}", folder.display()))?;
-    }
+    let here = config.workspace.display();
     ensure!(
         seen.sessions > 0,
         "no session of {here} is recorded; run `intutic run --monitor -- COMMAND` first, or name an --out folder"
@@ -101,53 +96,36 @@ pub(crate) fn suggest(
 }
 
 impl Seen {
-    /// With a `workspace`, a session of any other is left out.
-    fn read(&mut self, folder: &Path, workspace: Option<&str>) -> Result<()> {
+    fn read(&mut self, folder: &Path) -> Result<()> {
         let mut asked = HashMap::new();
         // A flow that was denied whole may have said nothing that we could read.
         let (mut denied, mut hopeless) = (HashMap::new(), BTreeSet::new());
         for line in BufReader::new(File::open(folder.join(LOG_FILE))?).split(b'\n') {
             // The last line of a run that was killed may be cut short.
             let Ok(event) = serde_json::from_slice::<Event>(&line?) else { continue };
-            let exchange = match event {
-                Event::Start(start) if workspace.is_some_and(|own| own != start.workspace) => {
-                    return Ok(());
+            match event {
+                Event::Start(_) => self.sessions += 1,
+                Event::Request { flow, request, method, path, .. } => {
+                    denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
+                    asked.insert(request, (method, path));
                 }
-                Event::Start(_) => {
-                    self.sessions += 1;
-                    continue;
+                Event::Denied { flow, refusal, .. } if LEFT_OUT.contains(&&*refusal.rule) => {
+                    hopeless.insert(flow);
                 }
-                Event::Http(http) => http.exchange,
-                Event::Llm(llm) => llm.exchange,
-                Event::Mcp(mcp) => mcp.exchange,
+                Event::Denied { flow, host, port, .. } => {
+                    denied.insert(flow, ((host, port), true));
+                }
+                Event::Relay(relay) if relay.rule.starts_with("passthrough ") => {
+                    self.distrusted.insert((relay.host, relay.port));
+                }
+                Event::Relay(relay) => _ = self.raw.insert((relay.host, relay.port)),
+                Event::CertificateRefused(own) => _ = self.distrusted.insert((own.host, own.port)),
                 other => {
-                    match other {
-                        Event::Request { flow, request, method, path, .. } => {
-                            denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
-                            asked.insert(request, (method, path));
-                        }
-                        Event::Denied { flow, refusal, .. }
-                            if LEFT_OUT.contains(&&*refusal.rule) =>
-                        {
-                            hopeless.insert(flow);
-                        }
-                        Event::Denied { flow, host, port, .. } => {
-                            _ = denied.insert(flow, ((host, port), true))
-                        }
-                        Event::Relay(relay) if relay.rule.starts_with("passthrough ") => {
-                            self.distrusted.insert((relay.host, relay.port));
-                        }
-                        Event::Relay(relay) => _ = self.raw.insert((relay.host, relay.port)),
-                        Event::CertificateRefused(own) => {
-                            _ = self.distrusted.insert((own.host, own.port))
-                        }
-                        _ => {}
+                    let exchange = other.exchange().filter(|own| !hopeless.contains(&own.flow));
+                    if let Some(exchange) = exchange {
+                        self.note(asked.remove(&exchange.request), exchange.clone());
                     }
-                    continue;
                 }
-            };
-            if !hopeless.contains(&exchange.flow) {
-                self.note(asked.remove(&exchange.request), exchange);
             }
         }
         for (place, is_silent) in denied.into_values() {

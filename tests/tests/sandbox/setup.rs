@@ -147,6 +147,11 @@ fn what_suggest_prints_lets_the_monitored_run_through_and_little_else() {
         let rest =
             intutic(net, &["suggest", "--policy", "learnt.toml", again.out.to_str().unwrap()]);
         assert_eq!(rest.stdout, "# The rules in force let all of 1 session through.\n");
+
+        // That run had --out, and is the workspace's and has an id all the same.
+        assert_eq!(report(net, &["suggest"])["sessions"], 2);
+        let latest = report(net, &["show"]);
+        assert_eq!(report(net, &["suggest", latest["id"].as_str().unwrap()])["sessions"], 1);
     });
 }
 
