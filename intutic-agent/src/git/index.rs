@@ -40,6 +40,20 @@ fn varint(index: &[u8], at: &mut usize) -> Option<usize> {
         if byte < 0x80 {
             return Some(number);
         }
-        number = (number + 1).checked_mul(0x80)?;
+        number = number.checked_add(1)?.checked_mul(0x80)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_number_that_goes_on_past_the_greatest_is_damage() {
+        let (mut rest, mut bytes) = (usize::MAX >> 7, vec![0xff]);
+        while rest > 0 {
+            bytes.insert(0, (rest - 1) as u8 | 0x80);
+            rest = (rest - 1) >> 7;
+        }
+        bytes.push(0);
+        assert_eq!(super::varint(&bytes, &mut 0), None);
     }
 }
