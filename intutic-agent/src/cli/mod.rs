@@ -1,22 +1,20 @@
 //! The command line, as given.
 
 mod audit;
+mod evidence;
+mod policy;
 mod run;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use intutic_evidence::Grade;
-use intutic_policy::egress::Rule;
-use intutic_policy::{Autonomy, Kind};
+use clap::{Parser, Subcommand};
 
 pub(crate) use self::audit::*;
-pub(crate) use self::run::RunArguments;
-use crate::fail_on::Class;
-use crate::{RUN_FAILED, WRONG_CALL, terminal, units};
+pub(crate) use self::evidence::*;
+pub(crate) use self::policy::*;
+pub(crate) use self::run::*;
+use crate::{RUN_FAILED, WRONG_CALL, terminal};
 
 const NAME_BYTES: usize = 128;
 
@@ -109,206 +107,12 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(Args)]
-pub(crate) struct TrustArguments {
-    /// Take that back
-    #[arg(long)]
-    pub(crate) revoke: bool,
-    /// List every policy that is trusted
-    #[arg(long, conflicts_with = "revoke")]
-    pub(crate) list: bool,
-    /// Print the list as a JSON object
-    #[arg(long, requires = "list")]
-    pub(crate) json: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct AllowArguments {
-    /// As `run --allow` takes them
-    #[arg(required = true, value_name = "RULE")]
-    pub(crate) rules: Vec<Rule>,
-    /// As `intutic status` lists it [default: this workspace's live run]
-    #[arg(long, value_name = "ID", value_parser = name)]
-    pub(crate) session: Option<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct SuggestArguments {
-    /// Sessions' ids, or their --out folders [default: all of this workspace's]
-    #[arg(value_name = "SESSION")]
-    pub(crate) sessions: Vec<PathBuf>,
-    /// Name whole hosts, with no methods or paths
-    #[arg(long)]
-    pub(crate) hosts: bool,
-    /// Leave out what this policy file allows already
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Print the result as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct KeyArguments {
-    /// That of this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) signing_key: Option<PathBuf>,
-    /// Print a new private key instead, for a CI secret, and store nothing
-    #[arg(long, conflicts_with = "signing_key")]
-    pub(crate) new: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct ExecArguments {
-    /// Apply this role's SOPs to the node as well. They can only add rules
-    #[arg(long, value_parser = role)]
-    pub(crate) role: Option<String>,
-    /// What the node is for: splitter, worker, code or gate
-    #[arg(long)]
-    pub(crate) kind: Option<Kind>,
-    /// The node's id [default: its role, and a random ending]
-    #[arg(long, value_name = "ID", value_parser = name)]
-    pub(crate) name: Option<String>,
-    /// The command and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    pub(crate) command: Vec<OsString>,
-}
-
-#[derive(Args)]
-pub(crate) struct StatusArguments {
-    /// Look in the Valkey that this policy file names, and show its daily cap
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Print the result as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct KillArguments {
-    /// A session or a graph, as `intutic status` lists it
-    pub(crate) id: String,
-    /// Also reach the runs on other machines, through the Valkey that this policy file names
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(crate) struct VerifyArguments {
-    /// The folder with events.jsonl and attestation.json
-    #[arg(value_name = "DIR")]
-    pub(crate) folder: PathBuf,
-    /// The public key that must have signed, as `intutic key` prints it. Of several, any will do
-    #[arg(long, value_name = "PUBLIC.pem", required = true)]
-    pub(crate) key: Vec<PathBuf>,
-    /// The lowest grade to accept: inspected, proxy-only or degraded
-    #[arg(long, value_name = "GRADE", default_value_t = Grade::ProxyOnly)]
-    pub(crate) require: Grade,
-    /// Accept a run that was made with --monitor
-    #[arg(long)]
-    pub(crate) accept_monitor: bool,
-    /// The run must have started from this commit
-    #[arg(long, value_name = "ID", value_parser = object_id)]
-    pub(crate) commit: Option<String>,
-    /// The run must have left the workspace as this git tree
-    #[arg(long, value_name = "ID", value_parser = object_id)]
-    pub(crate) tree: Option<String>,
-    /// The run must have used exactly this policy file, or all of this .intutic folder
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Vec<PathBuf>,
-    /// The run must have ended within this time, such as 2h
-    #[arg(long, value_name = "TIME", value_parser = units::duration)]
-    pub(crate) max_age: Option<Duration>,
-    /// The run must have reached no other host, not even a model provider's
-    #[arg(long, value_name = "HOST", value_delimiter = ',', value_parser = whole_host)]
-    pub(crate) allow_only: Vec<Rule>,
-    /// The run must have no such finding: withheld, refused, egress, dlp, config, any, a category or a detector
-    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
-    pub(crate) fail_on: Vec<Class>,
-    /// Add the result to this file, as Markdown [default: $GITHUB_STEP_SUMMARY]
-    #[arg(long, value_name = "FILE")]
-    pub(crate) summary: Option<PathBuf>,
-    /// Print the result as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct CheckArguments {
-    /// Take this policy file too, as `run --policy` would
-    #[arg(long, value_name = "FILE")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Take this mode of the command gate, as `run --autonomy` would
-    #[arg(long, value_name = "MODE")]
-    pub(crate) autonomy: Option<Autonomy>,
-    /// Take this role's SOPs as well as those for everyone
-    #[arg(long)]
-    pub(crate) role: Option<String>,
-    /// Print the result as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Args)]
-pub(crate) struct ReplayArguments {
-    /// A Claude Code or Codex transcript, or runs in the corpus's format; gzipped if it ends in .gz
-    pub(crate) file: PathBuf,
-    #[command(flatten)]
-    pub(crate) rules: CheckArguments,
-}
-
-#[derive(Args)]
-pub(crate) struct PinsArguments {
-    #[arg(value_enum, default_value_t = PinsVerb::List)]
-    pub(crate) verb: PinsVerb,
-    /// Only the tool of this name
-    pub(crate) tool: Option<String>,
-    /// Only this harness's tools
-    #[arg(long)]
-    pub(crate) harness: Option<String>,
-    /// Those of every workspace, and not only of this one
-    #[arg(long)]
-    pub(crate) all: bool,
-    /// This workspace's pins in the Valkey that this policy file names
-    #[arg(long, value_name = "FILE", conflicts_with = "all")]
-    pub(crate) policy: Option<PathBuf>,
-    /// Print them as a JSON object
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum PinsVerb {
-    /// Each pin, and whether its tool has changed
-    List,
-    /// How the changed tools differ from their pins
-    Show,
-    /// Forget the pins, so that the next definitions are accepted
-    Clear,
-}
-
 /// Of a graph, a node or a namespace. It becomes part of a key in the store, between colons.
 pub(crate) fn name(text: &str) -> Result<String, &'static str> {
     let is_plain =
         text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./@".contains(&byte));
     let fits = is_plain && (1..=NAME_BYTES).contains(&text.len());
     fits.then(|| text.to_owned()).ok_or("write 1 to 128 letters, digits and any of - _ . / @")
-}
-
-fn role(text: &str) -> Result<String, &'static str> {
-    let fits = (1..=NAME_BYTES).contains(&text.trim().len());
-    fits.then(|| text.trim().to_owned()).ok_or("write a role of 1 to 128 bytes")
-}
-
-fn object_id(text: &str) -> Result<String, &'static str> {
-    let id = text.trim().to_ascii_lowercase();
-    let fits = (7..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    fits.then_some(id).ok_or("write at least 7 digits of its id, as `git rev-parse` prints it")
-}
-
-fn whole_host(text: &str) -> Result<Rule, String> {
-    let rule = text.parse::<Rule>().map_err(|error| error.to_string())?;
-    (!rule.is_scoped()).then_some(rule).ok_or("name a host, with no method or path".to_owned())
 }
 
 /// The cause and any tip, without the usage.

@@ -1,4 +1,4 @@
-//! The flags of `run`.
+//! The flags of `run`, and of the commands that act on a live run.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use clap::Args;
 use intutic_evidence::Grade;
-use intutic_policy::Autonomy;
 use intutic_policy::budget::Usd;
 use intutic_policy::egress::Rule;
+use intutic_policy::{Autonomy, Kind};
 
-use super::name;
+use super::{NAME_BYTES, name};
 use crate::config::{self, Publication};
 use crate::fail_on::Class;
 use crate::otlp::Collector;
@@ -103,4 +103,54 @@ pub(crate) struct RunArguments {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub(crate) struct AllowArguments {
+    /// As `run --allow` takes them
+    #[arg(required = true, value_name = "RULE")]
+    pub(crate) rules: Vec<Rule>,
+    /// As `intutic status` lists it [default: this workspace's live run]
+    #[arg(long, value_name = "ID", value_parser = name)]
+    pub(crate) session: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct ExecArguments {
+    /// Apply this role's SOPs to the node as well. They can only add rules
+    #[arg(long, value_parser = role)]
+    pub(crate) role: Option<String>,
+    /// What the node is for: splitter, worker, code or gate
+    #[arg(long)]
+    pub(crate) kind: Option<Kind>,
+    /// The node's id [default: its role, and a random ending]
+    #[arg(long, value_name = "ID", value_parser = name)]
+    pub(crate) name: Option<String>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub(crate) struct StatusArguments {
+    /// Look in the Valkey that this policy file names, and show its daily cap
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+    /// Print the result as a JSON object
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct KillArguments {
+    /// A session or a graph, as `intutic status` lists it
+    pub(crate) id: String,
+    /// Also reach the runs on other machines, through the Valkey that this policy file names
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+}
+
+fn role(text: &str) -> Result<String, &'static str> {
+    let fits = (1..=NAME_BYTES).contains(&text.trim().len());
+    fits.then(|| text.trim().to_owned()).ok_or("write a role of 1 to 128 bytes")
 }
