@@ -1,19 +1,15 @@
 //! What the agent finds in the sandbox: its files and its environment.
 
+mod environment;
+mod roots;
+
 use std::env;
-use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use intutic_policy::dlp::Vault;
-use intutic_sandbox::{
-    Access, Baseline, FILES_FOLDER, Guards, HostSockets, Landlock, Plan, SSH_AGENT_SOCKET, View,
-    real_path,
-};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use intutic_sandbox::{Access, Baseline, Guards, HostSockets, Landlock, Plan, View, real_path};
 
 use super::agent_files::AgentFiles;
 use super::confinement::Confinement;
@@ -25,55 +21,13 @@ use crate::exec::{ROOT_FILE, Root};
 use crate::files;
 use crate::git::Repository;
 use crate::state::{Signer, State};
-use crate::tls::{Authority, java};
+use crate::tls::Authority;
 
-/// Where the distributions keep the trusted roots.
-const SYSTEM_BUNDLES: [&str; 5] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
-const BUNDLE: &str = "ca-bundle.pem";
-const CA_ALONE: &str = "ca.pem";
-const JAVA_STORE: &str = "cacerts";
 const NOTHING: &[&str] = &[];
 
 /// What decides how git sees a file, and runs no program.
 const DIFF_SETTINGS: [&str; 4] =
     ["core.filemode", "core.autocrlf", "core.symlinks", "core.excludesfile"];
-
-/// Each names the file that some client takes its roots from, or adds to its own.
-const TRUST_VARIABLES: [(&str, &str); 14] = [
-    ("SSL_CERT_FILE", BUNDLE),
-    ("AWS_CA_BUNDLE", BUNDLE),
-    ("CARGO_HTTP_CAINFO", BUNDLE),
-    ("CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", BUNDLE),
-    ("CURL_CA_BUNDLE", BUNDLE),
-    ("GIT_SSL_CAINFO", BUNDLE),
-    ("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", BUNDLE),
-    ("HTTPLIB2_CA_CERTS", BUNDLE),
-    ("NIX_SSL_CERT_FILE", BUNDLE),
-    ("PIP_CERT", BUNDLE),
-    ("REQUESTS_CA_BUNDLE", BUNDLE),
-    ("CODEX_CA_CERTIFICATE", CA_ALONE),
-    ("DENO_CERT", CA_ALONE),
-    ("NODE_EXTRA_CA_CERTS", CA_ALONE),
-];
-
-/// In any letter case. A client that obeyed one would ask for a host that is not there.
-const PROXY_VARIABLES: [&str; 9] = [
-    "http_proxy",
-    "https_proxy",
-    "all_proxy",
-    "ftp_proxy",
-    "grpc_proxy",
-    "no_proxy",
-    "npm_config_proxy",
-    "npm_config_https_proxy",
-    "cargo_http_proxy",
-];
 
 /// A first argument with one of these is the program that an interpreter is to run.
 const SCRIPT_EXTENSIONS: [&str; 6] = ["cjs", "js", "mjs", "py", "sh", "ts"];
@@ -132,7 +86,7 @@ impl Layout {
         // The next run starts this file as root.
         view.protect(&env::current_exe()?);
         add_resolver_files(&mut view)?;
-        add_trust_files(&mut view, own.authority, !config.access.passthrough.is_empty());
+        roots::add_files(&mut view, own.authority, !config.access.passthrough.is_empty());
         view.add_file(ROOT_FILE, serde_json::to_string(own.root)?, NOTHING);
 
         let is_open = |folder: &&PathBuf| !folder.exists() && view.access(folder) == Access::Write;
@@ -175,8 +129,9 @@ impl Layout {
         let landlock = Landlock::detect();
         let must_mask = landlock != Landlock::FilesAndSockets;
         let host_sockets = must_mask.then(|| HostSockets::mask(&mut view)).transpose()?;
-        let command = command.iter().map(|word| without_keys(word, own.vault)).collect();
-        let environment = environment(config, own, &view);
+        let command =
+            command.iter().map(|word| environment::without_keys(word, own.vault)).collect();
+        let environment = environment::of_agent(config, own, &view);
         let mut plan = Plan::new(command, environment, view, landlock)?;
         (plan.ceilings, plan.baseline) = (config.access.ceilings, baseline);
         (plan.has_ssh_agent, plan.host_ports) =
@@ -262,50 +217,4 @@ fn add_resolver_files(view: &mut View) -> Result<()> {
     let resolver = "nameserver 127.0.0.1\nsearch .\n".to_owned();
     view.add_file("resolv.conf", resolver, &["/etc/resolv.conf"]);
     Ok(())
-}
-
-/// The agent keeps the host's roots for what the proxy does not answer, such as its own servers.
-/// Java is given them only if a host is passed through.
-fn add_trust_files(view: &mut View, authority: &Authority, has_passthrough: bool) {
-    let named = env::var_os("SSL_CERT_FILE").map(PathBuf::from);
-    let mut candidates = named.into_iter().chain(SYSTEM_BUNDLES.map(PathBuf::from));
-    let bundle = candidates.find_map(|path| fs::read(path).ok()).unwrap_or_default();
-    let roots = CertificateDer::pem_slice_iter(if has_passthrough { &bundle } else { &[] });
-    let roots = Vec::from_iter(roots.flatten());
-    let trusted =
-        Vec::from_iter([authority.der()].into_iter().chain(roots.iter().map(|root| &**root)));
-    let stores = java::installed_stores(files::on_path("java").next().as_deref());
-    view.add_bytes(JAVA_STORE, java::trust_store(&trusted), &stores);
-    view.add_file(BUNDLE, authority.pem() + &String::from_utf8_lossy(&bundle), &SYSTEM_BUNDLES);
-    view.add_file(CA_ALONE, authority.pem(), NOTHING);
-}
-
-fn environment(config: &Config, own: &Belongings<'_>, view: &View) -> Vec<(OsString, OsString)> {
-    let Belongings { vault, signer, has_ssh_agent, .. } = own;
-    let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
-    let is_withheld = |name: &OsStr, value: &OsStr| {
-        let named = [crate::lineage::VARIABLE, crate::otlp::HEADERS_VARIABLE, "SSH_AUTH_SOCK"]
-            .into_iter()
-            .chain(password);
-        PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
-            || named.chain(vault.stand_ins().map(|(bound, _)| bound)).any(|own| own == name)
-            || signer.is_in(name, value)
-            // Without it, programs use /tmp.
-            || name == "TMPDIR" && Path::new(value).is_absolute() && !view.is_writable(&real_path(value.as_ref()))
-    };
-    let trust =
-        TRUST_VARIABLES.map(|(name, file)| (name.into(), format!("{FILES_FOLDER}/{file}").into()));
-    let stand_ins = vault.stand_ins().map(|(name, stand_in)| (name.into(), stand_in.into()));
-    let callers = env::vars_os().filter(|(name, value)| !is_withheld(name, value));
-    // Of two values for one name, the later wins.
-    callers
-        .map(|(name, value)| (name, without_keys(&value, vault)))
-        .chain(trust)
-        .chain(stand_ins)
-        .chain(has_ssh_agent.then(|| ("SSH_AUTH_SOCK".into(), SSH_AGENT_SOCKET.into())))
-        .collect()
-}
-
-fn without_keys(text: &OsStr, vault: &Vault) -> OsString {
-    OsStr::from_bytes(&vault.hide(text.as_bytes())).to_owned()
 }

@@ -1,0 +1,57 @@
+//! The caller's environment as the agent gets it: with no proxy, and with stand-ins for bound keys.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use intutic_policy::dlp::Vault;
+use intutic_sandbox::{SSH_AGENT_SOCKET, View, real_path};
+
+use super::{Belongings, roots};
+use crate::config::Config;
+
+/// In any letter case. A client that obeyed one would ask for a host that is not there.
+const PROXY_VARIABLES: [&str; 9] = [
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "ftp_proxy",
+    "grpc_proxy",
+    "no_proxy",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "cargo_http_proxy",
+];
+
+pub(super) fn of_agent(
+    config: &Config,
+    own: &Belongings<'_>,
+    view: &View,
+) -> Vec<(OsString, OsString)> {
+    let Belongings { vault, signer, has_ssh_agent, .. } = own;
+    let password = config.sharing.as_ref().and_then(|own| own.password_variable.as_deref());
+    let is_withheld = |name: &OsStr, value: &OsStr| {
+        let named = [crate::lineage::VARIABLE, crate::otlp::HEADERS_VARIABLE, "SSH_AUTH_SOCK"]
+            .into_iter()
+            .chain(password);
+        PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
+            || named.chain(vault.stand_ins().map(|(bound, _)| bound)).any(|own| own == name)
+            || signer.is_in(name, value)
+            // Without it, programs use /tmp.
+            || name == "TMPDIR" && Path::new(value).is_absolute() && !view.is_writable(&real_path(value.as_ref()))
+    };
+    let stand_ins = vault.stand_ins().map(|(name, stand_in)| (name.into(), stand_in.into()));
+    let callers = env::vars_os().filter(|(name, value)| !is_withheld(name, value));
+    // Of two values for one name, the later wins.
+    callers
+        .map(|(name, value)| (name, without_keys(&value, vault)))
+        .chain(roots::variables())
+        .chain(stand_ins)
+        .chain(has_ssh_agent.then(|| ("SSH_AUTH_SOCK".into(), SSH_AGENT_SOCKET.into())))
+        .collect()
+}
+
+pub(super) fn without_keys(text: &OsStr, vault: &Vault) -> OsString {
+    OsStr::from_bytes(&vault.hide(text.as_bytes())).to_owned()
+}
