@@ -8,6 +8,7 @@ mod commons;
 mod fitted;
 mod pins;
 mod presence;
+mod refusals;
 pub(crate) mod registry;
 mod signer;
 mod store;
@@ -22,8 +23,6 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use intutic_evidence::{PublicKey, SigningKey};
-use intutic_policy::RefusedItem;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -42,9 +41,6 @@ pub(crate) use self::trust::Trust;
 use crate::exec::ROOT_FILE;
 
 const KEY_FILE: &str = "signing-key.pem";
-/// Each line is a [`RefusedItem`] in hex. The name carries the format's version.
-const REFUSALS_FILE: &str = "refused-items.v1";
-const KEPT_REFUSALS: usize = 4096;
 
 #[derive(Clone)]
 pub(crate) struct State {
@@ -108,54 +104,6 @@ impl State {
         self.folder.join("patches").join(format!("{session}.patch"))
     }
 
-    /// `None` until the first run has made the pair.
-    pub(crate) fn public_key(&self) -> Result<Option<PublicKey>> {
-        self.folder
-            .join(KEY_FILE)
-            .exists()
-            .then(|| Ok(self.signing_key()?.public_key()))
-            .transpose()
-    }
-
-    /// Makes the key on first use. A damaged one is an error and is never replaced.
-    fn signing_key(&self) -> Result<SigningKey> {
-        let path = self.folder.join(KEY_FILE);
-        let read = || -> Result<_> {
-            if !path.try_exists()? {
-                self.create_key(&path)?;
-            }
-            Ok(SigningKey::from_pem(&fs::read(&path)?)?)
-        };
-        read().with_context(|| format!("cannot use the signing key {}", path.display()))
-    }
-
-    /// What earlier runs refused. A damaged line costs only one more refusal.
-    pub(crate) fn refusals(&self) -> Result<Vec<RefusedItem>> {
-        let path = self.folder.join(REFUSALS_FILE);
-        let text = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            text => text.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        let item = |line: &[u8]| hex::decode(line).ok()?.as_chunks().0.try_into().ok();
-        Ok(text.split(|byte| *byte == b'\n').filter_map(item).collect())
-    }
-
-    /// Keeps the newest, with those of any run that ended meanwhile.
-    pub(crate) fn remember_refusals(&self, new: &[RefusedItem]) -> Result<()> {
-        if new.is_empty() {
-            return Ok(());
-        }
-        let write = || -> Result<()> {
-            let _lock = self.lock()?;
-            let items = [&self.refusals()?, new].concat();
-            let kept = &items[items.len().saturating_sub(KEPT_REFUSALS)..];
-            let lines: String =
-                kept.iter().map(|item| hex::encode(item.as_flattened()) + "\n").collect();
-            self.replace(&self.folder.join(REFUSALS_FILE), lines.as_bytes())
-        };
-        write().context("cannot remember this run's refusals")
-    }
-
     /// Keeps other runs from changing the folder's files until it is dropped.
     fn lock(&self) -> Result<fs::File> {
         let lock = fs::File::open(&self.folder)?;
@@ -169,19 +117,6 @@ impl State {
         let mut file = NamedTempFile::new_in(&self.folder)?;
         file.write_all(contents)?;
         Ok(file.persist(path).map(drop)?)
-    }
-
-    /// The file appears whole or not at all, and of two first runs only one key survives.
-    fn create_key(&self, path: &Path) -> Result<()> {
-        let mut file = NamedTempFile::new_in(&self.folder)?;
-        file.write_all(SigningKey::generate_pem()?.as_bytes())?;
-        file.as_file().sync_all()?;
-        match file.persist_noclobber(path) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
-                Err(failure.error.into())
-            }
-            _ => Ok(()),
-        }
     }
 }
 

@@ -1,16 +1,17 @@
-//! The signing key of a CI job, which comes from a file or a secret and not from the state folder.
+//! The signing key: the state folder's own, or a CI job's, which comes from a file or a secret.
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use intutic_evidence::SigningKey;
+use intutic_evidence::{PublicKey, SigningKey};
+use tempfile::NamedTempFile;
 
-use super::State;
+use super::{KEY_FILE, State};
 
 const VARIABLE: &str = "INTUTIC_SIGNING_KEY";
 const MAX_KEY_BYTES: u64 = 64 << 10;
@@ -52,6 +53,42 @@ impl Signer {
         let holds =
             |secret: &Vec<u8>| value.as_bytes().windows(secret.len()).any(|part| part == secret);
         name == VARIABLE || self.secret.as_ref().is_some_and(holds)
+    }
+}
+
+impl State {
+    /// `None` until the first run has made the pair.
+    pub(crate) fn public_key(&self) -> Result<Option<PublicKey>> {
+        self.folder
+            .join(KEY_FILE)
+            .exists()
+            .then(|| Ok(self.signing_key()?.public_key()))
+            .transpose()
+    }
+
+    /// Makes the key on first use. A damaged one is an error and is never replaced.
+    fn signing_key(&self) -> Result<SigningKey> {
+        let path = self.folder.join(KEY_FILE);
+        let read = || -> Result<_> {
+            if !path.try_exists()? {
+                self.create_key(&path)?;
+            }
+            Ok(SigningKey::from_pem(&fs::read(&path)?)?)
+        };
+        read().with_context(|| format!("cannot use the signing key {}", path.display()))
+    }
+
+    /// The file appears whole or not at all, and of two first runs only one key survives.
+    fn create_key(&self, path: &Path) -> Result<()> {
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(SigningKey::generate_pem()?.as_bytes())?;
+        file.as_file().sync_all()?;
+        match file.persist_noclobber(path) {
+            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => {
+                Err(failure.error.into())
+            }
+            _ => Ok(()),
+        }
     }
 }
 
