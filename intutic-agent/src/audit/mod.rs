@@ -1,5 +1,6 @@
 //! What a person can learn of sessions afterwards, for the terminal and for the console.
 
+mod filter;
 pub(crate) mod findings;
 mod graph;
 pub(crate) mod retention;

@@ -1,0 +1,38 @@
+//! Which rows of a timeline `show` and `tail` print.
+
+use super::timeline::{Kind, Row, Tone};
+use crate::cli::RowFilter;
+
+impl RowFilter {
+    /// A break is always shown, since what it hides may have matched.
+    pub(crate) fn admits(&self, row: &Row) -> bool {
+        let is_below = |wanted: &String| {
+            let rest = row.host.as_ref().and_then(|host| host.strip_suffix(&wanted.to_lowercase()));
+            rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let says = |text: &String| {
+            let text = text.to_lowercase();
+            [&row.title, &row.detail, &row.outcome]
+                .iter()
+                .any(|own| own.to_lowercase().contains(&text))
+        };
+        row.kind == Kind::Break
+            || (self.kind.is_empty() || self.kind.contains(&row.kind))
+                && (!self.problems || row.tone >= Tone::Warning)
+                && (self.node.is_none() || self.node == row.node)
+                && self.host.as_ref().is_none_or(is_below)
+                && self.grep.as_ref().is_none_or(says)
+    }
+
+    /// Keeps the rows that it admits, and unless it names kinds, those above them.
+    pub(crate) fn apply(&self, rows: &mut Vec<Row>) {
+        let mut wanted_above = 0;
+        rows.reverse();
+        rows.retain(|row| {
+            let is_kept = self.admits(row) || self.kind.is_empty() && row.depth < wanted_above;
+            wanted_above = if is_kept { row.depth } else { wanted_above };
+            is_kept
+        });
+        rows.reverse();
+    }
+}
