@@ -5,7 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::OFlag;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::stat::Mode;
 
 /// The most that [`below`] gives, and how deep it looks.
 const MAX_FILES: usize = 4096;
@@ -23,6 +24,21 @@ pub(crate) fn read_opened(mut file: File, most: u64) -> io::Result<Vec<u8>> {
     }
     let mut bytes = Vec::new();
     file.by_ref().take(most).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// Follows no link at `name`, and never waits for a pipe.
+pub(crate) fn open_in(folder: &File, name: &str) -> io::Result<File> {
+    let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+    Ok(openat(folder, name, flags, Mode::empty())?.into())
+}
+
+/// As a person would name it: from the workspace, or else from `~`.
+pub(crate) fn short_name(path: &Path, workspace: &Path, home: &Path) -> String {
+    match (path.strip_prefix(workspace), path.strip_prefix(home)) {
+        (Ok(rest), _) => rest.display().to_string(),
+        (_, Ok(rest)) => format!("~/{}", rest.display()),
+        _ => path.display().to_string(),
+    }
 }
 
 /// In the order of their names. None if it cannot be read.

@@ -9,7 +9,7 @@ use intutic_policy::Transitions;
 use intutic_policy::actions::Action;
 use serde::Deserialize;
 
-use crate::config::workspace_of;
+use crate::config::this_workspace;
 use crate::state::{State, Traces};
 use crate::terminal::{self, counted, plain};
 
@@ -37,11 +37,10 @@ struct Past {
 }
 
 pub(crate) fn fit(clear: bool) -> Result<u8> {
-    let working_folder = std::env::current_dir().context("there is no working folder")?;
-    let (state, workspace) = (State::open()?, workspace_of(&working_folder));
+    let (workspace, state) = (this_workspace()?, State::open()?);
     let here = workspace.to_string_lossy();
     if clear {
-        let had = if state.clear_fitted(workspace)? {
+        let had = if state.clear_fitted(&workspace)? {
             "cleared the model of"
         } else {
             "there is no model of"
@@ -78,7 +77,7 @@ pub(crate) fn fit(clear: bool) -> Result<u8> {
         }));
     let report =
         format!("{shown}fitted {} from {source}\n", counted(pairs.len() as u64, "transition"));
-    state.save_fitted(workspace, transitions)?;
+    state.save_fitted(&workspace, transitions)?;
     terminal::print(&report)?;
     Ok(0)
 }

@@ -213,8 +213,8 @@ impl View {
         let is_below = |(at, layer): &(OsString, Layer)| {
             *layer == Layer::Writable && Path::new(at).starts_with(&real)
         };
-        let below = Vec::from_iter(self.layers.iter().filter(|entry| is_below(entry)));
-        let below = Vec::from_iter(below.into_iter().map(|(at, _)| PathBuf::from(at)));
+        let below = self.layers.iter().filter(|entry| is_below(entry));
+        let below = Vec::from_iter(below.map(|(at, _)| PathBuf::from(at)));
         for place in self.visible_aliases(&real).into_iter().chain(below) {
             if self.access(&place) == Access::Write {
                 self.pin_above(&place);

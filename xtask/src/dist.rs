@@ -25,7 +25,7 @@ struct Packages {
 }
 
 pub(crate) fn build(check: bool) -> Result<()> {
-    let binary = run::build(&["intutic"])?.join("intutic");
+    let binary = run::release_binary()?;
     let folder = workspace::target()?.join("dist");
     if folder.exists() {
         fs::remove_dir_all(&folder)?;

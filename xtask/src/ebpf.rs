@@ -101,7 +101,7 @@ impl Toolchain {
 }
 
 fn rustc(arguments: &[&str]) -> Result<String> {
-    Ok(output(Command::new("rustc").args(arguments))?.trim().to_owned())
+    output(Command::new("rustc").args(arguments))
 }
 
 /// The source of `core`: the toolchain's own component, else the same files from conda-forge.

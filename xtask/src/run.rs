@@ -11,7 +11,7 @@ use crate::{cargo, process, root, test, tools, workspace};
 const TEST_NETWORK: &[&str] = &["intutic", "probe", "testnet"];
 
 pub(crate) fn product(args: &[OsString]) -> Result<()> {
-    let mut intutic = Command::new(build(&["intutic"])?.join("intutic"));
+    let mut intutic = Command::new(release_binary()?);
     cargo::restore_callers_environment(&mut intutic)?;
     process::exec(intutic.arg("run").args(args))
 }
@@ -49,8 +49,12 @@ fn testnet() -> Result<Command> {
 pub(crate) fn binary_under_test() -> Result<PathBuf> {
     match std::env::var_os("INTUTIC_BIN") {
         Some(given) => Ok(std::path::absolute(given)?),
-        None => Ok(build(&["intutic"])?.join("intutic")),
+        None => release_binary(),
     }
+}
+
+pub(crate) fn release_binary() -> Result<PathBuf> {
+    Ok(build(&["intutic"])?.join("intutic"))
 }
 
 /// Builds `binaries` and returns their folder.

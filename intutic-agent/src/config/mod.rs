@@ -38,7 +38,7 @@ pub(crate) use self::limits::Limits;
 pub(crate) use self::oversight::Oversight;
 use self::policy_file::{Credential, PolicyFile};
 use self::project::Project;
-pub(crate) use self::project::{this_workspace, workspace_of};
+pub(crate) use self::project::this_workspace;
 pub(crate) use self::quote::quotable;
 pub(crate) use self::reload::{Change, Reloader};
 use self::scan::Scan;

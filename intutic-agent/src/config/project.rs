@@ -158,7 +158,7 @@ impl Project {
 }
 
 /// The repository's root, or the working folder outside one.
-pub(crate) fn workspace_of(working_folder: &Path) -> &Path {
+fn workspace_of(working_folder: &Path) -> &Path {
     let root = working_folder.ancestors().find(|folder| folder.join(".git").exists());
     root.unwrap_or(working_folder)
 }

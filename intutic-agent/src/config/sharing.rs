@@ -29,7 +29,7 @@ impl Sharing {
                 _ => variable(text).map(|name| password_variable = Some(name)),
             };
             if let Err(mend) = read {
-                reader.fault(field.offset, format!("invalid value for `{}`; {mend}", field.key));
+                reader.invalid(field, mend);
             }
         }
         Some(Self { address: address?, password_variable, namespace })

@@ -84,6 +84,10 @@ impl<'a> Reader<'a> {
         self.faults.push(self.place(offset).error(message));
     }
 
+    pub(super) fn invalid(&mut self, field: Field<'_>, mend: impl Display) {
+        self.fault(field.offset, format!("invalid value for `{}`; {mend}", field.key));
+    }
+
     pub(super) fn expect<T>(
         &mut self,
         field: Field<'_>,
@@ -91,7 +95,7 @@ impl<'a> Reader<'a> {
         what: &str,
     ) -> Option<T> {
         if value.is_none() {
-            self.fault(field.offset, format!("invalid value for `{}`; write {what}", field.key));
+            self.invalid(field, format_args!("write {what}"));
         }
         value
     }
@@ -168,12 +172,7 @@ impl<'a> Reader<'a> {
     ) -> Option<T> {
         let text =
             field.value.as_str().map(str::to_owned).or(field.number().map(|n| n.to_string()));
-        let parsed = parse(&text.unwrap_or_default());
-        parsed
-            .map_err(|mend| {
-                self.fault(field.offset, format!("invalid value for `{}`; {mend}", field.key))
-            })
-            .ok()
+        parse(&text.unwrap_or_default()).map_err(|mend| self.invalid(field, mend)).ok()
     }
 
     /// The same for each item of an array.

@@ -10,8 +10,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use intutic_sandbox::{View, WORK_FOLDER};
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
 
 use super::settings::{MAX_BYTES, Settings};
 use crate::files;
@@ -70,9 +68,7 @@ impl Mirror {
 
     /// After an error, the next call tries again.
     pub(crate) fn sync(&mut self, work_folder: &File) -> io::Result<()> {
-        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        let copy = openat(work_folder, self.name.as_str(), flags, Mode::empty())?;
-        let text = files::read_opened(copy.into(), MAX_BYTES)?;
+        let text = files::read_opened(files::open_in(work_folder, &self.name)?, MAX_BYTES)?;
         if text == self.seen {
             return Ok(());
         } else if text.len() > self.most_bytes {

@@ -94,11 +94,7 @@ pub(super) fn find(workspace: &Path) -> BTreeMap<String, String> {
     {
         let Ok(bytes) = files::read(&path, MAX_FILE_BYTES) else { continue };
         let Ok(lines) = Regex::new(lines) else { continue };
-        let name = match (path.strip_prefix(workspace), path.strip_prefix(&home)) {
-            (Ok(rest), _) => rest.display().to_string(),
-            (_, Ok(rest)) => format!("~/{}", rest.display()),
-            _ => path.display().to_string(),
-        };
+        let name = files::short_name(&path, workspace, &home);
         let text = String::from_utf8_lossy(&bytes);
         let own = text.trim_start_matches('\u{feff}').lines().map(str::trim);
         own.filter(|line| lines.is_match(line)).for_each(|line| add_all(line, &name));

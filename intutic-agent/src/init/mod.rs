@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::workspace_of;
+use crate::config::this_workspace;
 use crate::state::State;
 use crate::terminal::{self, counted};
 
@@ -16,15 +16,14 @@ const POLICY: &str = include_str!("policy.toml");
 const SOP: &str = include_str!("sop.md");
 
 pub(crate) fn init() -> Result<u8> {
-    let working_folder = std::env::current_dir().context("there is no working folder")?;
-    let workspace = workspace_of(&working_folder);
+    let workspace = this_workspace()?;
     let folder = workspace.join(".intutic");
     ensure!(
         !State::private_folders().contains(&folder),
         "{} is intutic's own state folder; run this in a project",
         folder.display()
     );
-    let found = hosts::find(workspace);
+    let found = hosts::find(&workspace);
     let rules = found
         .iter()
         .map(|(rule, source)| format!("    \"{rule}\", # {}\n", terminal::plain(source)));

@@ -117,11 +117,7 @@ impl AgentFiles {
     }
 
     fn name(&self, path: &Path) -> String {
-        match (path.strip_prefix(&self.workspace), path.strip_prefix(&self.home)) {
-            (Ok(rest), _) => rest.display().to_string(),
-            (_, Ok(rest)) => format!("~/{}", rest.display()),
-            _ => path.display().to_string(),
-        }
+        files::short_name(path, &self.workspace, &self.home)
     }
 }
 

@@ -7,8 +7,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use intutic_sandbox::{Diff, View};
-use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
 
 use crate::git::Repository;
 use crate::state::{State, make_folder};
@@ -106,8 +104,7 @@ impl Isolation {
 
     /// Gives its digest and its length.
     fn save(&self, name: &str, work_folder: &File) -> io::Result<(String, u64)> {
-        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
-        let open = || openat(work_folder, name, flags, Mode::empty()).map(File::from);
+        let open = || files::open_in(work_folder, name);
         let place = self.patch.parent().unwrap_or(&self.patch);
         if place.canonicalize()? != place {
             return Err(io::Error::other("its folder was replaced by a link"));

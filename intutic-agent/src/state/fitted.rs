@@ -1,8 +1,7 @@
 //! `transitions/WORKSPACE.json`: what `intutic fit` has learnt.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,9 +9,9 @@ use anyhow::{Context, Result};
 use intutic_evidence::event::{Input, InputKind};
 use intutic_policy::Transitions;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{State, read_versioned, workspace_digest};
+use crate::digest;
 
 const VERSION: u32 = 1;
 const FOLDER: &str = "transitions";
@@ -35,13 +34,12 @@ impl State {
             format!("cannot read {}; run `intutic fit` again, or with --clear", path.display())
         })?;
         let Some(saved) = saved else { return Ok(None) };
-        let sha256 = hex::encode(Sha256::digest(serde_json::to_vec(&saved)?));
+        let sha256 = digest::of(serde_json::to_vec(&saved)?);
         let input = Input { kind: InputKind::Transitions, name: FOLDER.to_owned(), sha256 };
         Ok(Some(Fitted { transitions: saved.transitions.into(), input }))
     }
 
     pub(crate) fn save_fitted(&self, workspace: &Path, transitions: Transitions) -> Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(FOLDER))?;
         let saved = serde_json::to_vec(&Saved { version: VERSION, transitions })?;
         self.replace(&self.fitted_path(workspace), &saved).context("cannot save the model")
     }
