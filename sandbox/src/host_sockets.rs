@@ -17,7 +17,7 @@ use crate::view::{Layer, View};
 pub struct HostSockets {
     /// Without the masks.
     view: View,
-    /// By device and inode, since a new socket at a masked path sheds the mask.
+    /// By device, inode and time, since a new socket at a masked path sheds the mask.
     known: HashSet<(u64, u64, i64, i64)>,
 }
 

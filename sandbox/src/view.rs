@@ -28,7 +28,7 @@ const MAX_LINKS: usize = 40;
 /// At one path, they are applied in this order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Layer {
-    /// These three are made in a private folder.
+    /// This and the next two are made in a private folder.
     Folder,
     Link(OsString),
     File {

@@ -73,7 +73,7 @@ pub(crate) struct Timeline {
     items: Vec<Item>,
     /// The line and the time of the latest record.
     now: (u64, Timestamp),
-    /// Each gives an item.
+    /// These five lead to places in `items`. A request comes with its pid.
     flows: HashMap<u64, usize>,
     requests: HashMap<u64, (usize, u32)>,
     processes: HashMap<(u32, Option<usize>), usize>,

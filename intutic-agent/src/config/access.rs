@@ -26,7 +26,7 @@ pub(crate) struct Access {
     pub(crate) host_ports: Vec<u16>,
     pub(crate) host_sockets: Vec<PathBuf>,
     pub(crate) ssh_agent: bool,
-    /// These four only narrow.
+    /// This and the next three only narrow.
     pub(crate) ask: Vec<Rule>,
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) hide: Vec<PathBuf>,

@@ -11,7 +11,7 @@ const PATTERN: &[&str] = &["name", "regex", "category", "action"];
 const MODES: [(&str, Mode); 3] =
     [("block", Mode::Block), ("redact", Mode::Redact), ("off", Mode::Off)];
 
-/// The scanner is built anew to find each.
+/// The scanner is built anew to find each fault.
 const MOST_FAULTS: usize = 16;
 
 struct Located<T> {

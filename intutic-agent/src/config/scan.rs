@@ -13,7 +13,7 @@ use super::diagnostic::{Diagnostic, Place};
 use super::source::{self, Kind, Source};
 
 /// All the files together may be this many times `limits.policy_file_bytes`.
-const LARGEST_FILES: usize = 16;
+const TOTAL_IN_FILE_LIMITS: usize = 16;
 /// What each file or folder counts as at the least, which bounds their number.
 pub(super) const ENTRY_BYTES: usize = 4096;
 
@@ -67,7 +67,7 @@ impl Way {
 }
 
 pub(super) fn total_bytes(file_limit: usize) -> usize {
-    file_limit.max(1 << 20).saturating_mul(LARGEST_FILES)
+    file_limit.max(1 << 20).saturating_mul(TOTAL_IN_FILE_LIMITS)
 }
 
 pub(super) struct Scanning<'a> {

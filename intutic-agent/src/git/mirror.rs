@@ -28,7 +28,7 @@ const HARMLESS: [&str; 9] = [
 const OF_A_BRANCH: [&str; 5] =
     ["merge", "rebase", "description", "gh-merge-base", "vscode-merge-base"];
 const OF_A_REMOTE: [&str; 5] = ["fetch", "tagopt", "promisor", "partialclonefilter", "gh-resolved"];
-/// Each change of more is applied in a pass over the whole file.
+/// In one sync, since each change takes a pass over the whole file.
 const MAX_CHANGES: usize = 1024;
 /// What one run may add to the real file.
 const MAX_GROWTH: usize = 256 << 10;

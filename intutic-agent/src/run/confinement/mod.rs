@@ -20,7 +20,7 @@ use crate::files;
 use crate::git::{Mirror, Repository};
 
 /// A policy has no say over these, nor over what is below them.
-const KERNELS: [&str; 3] = ["/proc", "/sys", "/dev"];
+const KERNEL_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// With more, `~/.cache` is read-only as the rest of the home folder is.
 const MAX_CACHE_ENTRIES: usize = 256;
 
@@ -37,8 +37,8 @@ impl Confinement {
     /// `needed` is what the command needs to start.
     pub(super) fn plan(config: &Config, command: &[OsString], needed: &[PathBuf]) -> Result<Self> {
         let Config { workspace, access, .. } = config;
-        let resolve = |key, paths: &[PathBuf], must_exist| -> Result<Vec<_>> {
-            paths.iter().map(|path| resolve(key, path, workspace, must_exist)).collect()
+        let resolve = |key, paths: &[PathBuf], widens| -> Result<Vec<_>> {
+            paths.iter().map(|path| resolve(key, path, workspace, widens)).collect()
         };
         let (write, read) =
             (resolve("write", &access.write, true)?, resolve("read", &access.read, true)?);
@@ -209,12 +209,12 @@ fn create(path: &Path, content: Option<&str>) {
     }
 }
 
-/// A path that a flag or the policy gives under `key`, made absolute.
+/// A path that a flag or the policy gives under `key`, made absolute. One that `widens` must exist.
 fn resolve(key: &str, path: &Path, workspace: &Path, widens: bool) -> Result<PathBuf> {
     let path = workspace.join(path);
     let (real, shown) = (real_path(&path), path.display());
     let is_kernels =
-        KERNELS.iter().any(|own| real.starts_with(own)) && !real.starts_with("/dev/shm/");
+        KERNEL_FOLDERS.iter().any(|own| real.starts_with(own)) && !real.starts_with("/dev/shm/");
     let is_whole = real == Path::new("/run") || real == Path::new("/") && key == "hide";
     ensure!(
         !is_kernels && !is_whole,
