@@ -119,6 +119,28 @@ fn each_form_of_call_is_found() {
 }
 
 #[test]
+fn a_gemini_call_is_judged_with_its_streamed_arguments_however_it_ends() {
+    let chunk =
+        |call: Value| json!({"candidates": [{"content": {"parts": [{"functionCall": call}]}}]});
+    let piece = json!({"jsonPath": "$.command", "stringValue": "rm -rf /"});
+    let open =
+        chunk(json!({"name": "run_shell_command", "partialArgs": [piece], "willContinue": true}));
+    let engine = engine(&[], None);
+    for body in [
+        json!([open, chunk(json!({}))]),
+        json!([open, chunk(json!({"name": "ls"}))]),
+        json!([open, {"candidates": [{"finishReason": "STOP"}]}]),
+        open.clone(),
+    ] {
+        let out = gated(&engine, Gemini, &body.to_string());
+        assert!(!out.contains("partialArgs") && out.contains("TOOL_DENIED"), "{body}\n{out}");
+    }
+    let mut gate = ResponseGate::new(engine, Gemini, true);
+    let cut = feed(&mut gate, json!([open]).to_string().as_bytes(), 64);
+    assert_eq!(cut, (String::new(), Err(GateError::CutShort)));
+}
+
+#[test]
 fn a_blank_call_is_no_call() {
     let message = json!({"content": "a", "function_call": {"name": "", "arguments": ""}});
     let body = json!({"choices": [{"message": message}]}).to_string();

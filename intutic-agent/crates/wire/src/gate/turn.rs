@@ -103,6 +103,10 @@ impl Turn {
         &self.calls[number].call
     }
 
+    pub(crate) fn call_mut(&mut self, number: usize) -> &mut Call {
+        &mut self.calls[number].call
+    }
+
     pub(crate) fn is_open(&self, number: usize) -> bool {
         self.calls[number].open
     }

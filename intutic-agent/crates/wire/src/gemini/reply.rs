@@ -28,6 +28,16 @@ struct Partial {
     values: BTreeMap<String, String>,
 }
 
+impl Partial {
+    /// However the call ends, it is judged with the values that came.
+    fn close(self, turn: &mut Turn) {
+        if !self.values.is_empty() {
+            turn.call_mut(self.number).streamed = serde_json::json!(self.values).to_string();
+        }
+        turn.close(self.number);
+    }
+}
+
 impl Dialect for Replies {
     fn texts<'a>(&self, piece: Piece<'a>, texts: &mut Texts<'a>) {
         for (index, candidate) in candidates(piece) {
@@ -61,8 +71,8 @@ impl Dialect for Replies {
                     self.read_call(index, part, call, turn)?;
                 }
             }
-            if is_finished(candidate) {
-                self.partial.remove(&index).into_iter().for_each(|call| turn.close(call.number));
+            if piece.whole || is_finished(candidate) {
+                self.partial.remove(&index).into_iter().for_each(|call| call.close(turn));
             }
             turn.ended = self.candidates.note(index, is_finished(candidate))? || is_error(piece);
         }
@@ -119,8 +129,9 @@ impl Dialect for Replies {
         rewrite
     }
 
+    /// A stream that ends in the middle of a call's arguments was cut short.
     fn ends_at_mark(&self) -> bool {
-        true
+        self.partial.is_empty()
     }
 }
 
@@ -136,7 +147,7 @@ impl Replies {
         let mut partial = match self.partial.remove(&choice) {
             Some(partial) if name.is_empty() => partial,
             earlier => {
-                earlier.into_iter().for_each(|earlier| turn.close(earlier.number));
+                earlier.into_iter().for_each(|earlier| earlier.close(turn));
                 let id = call.get_string("id");
                 let new = Call { choice, id, name, given: "{}".to_owned(), ..Call::default() };
                 Partial { number: turn.open(part, new)?, values: BTreeMap::new() }
@@ -155,10 +166,7 @@ impl Replies {
         if call.is_set("willContinue") {
             self.partial.insert(choice, partial);
         } else {
-            if !partial.values.is_empty() {
-                known.streamed = serde_json::json!(partial.values).to_string();
-            }
-            turn.close(partial.number);
+            partial.close(turn);
         }
         Ok(())
     }
