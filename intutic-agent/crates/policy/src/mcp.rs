@@ -6,7 +6,6 @@ use std::sync::Arc;
 use intutic_wire::json::Document;
 use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, ToolCall};
-use memchr::memmem;
 
 use crate::{Caller, Engine, Finding, Refusal, RefusalReply};
 
@@ -95,10 +94,13 @@ impl Engine {
 
 /// Whether a laxer parser than ours could find a call in it, as one does with a duplicate key.
 fn looks_like_call(body: &[u8]) -> bool {
-    let lax = serde_json::from_slice::<serde_json::Value>(body).map(|body| body.to_string());
-    let text = lax.as_ref().map_or(body, |text| text.as_bytes());
-    let has = |text, mark: &str| memmem::find(text, mark.as_bytes()).is_some();
-    has(text, "\"jsonrpc\"") && (has(text, "\"tools/call\"") || has(body, "\"tools/call\""))
+    const MARKS: [&str; 2] = ["\"jsonrpc\"", "\"tools/call\""];
+    let mut text = String::from_utf8_lossy(body).to_ascii_lowercase().replace("\\/", "/");
+    // Any character of the marks may be written as an escape.
+    for plain in "jsonrpctl/a".chars() {
+        text = text.replace(&format!("\\u{:04x}", u32::from(plain)), &plain.to_string());
+    }
+    MARKS.into_iter().all(|mark| text.contains(mark))
 }
 
 impl McpWatch {

@@ -205,6 +205,10 @@ fn a_denied_mcp_call_gets_a_failed_result() {
     }
     assert!(refused(&call.replace("rm", "ls")).is_none());
     assert_eq!(refused(&call.replace(r#""name""#, r#""name":"ls","name""#)).unwrap().1.status, 400);
+    for method in ["tools/call", "tools\\/call", "t\\u006Fols\\u002fcall"] {
+        let lax = call.replace(r#""a""#, "NaN").replace("tools/call", method);
+        assert_eq!(refused(&lax).unwrap().1.status, 400, "{lax}");
+    }
     for other in
         [r#"{"jsonrpc":"2.0","id":1,"method":"eth_call"}"#, r#"{"method":"tools/call"}"#, "a=b"]
     {
