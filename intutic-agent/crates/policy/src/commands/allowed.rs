@@ -32,11 +32,12 @@ const GIT_QUERIES: &str = "status diff log show blame describe shortlog rev-pars
     ls-files ls-tree cat-file merge-base";
 const GIT_LISTS: &str = "-a -r -v -vv -l --all --list --show-current";
 /// With one of these a test runner or a checker starts a program of the caller's choice, or writes
-/// where the caller says.
+/// where the caller says. Go takes each of its own with one dash or two.
 const UNSAFE_OPTIONS: &str = "-exec -toolexec -vettool --script-shell --node-options --eval --with \
     --from --call --python --basetemp --init-script --raw-command --post-run-command -o --output \
     --output-file --outputFile --junitxml --junit-xml --junitfile --log-file -coverprofile \
-    --target-dir --fix --fix-only --add-noqa --install-types --updateSnapshot --update";
+    --target-dir --fix --fix-only --add-noqa --install-types --updateSnapshot --update \
+    --exec --toolexec --vettool --o --coverprofile";
 /// The same for some programs only.
 const UNSAFE_FOR: [(&str, &str); 3] =
     [("cargo", "--config"), (LAUNCHERS, "--package"), ("jest vitest npm pnpm yarn", "-u")];

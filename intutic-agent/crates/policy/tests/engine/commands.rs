@@ -189,6 +189,8 @@ fn only_reading_and_testing_run_unasked_and_the_mode_decides_the_rest() {
         "LD_PRELOAD=./x.so ls",
         "PATH=.:$PATH; ls",
         "go test -exec ./x",
+        "go test --exec ./x",
+        "go vet --vettool=./x",
         "make test deploy",
         "rg --pre ./x y",
         "sed -n '1e id' a",
