@@ -42,9 +42,9 @@ fn a_rule_that_does_nothing_is_named_on_its_line_and_its_near_miss_is_not() {
         ("allow_harnesses: claude_code", "did you mean `claude-code`?", "allow_harnesses: Claude"),
         ("allow_harnesses: windsurf", "no known harness", "allow_harnesses: python3.12, node"),
         (
-            "sql_allow_dsns: postgresql://localhost/*",
+            "sql_allow_dsns: psql://localhost/*",
             "start it with `postgres://`",
-            "sql_allow_dsns: Postgres://localhost/*, *test*, sql*",
+            "sql_allow_dsns: Postgres://localhost/*, postgresql://localhost/*, *test*, sql*",
         ),
         ("mode: shadow", "has no effect", "mode: shadow\ndeny_tools: a"),
         ("mode: shadow\nrequires_before: a -> A", "before itself", "intutic_enforced: no\nroles:"),

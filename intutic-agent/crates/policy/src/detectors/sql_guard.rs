@@ -1,7 +1,7 @@
 use super::{Attempt, Detector, Objection, Setup};
 use crate::Disposition;
 use crate::actions::DestructiveSql;
-use crate::sop::SqlGuard;
+use crate::sop::{SqlGuard, plain_dsn};
 
 pub(super) const DETECTOR: Detector = Detector {
     summary: "DROP, TRUNCATE or DELETE without WHERE, on a database that `sql_allow_dsns` does not list",
@@ -34,9 +34,7 @@ fn check(attempt: &Attempt<'_>, setup: &Setup<'_>) -> Vec<Objection> {
 
 /// With `*` and `?`, in any letter case.
 fn matches(pattern: &str, target: &str) -> bool {
-    let letters = |text: &str| {
-        Vec::from_iter(text.to_lowercase().replace("postgresql://", "postgres://").chars())
-    };
+    let letters = |text: &str| Vec::from_iter(plain_dsn(text).chars());
     let (pattern, target) = (letters(pattern), letters(target));
     let (mut p, mut t, mut star) = (0, 0, None);
     while t < target.len() {

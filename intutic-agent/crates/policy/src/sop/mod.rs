@@ -19,6 +19,7 @@ pub use review::{Review, SopFile, review};
 pub(crate) use rules::{Author, Declared, Rules, binds};
 pub(crate) use terms::{Ceiling, HookRule, Material, Order, RiskTier, SqlGuard, Subject, Taint};
 pub(crate) use tier::Tier;
+pub(crate) use values::plain_dsn;
 
 use crate::actions::{Action, Lane};
 use crate::graph::{Capability, Kind};

@@ -229,6 +229,11 @@ pub(super) fn dsn(item: &Item) -> Result<String, Flaw> {
     Err(("this is not a pattern such as `postgres://localhost/*`".to_owned(), mend.to_owned()))
 }
 
+/// A database, or a pattern for one, in the spelling in which they are compared.
+pub(crate) fn plain_dsn(text: &str) -> String {
+    text.to_lowercase().replace("postgresql://", "postgres://")
+}
+
 fn is_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(is_name_char) && !text.ends_with([':', '-'])
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::keys::Key;
 use super::reader::Reader;
 use super::values::verb;
-use super::{Fault, Order, RiskTier, Sop, Subject, nearest};
+use super::{Fault, Order, RiskTier, Sop, Subject, nearest, plain_dsn};
 use crate::actions::{Action, Lane};
 use crate::harness::HARNESSES;
 
@@ -206,7 +206,7 @@ impl<'a> Warnings<'a> {
             self.add(Key::ScopePaths, index, problem, mend);
         }
         for (index, pattern) in self.sop.sql_allow_dsns.iter().enumerate() {
-            let pattern = pattern.to_lowercase();
+            let pattern = plain_dsn(pattern);
             let (fixed, _) = pattern.split_once(['*', '?']).unwrap_or((&pattern, ""));
             let is_open = fixed.len() < pattern.len();
             let fits =
