@@ -95,6 +95,15 @@ impl Sop {
         self.roles.contains(role) || self.hook_rules.iter().any(|rule| rule.roles.contains(role))
     }
 
+    /// With the one that a high risk tier adds.
+    fn all_closed_lanes(&self) -> Vec<Lane> {
+        let mut lanes = self.closed_lanes.clone();
+        if !lanes.is_empty() && self.risk_tier >= Some(RiskTier::High) {
+            lanes.push(Lane::ReversibleWide);
+        }
+        lanes
+    }
+
     pub fn title(&self) -> &str {
         &self.title
     }

@@ -116,11 +116,7 @@ impl Rules {
         let hooks = sop.hook_rules.iter().filter(|hook| binds(&hook.roles, roles));
         declare(&mut self.hook_rules, by, hooks.cloned());
         declare(&mut self.holds, by, sop.review_before.iter().map(|s| (s.clone(), None)));
-        let mut lanes = sop.closed_lanes.clone();
-        if !lanes.is_empty() && sop.risk_tier >= Some(RiskTier::High) {
-            lanes.push(Lane::ReversibleWide);
-        }
-        declare(&mut self.holds, by, closed(&lanes, &sop.open_actions));
+        declare(&mut self.holds, by, closed(&sop.all_closed_lanes(), &sop.open_actions));
         let implied = (!sop.sql_allow_dsns.is_empty()).then_some(SqlGuard::Refuse);
         self.sql_guard = self.sql_guard.max(sop.sql_guard.or(implied));
         self.risk_tier = self.risk_tier.max(sop.risk_tier.unwrap_or_default());

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::keys::Key;
 use super::reader::Reader;
 use super::values::verb;
-use super::{Fault, Order, RiskTier, Sop, Subject, nearest, plain_dsn};
+use super::{Fault, Order, Sop, Subject, nearest, plain_dsn};
 use crate::actions::{Action, Lane};
 use crate::harness::HARNESSES;
 
@@ -99,10 +99,10 @@ impl<'a> Warnings<'a> {
                 self.add(mode, 0, problem, "add the list, or remove the mode");
             }
         }
-        let closes_wide = !sop.closed_lanes.is_empty() && sop.risk_tier >= Some(RiskTier::High);
+        let closed = sop.all_closed_lanes();
         for (index, action) in sop.open_actions.iter().enumerate() {
             let lane = action.lane();
-            if !(sop.closed_lanes.contains(&lane) || closes_wide && lane == Lane::ReversibleWide) {
+            if !closed.contains(&lane) {
                 let (token, lane) = (action.token(), lane.as_str());
                 let problem = format!("`{token}` is in `{lane}`, which this SOP does not close");
                 let mend = "remove it: `open_actions` opens only this file's own `closed_lanes`";
