@@ -2,6 +2,7 @@
 
 mod reply;
 mod request;
+mod written;
 
 use std::borrow::Cow;
 

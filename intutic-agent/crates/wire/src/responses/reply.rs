@@ -3,16 +3,15 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::ClientCall;
+use super::written::{
+    ADDED, DONE, advice_name, amended, call_events, message, message_events, notice_name, stand_in,
+};
 use crate::gate::{Call, Dialect, Piece, Rewrite, Texts, Turn, stand_in_arguments};
 use crate::json::{Value, quote, same_text, with};
 use crate::model::qualified_names;
-use crate::{Edit, GateError, Ruling, STAND_IN_TOOL};
-
-const ADDED: &str = "response.output_item.added";
-const DONE: &str = "response.output_item.done";
+use crate::{Edit, GateError, Ruling};
 
 #[derive(Default)]
 pub(crate) struct Replies {
@@ -321,109 +320,4 @@ fn output(piece: Piece<'_>) -> impl Iterator<Item = Value<'_>> {
 fn text_of(item: Value<'_>, part: u64) -> Option<Value<'_>> {
     let part = item.get_items("content").nth(part.try_into().ok()?)?;
     part.get("text").filter(|text| text.is_string() && part.has("type", "output_text"))
-}
-
-fn text_part(text: &str) -> String {
-    format!(r#"{{"type":"output_text","text":{},"annotations":[]}}"#, quote(text))
-}
-
-/// Clients send our messages back, and the provider refuses a request that has one id twice.
-fn notice_name(call: &Call, number: usize) -> String {
-    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one((&call.id, number)))
-}
-
-fn advice_name(turn: &Turn) -> String {
-    format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(&turn.reply.id))
-}
-
-/// A message of ours, which is in progress until it has its text.
-fn message(name: &str, text: Option<&str>) -> String {
-    let status = if text.is_some() { "completed" } else { "in_progress" };
-    let content = text.map(text_part).unwrap_or_default();
-    let head = format!(r#""type":"message","id":"msg_intutic_{name}","role":"assistant""#);
-    format!(r#"{{{head},"status":"{status}","content":[{content}]}}"#)
-}
-
-/// An event of ours. It borrows the sequence number of `beside`, by which streams are resumed.
-fn event(beside: Value<'_>, index: u64, name: &'static str, rest: &str) -> (&'static str, String) {
-    let sequence = beside.get_u64("sequence_number").unwrap_or(0);
-    // A place that we made up could be another item's.
-    let place = beside.get_u64("output_index").map(|_| format!(r#""output_index":{index},"#));
-    let place = place.unwrap_or_default();
-    (name, format!(r#"{{"type":"{name}","sequence_number":{sequence},{place}{rest}}}"#))
-}
-
-fn message_events(
-    at: Value<'_>,
-    index: u64,
-    name: &str,
-    text: &str,
-) -> Vec<(&'static str, String)> {
-    let place = format!(r#""item_id":"msg_intutic_{name}","content_index":0"#);
-    let quoted = quote(text);
-    let events = [
-        (ADDED, format!(r#""item":{}"#, message(name, None))),
-        ("response.content_part.added", format!(r#"{place},"part":{}"#, text_part(""))),
-        ("response.output_text.delta", format!(r#"{place},"delta":{quoted},"logprobs":[]"#)),
-        ("response.output_text.done", format!(r#"{place},"text":{quoted},"logprobs":[]"#)),
-        ("response.content_part.done", format!(r#"{place},"part":{}"#, text_part(text))),
-        (DONE, format!(r#""item":{}"#, message(name, Some(text)))),
-    ];
-    Vec::from(events.map(|(name, rest)| event(at, index, name, &rest)))
-}
-
-/// It keeps the ids and, where it can, the type, which the provider checks against its own record.
-fn stand_in(item: Option<Value<'_>>, call: &Call, arguments: &str) -> String {
-    let (kind, key) = match &*call.kind {
-        "custom_tool_call" => ("custom_tool_call", "input"),
-        _ => ("function_call", "arguments"),
-    };
-    let id = item.and_then(|item| item.get("id")).filter(|_| kind == call.kind);
-    let members = [
-        ("type", Some(quote(kind))),
-        ("id", id.map(|id| id.raw().to_owned())),
-        ("call_id", Some(quote(&call.id))),
-        ("name", Some(quote(STAND_IN_TOOL))),
-        (key, Some(quote(arguments))),
-        ("status", Some(status(arguments))),
-    ];
-    with(None, &members)
-}
-
-fn amended(item: Option<Value<'_>>, arguments: &str) -> String {
-    with(item, &[("arguments", Some(quote(arguments))), ("status", Some(status(arguments)))])
-}
-
-fn status(arguments: &str) -> String {
-    quote(if arguments.is_empty() { "in_progress" } else { "completed" })
-}
-
-/// `written` gives the call's item with the arguments so far.
-fn call_events(
-    at: Value<'_>,
-    index: u64,
-    call: &Call,
-    arguments: &str,
-    written: impl Fn(&str) -> String,
-) -> Vec<(&'static str, String)> {
-    let (delta, done, key) = match &*call.kind {
-        "custom_tool_call" => (
-            "response.custom_tool_call_input.delta",
-            "response.custom_tool_call_input.done",
-            "input",
-        ),
-        _ => (
-            "response.function_call_arguments.delta",
-            "response.function_call_arguments.done",
-            "arguments",
-        ),
-    };
-    let id = quote(&at.get("item").map(|item| item.get_string("id")).unwrap_or_default());
-    let events = [
-        (ADDED, format!(r#""item":{}"#, written(""))),
-        (delta, format!(r#""item_id":{id},"delta":{}"#, quote(arguments))),
-        (done, format!(r#""item_id":{id},"{key}":{}"#, quote(arguments))),
-        (DONE, format!(r#""item":{}"#, written(arguments))),
-    ];
-    Vec::from(events.map(|(name, rest)| event(at, index, name, &rest)))
 }
