@@ -17,8 +17,8 @@ use crate::dlp::Escaping;
 use crate::history::{Made, Thread, call_id, call_key};
 use crate::policy::InForce;
 use crate::secrets::Secrets;
-use crate::session::{Flight, Id, Session};
-use crate::verdict::Charge;
+use crate::session::{Flight, Id};
+use crate::verdict::{lift, weigh};
 use crate::{Decision, Disposition, Engine, Fate, Finding, Handling, TAG, write_back};
 
 /// The code of a call that is withheld for want of an approval.
@@ -310,35 +310,4 @@ impl Court {
             self.findings.extend(secrets.findings(session, Handling::Reported, &HashSet::new()));
         }
     }
-}
-
-/// Takes out the holds that `reply` grants, and gives the first.
-pub(crate) fn lift(
-    charges: &mut Vec<Charge>,
-    reply: Option<&Reply>,
-    findings: &mut Vec<Finding>,
-) -> Option<Objection> {
-    reply.filter(|reply| reply.is_granted())?;
-    let lifted = Vec::from_iter(charges.extract_if(.., |charge| charge.stops()));
-    findings.extend(lifted.iter().filter_map(|charge| charge.stopping_finding()));
-    lifted.into_iter().next().map(|charge| charge.objection)
-}
-
-/// Reports what is held against a call that has yet to run, and gives the gravest that stops it.
-/// A hold comes last, since a person could lift that.
-pub(crate) fn weigh<'a>(
-    session: &mut Session,
-    node: Id,
-    charges: &'a [Charge],
-    findings: &mut Vec<Finding>,
-) -> Option<&'a Charge> {
-    let stopping = charges.iter().filter(|charge| charge.stops());
-    let rank = |disposition| (disposition != Disposition::Ask, disposition);
-    let gravest = stopping.rev().max_by_key(|charge| rank(charge.objection.disposition));
-    findings.extend(charges.iter().filter_map(|charge| match gravest {
-        // What never happens needs no advice.
-        Some(_) => charge.stopping_finding(),
-        None => charge.report_once(session, node),
-    }));
-    gravest
 }

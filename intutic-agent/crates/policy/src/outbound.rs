@@ -9,12 +9,12 @@ use intutic_wire::ToolCall;
 use crate::actions::{Action, Actions, WireAct, WireKind};
 use crate::approval::{Particulars, Reply, holds};
 use crate::call::Call;
-use crate::court::{lift, weigh};
 use crate::custom::Backdrop;
 use crate::detectors::{Attempt, Objection};
 use crate::egress::Rule;
 use crate::graph::{Claim, MOST_NOTICES};
 use crate::session::Id;
+use crate::verdict::{lift, weigh};
 use crate::{Caller, Disposition, Engine, Finding, Refusal, TAG};
 
 /// What the engine made of a push or an upload.

@@ -4,18 +4,21 @@
 //! item is refused when it is first seen and on a plain retry. Once the conversation has moved on
 //! it passes, and the model is told why the turn before failed.
 
+mod charge;
+
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use crate::advice::Advice;
+pub(crate) use charge::{Charge, lift, weigh};
+
+use self::charge::Source;
 use crate::approval::{Held, Subject};
 use crate::conversation::Conversation;
-use crate::detectors::{Detector, Objection, Trip, Weight, review_gate, wasm_rule};
-use crate::dlp::Pattern;
+use crate::detectors::{Objection, review_gate, wasm_rule};
 use crate::policy::InForce;
 use crate::session::{Id, Mark, Session};
 use crate::tuning::Mode;
-use crate::{Disposition, Engine, Finding, Refusal, Severity, TAG};
+use crate::{Disposition, Engine, Finding, Refusal, Severity};
 
 /// The trip of one detector on which a re-ask becomes a denial.
 const LAST_STRIKE: u8 = 3;
@@ -47,141 +50,8 @@ impl Verdict {
     }
 }
 
-/// Something that is held against an item of a request, or against a call.
-#[derive(Clone)]
-pub(crate) struct Charge {
-    /// Names the item and the rule.
-    pub(crate) item: Id,
-    /// Where the item lies in the body.
-    pub(crate) at: usize,
-    pub(crate) objection: Objection,
-    source: Source,
-    mode: Mode,
-    sop: Option<String>,
-    snippet: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-enum Source {
-    Secret(Id),
-    Detector(&'static Detector),
-}
-
-impl Charge {
-    pub(crate) fn of(within: Id, Trip { detector, mut objection, mode, sop }: Trip) -> Self {
-        let shadow = if mode == Mode::Shadow { "shadow" } else { "" };
-        let names = [detector.id, &objection.rule, shadow, sop.as_deref().unwrap_or_default()];
-        objection.topic = Id::quick(names).quick_child(objection.topic.as_bytes());
-        let item = within.quick_child(objection.topic.as_bytes());
-        Self {
-            item,
-            at: 0,
-            objection,
-            source: Source::Detector(detector),
-            mode,
-            sop,
-            snippet: None,
-        }
-    }
-
-    pub(crate) fn secret(secret: Id, pattern: &Pattern, at: usize) -> Self {
-        let objection = Objection::new(
-            Disposition::Kill,
-            format!("dlp.{}", pattern.name),
-            format!("the request holds a match of {}, which is never sent", pattern.name),
-            "A placeholder stands where it was. Do not try to read it again.",
-        );
-        let source = Source::Secret(secret);
-        Self { item: secret, at, objection, source, mode: Mode::On, sop: None, snippet: None }
-    }
-
-    pub(crate) fn placed(self, at: usize) -> Self {
-        Self { at, ..self }
-    }
-
-    pub(crate) fn showing(self, snippet: Option<String>) -> Self {
-        Self { snippet, ..self }
-    }
-
-    pub(crate) fn within(self, conversation: Id) -> Self {
-        Self { item: conversation.child(self.item.as_bytes()), ..self }
-    }
-
-    /// What the model is told once the conversation has moved on.
-    pub(crate) fn note(&self) -> String {
-        let Objection { rule, reason, advice, .. } = &self.objection;
-        format!("{TAG} A request was refused here (rule {rule}): {reason}. {advice}")
-    }
-
-    /// Whether a call that it is held against must not run.
-    pub(crate) fn stops(&self) -> bool {
-        self.mode == Mode::On && self.objection.disposition > Disposition::Steer
-    }
-
-    /// The family of its detector, if it can corroborate another's.
-    pub(crate) fn evidence(&self) -> Option<&'static str> {
-        let Objection { weight, disposition, .. } = self.objection;
-        let counts = self.mode == Mode::On
-            && weight == Weight::Evidence
-            && disposition <= Disposition::Reask;
-        self.detector().filter(|_| counts).map(Detector::family)
-    }
-
-    pub(crate) fn detector(&self) -> Option<&'static Detector> {
-        if let Source::Detector(detector) = self.source { Some(detector) } else { None }
-    }
-
-    pub(crate) fn finding(&self, disposition: Disposition, new: bool) -> Option<Finding> {
-        let Objection { rule, reason, confidence, .. } = self.objection.clone();
-        let (shadowed, sop) = (self.mode == Mode::Shadow, self.sop.clone());
-        let found = Finding::new(self.detector()?.id, self.kind(), rule, reason);
-        let snippet = self.snippet.clone();
-        Some(Finding { disposition, confidence, shadowed, sop, snippet, new, ..found })
-    }
-
-    /// For a call that something stops. The command gate's routine holds are no findings.
-    pub(crate) fn stopping_finding(&self) -> Option<Finding> {
-        let is_routine = self.stops() && self.objection.weight == Weight::Note;
-        self.finding(self.objection.disposition, true).filter(|_| !is_routine)
-    }
-
-    /// For one that stops nothing: its finding, unless `node` has had one on the same topic.
-    pub(crate) fn report_once(&self, session: &mut Session, node: Id) -> Option<Finding> {
-        let Objection { topic, disposition, .. } = self.objection;
-        let is_news = session.raise_topic(node, topic);
-        if is_news && self.advises() {
-            let Objection { rule, reason, advice, .. } = &self.objection;
-            let text = format!("[{}] Rule {rule}: {reason}. {advice}", self.kind());
-            session.advise(node, Advice { topic, text, needs_call: false });
-        }
-        let finding = self.finding(disposition, true).filter(|_| is_news)?;
-        Some(Finding { is_advice: self.advises(), ..finding })
-    }
-
-    fn advises(&self) -> bool {
-        self.mode != Mode::Shadow && self.objection.weight != Weight::Note
-    }
-
-    fn kind(&self) -> &'static str {
-        let own = self.detector().map_or("DATA_EXFILTRATION", |detector| detector.kind);
-        self.objection.kind.unwrap_or(own)
-    }
-
-    fn disposition(&self, session: &mut Session) -> Disposition {
-        match self.objection.disposition {
-            Disposition::Kill => Disposition::Kill,
-            _ if session.is_marked(self.item, Mark::Held) => Disposition::Ask,
-            Disposition::Steer if session.is_marked(self.item, Mark::Escalated) => {
-                Disposition::Reask
-            }
-            Disposition::Reask if session.is_marked(self.item, Mark::Escalated) => Disposition::Ask,
-            own => own,
-        }
-    }
-}
-
 #[derive(Default)]
-pub(crate) struct Decision<'a> {
+pub(crate) struct RequestDecision<'a> {
     pub(crate) refusal: Option<(Verdict, Refusal)>,
     pub(crate) findings: Vec<Finding>,
     /// The secrets that the request is refused for.
@@ -195,12 +65,12 @@ pub(crate) fn decide<'a>(
     conversation: &Conversation,
     (engine, policy): (&Engine, &InForce),
     charges: &'a [Charge],
-) -> Decision<'a> {
+) -> RequestDecision<'a> {
     let is_fresh = Vec::from_iter(charges.iter().map(|c| session.mark(c.item, Mark::Weighed)));
     let fresh = charges.iter().zip(&is_fresh).filter_map(|(charge, fresh)| fresh.then_some(charge));
     corroborate(session, fresh);
 
-    let (mut decision, mut standing) = (Decision::default(), Vec::new());
+    let (mut decision, mut standing) = (RequestDecision::default(), Vec::new());
     for (charge, is_fresh) in charges.iter().zip(is_fresh) {
         if session.is_marked(charge.item, Mark::Approved) {
             continue;
