@@ -43,11 +43,6 @@ struct Record {
 }
 
 impl Engine {
-    /// As [`Self::judge_mcp_of`], for a process that no `intutic exec` started.
-    pub fn judge_mcp(self: &Arc<Self>, body: &[u8]) -> Option<McpJudgement> {
-        self.judge_mcp_of(Caller::default, body)
-    }
-
     /// Judges the whole, decoded body of a POST. `None`, which costs little, means it is not MCP.
     pub fn judge_mcp_of<'a>(
         self: &Arc<Self>,

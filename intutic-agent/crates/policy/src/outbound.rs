@@ -48,11 +48,6 @@ impl Engine {
         }
     }
 
-    /// As [`Self::judge_wire_of`], for a process that no `intutic exec` started.
-    pub fn judge_wire(&self, act: WireAct) -> WireJudgement {
-        self.judge_wire_of(&Caller::default(), act)
-    }
-
     pub fn judge_wire_of(&self, caller: &Caller<'_>, act: WireAct) -> WireJudgement {
         self.judge_wire_as(caller, act, None)
     }

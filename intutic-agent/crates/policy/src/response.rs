@@ -178,7 +178,7 @@ impl ResponseGate {
     /// What tells a streaming client that the response failed for this cause.
     pub fn error_event(&self, cause: &dyn fmt::Display) -> Vec<u8> {
         let message = format!("intutic stopped this response: {cause}.");
-        self.gate.error_event(GateError::CutShort.code(), &message)
+        self.gate.error_event("RESPONSE_UNPARSEABLE", &message)
     }
 
     pub fn report(&self) -> ResponseReport {

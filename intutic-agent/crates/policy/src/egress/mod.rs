@@ -210,7 +210,7 @@ impl Grant {
         if self.scoped.iter().any(|rule| rule.scope.admits(methods, path)) {
             return Ok(());
         } else if !self.is_scoped {
-            return self.check_path(path);
+            return self.check_upload(path);
         }
         let (methods, host) = (methods.join(" "), spelled(&self.host, self.port));
         let rules = Vec::from_iter(self.scoped.iter().map(|rule| format!("`{rule}`"))).join(", ");
@@ -226,7 +226,7 @@ impl Grant {
         self.asks.iter().find(|rule| rule.scope.may_cover(methods, path))
     }
 
-    pub fn check_path(&self, path: &str) -> Result<(), Refusal> {
+    fn check_upload(&self, path: &str) -> Result<(), Refusal> {
         if self.is_built_in && providers::is_upload(path) {
             let message = format!("file uploads to {} are not allowed by default", self.host);
             return Err(denial("egress.provider_upload", &message, &self.host, self.port));

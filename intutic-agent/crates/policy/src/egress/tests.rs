@@ -129,11 +129,15 @@ fn providers_are_allowed_less_their_uploads() {
     for path in
         ["/v1/files", "//v1/./%66iles/", "/v1/x/../FILES;a", "/upload/v1beta/x", "/v1/uploads"]
     {
-        assert_eq!(built_in.check_path(path).unwrap_err().rule, "egress.provider_upload", "{path}");
-        assert!(named.check_path(path).is_ok());
+        assert_eq!(
+            built_in.check_request(&["POST"], path).unwrap_err().rule,
+            "egress.provider_upload",
+            "{path}"
+        );
+        assert!(named.check_request(&["POST"], path).is_ok());
     }
-    assert!(built_in.check_path("/v1/messages").is_ok());
-    assert!(built_in.check_path("/api/oauth/profiles").is_ok());
+    assert!(built_in.check_request(&["POST"], "/v1/messages").is_ok());
+    assert!(built_in.check_request(&["POST"], "/api/oauth/profiles").is_ok());
     assert!(grant(&egress(&[]), "api.anthropic.com", 80).is_err());
 }
 

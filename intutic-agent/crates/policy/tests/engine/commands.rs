@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use intutic_policy::actions::on_wire;
-use intutic_policy::{Autonomy, CommandGate, Engine, Fate, Policy, ResponseGate, WriteCaps};
+use intutic_policy::{
+    Autonomy, Caller, CommandGate, Engine, Fate, Policy, ResponseGate, WriteCaps,
+};
 use intutic_wire::{Limits, Protocol};
 use serde_json::{Value, json};
 
@@ -390,7 +392,7 @@ fn a_deploy_that_was_let_through_does_not_pay_for_a_denied_push() {
     let engine = engine(gate(Autonomy::Autopilot));
     assert_eq!(judge(&engine, "Bash", json!({"command": "docker push a && ./ship"})).0, "allowed");
     let push = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
-    let refusal = engine.judge_wire(push.unwrap()).outcome.err().unwrap();
+    let refusal = engine.judge_wire_of(&Caller::default(), push.unwrap()).outcome.err().unwrap();
     assert_eq!(refusal.rule, "commands.deny.git_push");
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use intutic_policy::actions::on_wire;
 use intutic_policy::budget::Budget;
 use intutic_policy::{
-    Answer, Case, CustomRule, Engine, Membership, Policy, RULE_FIELDS, ResponseGate, Sop,
+    Answer, Caller, Case, CustomRule, Engine, Membership, Policy, RULE_FIELDS, ResponseGate, Sop,
 };
 use intutic_wire::{Limits, Protocol};
 use serde_json::{Value, json};
@@ -143,7 +143,11 @@ fn respond(
 
 fn push(engine: &Engine) -> Result<(), String> {
     let act = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
-    engine.judge_wire(act.unwrap()).outcome.map(drop).map_err(|refusal| refusal.rule)
+    engine
+        .judge_wire_of(&Caller::default(), act.unwrap())
+        .outcome
+        .map(drop)
+        .map_err(|refusal| refusal.rule)
 }
 
 #[test]

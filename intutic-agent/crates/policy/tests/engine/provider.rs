@@ -246,6 +246,7 @@ pub(crate) fn denying(tools: &str, mode: OnWithhold) -> Arc<Engine> {
     Arc::new(Engine::new(SCANNER.clone(), vec![sop], None, Limits::default()).on_withhold(mode))
 }
 
+/// A key that is redacted.
 pub(crate) fn aws_key() -> String {
     ["AK", "IA", "Q3ZR7TW2", "LM5XB4NC"].concat()
 }

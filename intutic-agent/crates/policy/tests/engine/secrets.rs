@@ -2,14 +2,10 @@
 
 use intutic_policy::Handling::{self, Blocked, Redacted, Reported};
 
+use super::provider::aws_key;
 use super::*;
 
 const PLACEHOLDER: &str = "[REDACTED_SECRET]";
-
-/// A key that is redacted.
-fn aws_key() -> String {
-    ["AK", "IA", "Q7RZ3MXW", "5TNB2KDP"].concat()
-}
 
 /// A key that refuses the request.
 fn anthropic_key() -> String {

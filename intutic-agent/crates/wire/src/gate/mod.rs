@@ -59,13 +59,6 @@ pub enum GateError {
     Filter(String),
 }
 
-impl GateError {
-    /// The code that the client is given.
-    pub fn code(&self) -> &'static str {
-        "RESPONSE_UNPARSEABLE"
-    }
-}
-
 /// A frame's JSON.
 #[derive(Clone, Copy)]
 pub(crate) struct Piece<'a> {
