@@ -76,9 +76,9 @@ impl Files {
             _ => Refusal::Forbidden,
         })?;
         let handle = format!("/proc/self/fd/{}", found.as_raw_fd());
-        let is_open =
+        let is_permitted =
             fs::read_link(&handle).is_ok_and(|real| self.holds(&real) && is_manifest(&real));
-        if !is_open || !found.metadata().is_ok_and(|file| file.is_file()) {
+        if !is_permitted || !found.metadata().is_ok_and(|file| file.is_file()) {
             return Err(Refusal::Forbidden);
         }
         let mut content = Vec::new();

@@ -6,8 +6,8 @@ pub(super) const DETECTOR: Detector = Detector {
     summary: "a tool's description or schema differs from its pin",
     details: "It advises. A tool is pinned when a harness first offers it in a workspace. \
         `intutic pins show` shows the change, and `intutic pins clear` accepts it. A change in a \
-        known harness's own tools is only recorded, and an upgrade pins them anew. So is \
-        a tool of the same name in another conversation of the run that pinned it.",
+        known harness's own tools is only recorded, and so is a tool of the same name in another \
+        conversation of the run that pinned it. An upgrade pins a harness's tools anew.",
     on_request: Some(check),
     ..Detector::new("schema_drift", "TOOL_ABUSE")
 };

@@ -46,7 +46,8 @@ impl Graphs {
 
 fn notice(node: &Node, found: &Finding, tuning: &Tuning) -> String {
     let Finding { detector_id, kind, rule, .. } = found;
-    let role = node.role.as_ref().map(|role| format!(" ({})", name(role))).unwrap_or_default();
+    let role =
+        node.role.as_ref().map(|role| format!(" ({})", plain_name(role))).unwrap_or_default();
     let verdict = if found.disposition > Disposition::Steer { "stopped" } else { "advised" };
     let detector = DETECTORS.iter().find(|detector| detector.id == *detector_id);
     let what = match detector {
@@ -61,13 +62,13 @@ fn notice(node: &Node, found: &Finding, tuning: &Tuning) -> String {
     };
     format!(
         "[{kind}] Node {}{role} was {verdict} by the rule {}: {what}.",
-        name(&node.name),
-        name(rule)
+        plain_name(&node.name),
+        plain_name(rule)
     )
 }
 
 /// As one word, since a client chose it.
-pub(crate) fn name(text: &str) -> String {
+pub(crate) fn plain_name(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@>~".contains(c);
     text.chars().take(NAME_BYTES).map(|c| if is_plain(c) { c } else { '_' }).collect()
 }

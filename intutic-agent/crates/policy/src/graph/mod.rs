@@ -14,13 +14,13 @@ mod roster;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use brief::Overlap;
-pub(crate) use broadcast::{MOST_NOTICES, name as plain_name};
+pub(crate) use broadcast::{MOST_NOTICES, plain_name};
 pub use claims::Prefix;
 pub(crate) use kind::Capability;
 pub use kind::Kind;
 pub use node::{Caller, Claim, Launch, Placement};
 pub(crate) use node::{END_OF_TASK, Node, Parentage};
-pub(crate) use roster::{Liveness, Rules as VisitRules, Standing as Surroundings};
+pub(crate) use roster::{Liveness, Surroundings, VisitRules};
 
 use self::brief::Briefs;
 use self::roster::{Roster, State};

@@ -57,7 +57,7 @@ struct Notice {
 
 /// What the policy says about one visit.
 #[derive(Clone, Copy)]
-pub(crate) struct Rules {
+pub(crate) struct VisitRules {
     /// How many live nodes there may be before a new one is turned away.
     pub(crate) room: usize,
     /// For how many seconds a silent node is live.
@@ -69,7 +69,7 @@ pub(crate) struct Rules {
 
 /// The graph, as a request finds it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Standing {
+pub(crate) struct Surroundings {
     /// With the visitor.
     pub(crate) live: usize,
     pub(crate) is_newcomer: bool,
@@ -87,7 +87,7 @@ pub(crate) enum Liveness {
     NeverSeen,
 }
 
-impl Standing {
+impl Surroundings {
     /// Adds what the run's own copy of the graph knows, in case the store has missed some of it.
     pub(super) fn with(mut self, own: Self) -> Self {
         self.mail.extend(own.mail);
@@ -105,8 +105,14 @@ impl Standing {
 }
 
 impl Roster {
-    pub(super) fn visit(&mut self, node: &Node, run: &str, rules: Rules, now: u64) -> Standing {
-        let Rules { room, patience, barren, is_side } = rules;
+    pub(super) fn visit(
+        &mut self,
+        node: &Node,
+        run: &str,
+        rules: VisitRules,
+        now: u64,
+    ) -> Surroundings {
+        let VisitRules { room, patience, barren, is_side } = rules;
         self.nodes.retain(|_, member| now < member.seen.saturating_add(HOUR.max(patience)));
         self.notices.retain(|notice| now < notice.time.saturating_add(HOUR));
         let is_live = |member: &Member| {
@@ -121,7 +127,7 @@ impl Roster {
         let below_parent =
             above.filter(|_| node.is_sub_agent).map_or(0, |own| own.depth.saturating_add(1));
         let mut parents = node.parent_name().into_iter().chain(node.other_parent.as_deref());
-        let mut standing = Standing {
+        let mut found = Surroundings {
             live,
             is_newcomer: !has_worked && !node.is_alone(),
             depth: node.depth.max(below_parent),
@@ -138,18 +144,18 @@ impl Roster {
             }),
             mail: Vec::new(),
         };
-        if is_side || (standing.is_newcomer && live > room) {
-            return standing;
+        if is_side || (found.is_newcomer && live > room) {
+            return found;
         }
         let sent = self.sent;
         let member = self.join(&node.name, run, now);
-        (member.state, member.depth) = (State::Working, standing.depth);
+        (member.state, member.depth) = (State::Working, found.depth);
         member.launch.clone_from(&node.launch);
         member.barren = barren.map(|kind| (kind, now)).or(member.barren);
         let heard = std::mem::replace(&mut member.heard, sent);
         let mail = self.notices.iter().filter(|n| n.number > heard && n.from != node.name);
-        standing.mail.extend(mail.map(|notice| (notice.time, notice.text.clone())));
-        standing
+        found.mail.extend(mail.map(|notice| (notice.time, notice.text.clone())));
+        found
     }
 
     pub(super) fn attend(&mut self, run: &str, now: u64) {
@@ -212,10 +218,15 @@ impl Roster {
 mod tests {
     use super::*;
 
-    fn visit(roster: &mut Roster, name: &str, barren: Option<Kind>, now: u64) -> Standing {
+    fn visit(roster: &mut Roster, name: &str, barren: Option<Kind>, now: u64) -> Surroundings {
         let parent = Some(("a".to_owned(), Parentage::Named)).filter(|_| name != "a");
         let node = Node { name: name.to_owned(), parent, ..Node::default() };
-        roster.visit(&node, "run", Rules { room: 50, patience: 900, barren, is_side: false }, now)
+        roster.visit(
+            &node,
+            "run",
+            VisitRules { room: 50, patience: 900, barren, is_side: false },
+            now,
+        )
     }
 
     #[test]
@@ -238,7 +249,7 @@ mod tests {
         let mut roster = Roster::default();
         visit(&mut roster, "a", Some(Kind::Worker), 0);
         let seen = [899, 900, 3599, 3600].map(|now| {
-            let Standing { live, parent, barren, .. } = visit(&mut roster, "b", None, now);
+            let Surroundings { live, parent, barren, .. } = visit(&mut roster, "b", None, now);
             (live, parent, barren.is_some())
         });
         let (live, gone) = (Some(Liveness::Live), Some(Liveness::Gone));
