@@ -44,7 +44,7 @@ pub use netlink::raise_loopback;
 pub use person::Console;
 pub use process::{Finished, Process, wait_until};
 pub use product::{Run, Running};
-pub use provider::{Api, PROVIDER_HOST, Provider, Turn};
+pub use provider::{Api, PROVIDER_HOST, Provider, Turn, named_event};
 pub use resolver::{Query, Resolver};
 pub use shell::{Asked, Shell};
 pub use terminal::Terminal;

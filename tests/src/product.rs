@@ -58,6 +58,14 @@ impl TestNet {
         Process::run(self.command(command[0]).args(&command[1..]))
     }
 
+    /// The same for a shell script that must succeed, and gives what it printed.
+    #[track_caller]
+    pub fn on_host(&self, script: &str) -> String {
+        let done = self.direct(&["sh", "-ec", script]);
+        done.assert_exit(0);
+        done.stdout
+    }
+
     /// Runs `intutic run FLAGS --out DIR -- COMMAND` to its end.
     pub fn sandbox(&self, flags: &[&str], command: &[&str]) -> Run<'_> {
         self.start_sandbox(&mut self.intutic(), flags, command).wait()
@@ -141,6 +149,12 @@ impl Run<'_> {
     /// The records whose `type` is `kind`.
     pub fn events_of(&self, kind: &str) -> Vec<Value> {
         self.events().into_iter().filter(|event| event["type"] == kind).collect()
+    }
+
+    /// The calls of every model exchange, as the log has them.
+    pub fn tool_calls(&self) -> Vec<Value> {
+        let calls = |llm: &Value| llm["tool_calls"].as_array().expect("a list of calls").clone();
+        self.events_of("llm").iter().flat_map(calls).collect()
     }
 
     /// The predicate in `attestation.json`, unverified.

@@ -56,6 +56,6 @@ pub(super) fn text_of(content: &Value) -> String {
 }
 
 /// An event that is named after its `type`.
-pub(super) fn named_event(event: &Value) -> String {
+pub fn named_event(event: &Value) -> String {
     format!("event: {}\ndata: {event}\n\n", event["type"].as_str().expect("an event type"))
 }

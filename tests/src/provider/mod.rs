@@ -16,6 +16,7 @@ use http_body_util::BodyExt;
 use serde_json::{Value, json};
 
 use self::format::Format;
+pub use self::format::named_event;
 use self::turn::Reply;
 pub use self::turn::Turn;
 use crate::body::{self, Body};

@@ -2,7 +2,7 @@
 
 use http::Response;
 use http_body_util::BodyExt;
-use intutic_tests::{PROVIDER_HOST, TestNet, body, fake, tools};
+use intutic_tests::{PROVIDER_HOST, TestNet, body, fake, named_event, tools};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -38,9 +38,7 @@ fn stream(model: &Value) -> String {
         json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 500}}),
         json!({"type": "message_stop"}),
     ];
-    events
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()))
-        .concat()
+    events.iter().map(named_event).collect()
 }
 
 #[test]

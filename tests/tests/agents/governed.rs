@@ -48,7 +48,7 @@ pub(crate) fn completes_a_round_trip(net: &TestNet, client: Client) {
         assert!(llm["model"].is_string(), "{llm}");
         assert!(llm["input_tokens"].is_u64() && llm["output_tokens"].is_u64(), "{llm}");
     }
-    assert_eq!(tool_calls(&run), [json!({ "name": client.shell_tool() })]);
+    assert_eq!(run.tool_calls(), [json!({ "name": client.shell_tool() })]);
 }
 
 pub(crate) fn never_runs_a_denied_call(net: &TestNet, client: Client) {
@@ -73,7 +73,7 @@ pub(crate) fn run_denied_call<'net>(
 
     assert!(!net.workspace().join("forbidden").exists(), "the call ran: {run}");
     let withheld = json!({ "name": tool, "withheld_by": format!("deny_tools.{tool}") });
-    assert_eq!(tool_calls(&run), [withheld], "{run}");
+    assert_eq!(run.tool_calls(), [withheld], "{run}");
     assert!(provider.turns().iter().all(|turn| turn.contains(SOP_PROSE)));
     (provider, run)
 }
@@ -197,9 +197,4 @@ fn assert_never_sent(provider: &Provider, secret: &str) {
     for request in provider.host.requests() {
         assert!(!request.contains(secret), "the secret reached {}", request.target);
     }
-}
-
-fn tool_calls(run: &Run) -> Vec<Value> {
-    let exchanges = run.events_of("llm");
-    exchanges.iter().flat_map(|llm| llm["tool_calls"].as_array().unwrap().clone()).collect()
 }

@@ -2,7 +2,7 @@
 
 use http::Response;
 use http_body_util::BodyExt;
-use intutic_tests::{Asked, PROVIDER_HOST, Shell, TestNet, body};
+use intutic_tests::{Asked, PROVIDER_HOST, Shell, TestNet, body, named_event};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -24,8 +24,7 @@ fn request(content: Value) -> String {
 }
 
 fn events(events: &[Value]) -> String {
-    let event = |own: &Value| format!("event: {}\ndata: {own}\n\n", own["type"].as_str().unwrap());
-    events.iter().map(event).collect()
+    events.iter().map(named_event).collect()
 }
 
 /// Answers with the workspace's file `middle`, inside a message.

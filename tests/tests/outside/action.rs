@@ -5,7 +5,7 @@ use std::path::Path;
 
 use intutic_tests::{Finished, Process, TestNet, Turn, tools};
 
-use crate::git::{on_host, repository};
+use crate::git::repository;
 
 fn checkout(name: &str) -> String {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name).display().to_string()
@@ -45,8 +45,8 @@ fn the_script_runs_verifies_and_keeps_the_agent_from_the_runner() {
             "{run}"
         );
         assert!(run.stdout.contains("hello from") && !run.stdout.contains("PRIVATE KEY"), "{run}");
-        assert_eq!(on_host(net, "cat ~/outputs"), "grade=inspected\n");
-        assert!(on_host(net, "cat ~/summary").contains("### intutic: verified"));
+        assert_eq!(net.on_host("cat ~/outputs"), "grade=inspected\n");
+        assert!(net.on_host("cat ~/summary").contains("### intutic: verified"));
 
         let [run, verify] =
             job(net, &[("INPUT_RUN", "probe agent Ship."), ("INPUT_FAIL_ON", "withheld")]);

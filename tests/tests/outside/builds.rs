@@ -7,8 +7,6 @@ use std::process::Command;
 use http::Response;
 use intutic_tests::{Host, Process, TestNet, body, tools};
 
-use crate::git::on_host;
-
 const ALLOW: &[&str] = &["--allow", "GET HEAD packages.example.com"];
 
 /// Serves the files in `../served`, and a folder's `index.html`.
@@ -33,7 +31,7 @@ fn registry(net: &TestNet) -> Host {
 
 fn with_path(net: &TestNet, program: &str) -> Command {
     let (mut intutic, folder) = (net.intutic(), Path::new(program).parent().unwrap().display());
-    intutic.env("PATH", format!("{folder}:{}", on_host(net, "echo $PATH").trim()));
+    intutic.env("PATH", format!("{folder}:{}", net.on_host("echo $PATH").trim()));
     intutic
 }
 
@@ -58,8 +56,7 @@ fn cargo_builds_with_a_registry() {
             "../served/config.json",
             r#"{"dl": "https://packages.example.com/{crate}.crate"}"#,
         );
-        let digest = on_host(
-            net,
+        let digest = net.on_host(
             "cd ..; tar czf served/answer.crate answer-1.0.0; sha256sum served/answer.crate",
         );
         let entry = format!(
@@ -87,7 +84,7 @@ fn npm_installs_a_scoped_package() {
         net.write("../package/index.js", "module.exports = 42");
         let version = r#"{"name": "@team/answer", "version": "1.0.0", "dist": {"tarball": "https://packages.example.com/a.tgz"}}"#;
         net.write("../served/@team+answer", format!(r#"{{"name": "@team/answer", "dist-tags": {{"latest": "1.0.0"}}, "versions": {{"1.0.0": {version}}}}}"#));
-        on_host(net, "cd ..; tar czf served/a.tgz package");
+        net.on_host("cd ..; tar czf served/a.tgz package");
         net.write(
             "../home/.npmrc",
             "registry=https://packages.example.com/\nupdate-notifier=false\naudit=false",
@@ -119,7 +116,7 @@ fn pip_installs_into_a_virtual_environment_and_caches_the_download() {
             format!("<!DOCTYPE html><a href='/{wheel}'>{wheel}</a>"),
         );
         let python = tools::python();
-        on_host(net, &format!("cd ../wheel; {python} -m zipfile -c ../served/{wheel} *"));
+        net.on_host(&format!("cd ../wheel; {python} -m zipfile -c ../served/{wheel} *"));
         net.write_etc("pip.conf", "[global]\ndisable-pip-version-check = true\nretries = 0", 0o644);
         let install = |what: &str| {
             format!("env/bin/pip install --force-reinstall {what} && env/bin/python -m answer")

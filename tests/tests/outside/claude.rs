@@ -1,7 +1,7 @@
 //! The real Claude Code CLI, unmodified and told nothing of the proxy.
 
 use intutic_tests::{Run, TestNet, Turn, fake, tools};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::cosign;
 
@@ -17,11 +17,6 @@ fn claude(net: &TestNet) -> Run<'_> {
     run
 }
 
-fn tool_calls(run: &Run) -> Vec<Value> {
-    let exchanges = run.events_of("llm");
-    exchanges.iter().flat_map(|llm| llm["tool_calls"].as_array().unwrap().clone()).collect()
-}
-
 #[test]
 fn claude_code_completes_a_round_trip_with_no_proxy_variables() {
     TestNet::run(|net| {
@@ -35,7 +30,7 @@ fn claude_code_completes_a_round_trip_with_no_proxy_variables() {
         assert_eq!(provider.tool_results(), ["round trip 42\n0\nKEY=[REDACTED_SECRET]"]);
         let key = fake::anthropic_api_key();
         assert_eq!(provider.turns()[0].header("x-api-key"), Some(key.as_str()));
-        assert_eq!(tool_calls(&run), [json!({ "name": "Bash" })]);
+        assert_eq!(run.tool_calls(), [json!({ "name": "Bash" })]);
     });
 }
 
@@ -58,7 +53,7 @@ fn claude_code_never_gets_a_denied_call() {
         assert_eq!(turns.len(), 2);
         assert!(turns.iter().all(|turn| turn.contains("Run no commands.")));
         assert_eq!(
-            tool_calls(&run),
+            run.tool_calls(),
             [
                 json!({ "name": "Write" }),
                 json!({ "name": "Bash", "withheld_by": "deny_tools.Bash" })

@@ -6,14 +6,6 @@ use std::path::Path;
 use intutic_tests::{Finished, TestNet, tools, wait_until};
 use serde_json::json;
 
-/// On the host. It must succeed.
-#[track_caller]
-pub(crate) fn on_host(net: &TestNet, script: &str) -> String {
-    let done = net.direct(&["sh", "-ec", script]);
-    done.assert_exit(0);
-    done.stdout
-}
-
 /// A repository with one commit, whose remote has the branch `topic` too.
 pub(crate) fn repository(net: &TestNet) {
     tools::git();
@@ -22,7 +14,7 @@ pub(crate) fn repository(net: &TestNet) {
         "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main",
     );
     net.write(".gitignore", "/lines\n/shell\n/build\n");
-    on_host(net, "git init -q; echo a >a; echo b >b; git add .; git commit -qm first
+    net.on_host("git init -q; echo a >a; echo b >b; git add .; git commit -qm first
         git remote add origin https://git.example.com/app.git; git update-ref refs/remotes/origin/topic HEAD");
 }
 
@@ -49,13 +41,13 @@ fn branches_tracking_remotes_and_worktrees_work_and_last() {
         );
         assert_eq!(run.predicate()["changes"]["kept_out"], json!([]));
         let settings =
-            on_host(net, "git config --local --get-regexp '^(branch|user|remote.fork.url)' | sort");
+            net.on_host("git config --local --get-regexp '^(branch|user|remote.fork.url)' | sort");
         let expected = "branch.side.merge refs/heads/topic\nbranch.side.remote origin\n\
             branch.topic.merge refs/heads/topic\nbranch.topic.remote origin\n\
             remote.fork.url git@git.example.com:me/app.git\nuser.name Other\n";
         assert_eq!(settings, expected);
         assert_eq!(
-            on_host(net, "git status --short; git -C build/tree log -1 --format=%s"),
+            net.on_host("git status --short; git -C build/tree log -1 --format=%s"),
             " M a\nthird\n"
         );
     });
@@ -65,7 +57,7 @@ fn branches_tracking_remotes_and_worktrees_work_and_last() {
 fn nothing_that_git_would_run_reaches_the_host() {
     TestNet::run(|net| {
         repository(net);
-        on_host(net, "mkdir hooks; touch shared.cfg; git config core.hooksPath hooks; git config include.path ../shared.cfg
+        net.on_host("mkdir hooks; touch shared.cfg; git config core.hooksPath hooks; git config include.path ../shared.cfg
             git init -q ../sub; git -C ../sub commit -qm x --allow-empty; git -c protocol.file.allow=always submodule -q add $PWD/../sub sub");
         let settings = || {
             [".git/config", ".git/modules/sub/config"]
@@ -101,7 +93,7 @@ fn nothing_that_git_would_run_reaches_the_host() {
             "core.pager in .git/modules/sub/config",
         ]);
         assert_eq!(run.predicate()["changes"]["kept_out"], kept_out);
-        on_host(net, "git config --remove-section remote.here");
+        net.on_host("git config --remove-section remote.here");
         assert!(settings() == before && !net.workspace().join(".git/commondir").exists());
     });
 }
@@ -111,7 +103,7 @@ fn settings_stay_guarded_when_the_user_changes_them_in_mid_run() {
     TestNet::run(|net| {
         repository(net);
         let mut shell = net.shell(&[]);
-        on_host(net, "git config core.editor mine");
+        net.on_host("git config core.editor mine");
         wait_until("the guard", || shell.run("readlink .git/config").contains("/run/intutic"));
         shell.run("git config core.editor evil; git checkout topic");
         let get = |key: &str| net.direct(&["git", "config", key]).stdout;
@@ -125,7 +117,7 @@ fn settings_stay_guarded_when_the_user_changes_them_in_mid_run() {
 fn a_linked_worktree_commits_to_its_repository_and_changes_nothing_else_there() {
     TestNet::run(|net| {
         repository(net);
-        on_host(net, "git worktree add -q ../tree");
+        net.on_host("git worktree add -q ../tree");
         let agent = "git commit -qm inside --allow-empty && git branch -qu origin/topic
             for file in .git ../workspace/.git/hooks/a ../workspace/.git/worktrees/tree/commondir; do
                 touch $file 2>/dev/null && echo $file; done; echo new >new";
@@ -139,7 +131,7 @@ fn a_linked_worktree_commits_to_its_repository_and_changes_nothing_else_there() 
             .wait();
         assert_eq!(run.stdout, "", "{run}");
         assert_eq!(
-            on_host(net, "git log -1 --format=%s tree; git config branch.tree.remote"),
+            net.on_host("git log -1 --format=%s tree; git config branch.tree.remote"),
             "inside\norigin\n"
         );
         assert_eq!(run.predicate()["changes"]["diff"]["files"], json!(["A new"]));
@@ -152,7 +144,7 @@ fn husky_installs_its_hooks_for_the_sandbox_alone() {
         repository(net);
         net.write(".husky/pre-commit", "true");
         let hook = net.write(".husky/_/pre-commit", "#!/bin/sh\necho checked");
-        on_host(net, "chmod +x .husky/_/*; git config core.hooksPath .husky/_");
+        net.on_host("chmod +x .husky/_/*; git config core.hooksPath .husky/_");
         let lines = [
             "git commit -m a --allow-empty",
             "echo evil >.husky/_/pre-commit",
@@ -171,7 +163,7 @@ fn husky_installs_its_hooks_for_the_sandbox_alone() {
 fn the_diff_is_gits_own_whatever_the_agent_does_to_the_index() {
     TestNet::run(|net| {
         repository(net);
-        let start = on_host(net, "git rev-parse HEAD");
+        let start = net.on_host("git rev-parse HEAD");
         let agent = "echo 1 >committed; git add .; git commit -qm second; rm b; mkdir -p build; touch build/ignored
             echo 2 >a; git update-index --assume-unchanged a; echo 3 >'new é'; echo 'new é' >.git/info/exclude
             git config core.fsmonitor 'touch ran'; ln -sf a .gitignore.link; git init -q nested; sleep 1000 &";
@@ -183,14 +175,14 @@ fn the_diff_is_gits_own_whatever_the_agent_does_to_the_index() {
             "{run}"
         );
         assert_eq!(diff["nested_repositories"], json!(["nested/"]));
-        let tree = on_host(
-            net,
+        let tree = net.on_host(
             "rm -r nested .git/info/exclude; git update-index --no-assume-unchanged a; git add -A; git write-tree",
         );
-        let digest = on_host(
-            net,
-            &format!("git diff-tree -r --no-renames {} {} | sha256sum", start.trim(), tree.trim()),
-        );
+        let digest = net.on_host(&format!(
+            "git diff-tree -r --no-renames {} {} | sha256sum",
+            start.trim(),
+            tree.trim()
+        ));
         assert!(diff["tree"] == tree.trim() && diff["sha256"] == digest[..64], "{diff}");
         run.verify(&["--commit", &start, "--tree", &tree]).assert_exit(0);
         run.verify(&["--tree", &start]).assert_exit(1);
@@ -201,7 +193,7 @@ fn the_diff_is_gits_own_whatever_the_agent_does_to_the_index() {
 fn a_run_leaves_nothing_in_the_workspace_even_when_it_is_killed() {
     TestNet::run(|net| {
         repository(net);
-        let listing = || on_host(net, "find . ! -path './shell*' | sort");
+        let listing = || net.on_host("find . ! -path './shell*' | sort");
         let (before, mut shell) = (listing(), net.shell(&[]));
         assert_eq!(shell.run("git status --short"), "");
         shell.running.process.signal(nix::sys::signal::Signal::SIGKILL);
@@ -217,7 +209,7 @@ fn a_git_file_opens_no_folder_that_does_not_claim_it() {
         repository(net);
         net.write("../home/worktrees/x/commondir", "../..");
         net.write("../home/worktrees/x/gitdir", ".git");
-        on_host(net, "cd; touch HEAD config; mkdir objects; git init -q other");
+        net.on_host("cd; touch HEAD config; mkdir objects; git init -q other");
         for target in [".", "../../other/.git"] {
             let pointer = net.write("../home/worktrees/x/.git", format!("gitdir: {target}"));
             let agent = "for file in .git ~/a ~/other/.git/a; do touch $file 2>/dev/null && echo $file; done";
@@ -239,8 +231,7 @@ fn other_layouts_are_guarded_and_a_worktree_out_of_sight_is_not_pruned() {
     TestNet::run(|net| {
         repository(net);
         net.write(".gitmodules", "[submodule \"a\"]\npath = deep/sub");
-        on_host(
-            net,
+        net.on_host(
             "mv .git .bare; echo gitdir: .bare >.git; git worktree add -q ../unseen; git init -q clone; git init -q deep/sub",
         );
         let lines = [".git", ".bare/hooks/a", "clone/.git/hooks/a", "deep/sub/.git/hooks/a"]
@@ -248,7 +239,7 @@ fn other_layouts_are_guarded_and_a_worktree_out_of_sight_is_not_pruned() {
         let prune = "git worktree prune; git commit -m a --allow-empty".to_owned();
         let (_, results) = net.sandbox_lines(&[], "inspected", &[&lines[..], &[prune]].concat());
         assert_eq!(succeeded(&results), [false, false, false, false, true], "{results:#?}");
-        on_host(net, "git -C ../unseen status");
+        net.on_host("git -C ../unseen status");
     });
 }
 
@@ -258,7 +249,7 @@ fn what_the_policy_hides_is_no_change_and_what_it_makes_read_only_takes_none() {
         repository(net);
         net.write("secrets/key", "x");
         net.write(".intutic/policy.toml", "[files]\nhide = ['secrets', 'a']\nread_only = ['.git']");
-        on_host(net, "git add .; git commit -qm more");
+        net.on_host("git add .; git commit -qm more");
         let run = net.sandbox(&[], &["git", "config", "user.name", "Other"]);
         assert!(
             !run.status.success() && run.predicate()["changes"]["diff"]["changed_files"] == 0,

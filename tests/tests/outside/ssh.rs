@@ -4,7 +4,7 @@ use std::fs;
 
 use intutic_tests::{Process, TestNet, tools, wait_until};
 
-use crate::git::{on_host, repository};
+use crate::git::repository;
 
 #[test]
 fn git_pushes_over_ssh_through_a_relay_that_only_signs() {
@@ -17,7 +17,7 @@ fn git_pushes_over_ssh_through_a_relay_that_only_signs() {
         let users = format!("root:x:0:0::{home}:/bin/sh\nsshd:x:990:990::/run/sshd:/bin/false\n");
         net.write_etc("passwd", &users, 0o644);
         net.write_etc("shadow", "root:*:19000::::::\n", 0o600);
-        on_host(net, &format!("mkdir -p /run/sshd ~/.ssh/sockets; git init -q --bare ../app.git
+        net.on_host(&format!("mkdir -p /run/sshd ~/.ssh/sockets; git init -q --bare ../app.git
             ssh-keygen -qN '' -t ed25519 -f ../host; ssh-keygen -qN '' -t ed25519 -f ~/.ssh/id_ed25519
             echo git.example.com $(cat ../host.pub) >~/.ssh/known_hosts
             printf 'ControlMaster auto\\nControlPath ~/.ssh/sockets/%%h\\n' >~/.ssh/config

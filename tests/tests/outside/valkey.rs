@@ -195,11 +195,6 @@ fn a_project_cannot_send_the_state_elsewhere() {
 fn a_request_waits_out_a_restart_and_a_tool_that_changed_meanwhile_is_named() {
     TestNet::run(|net| {
         let (mut valkey, _biller) = (net.valkey(), net.biller());
-        let offering = |description| {
-            let mut request = Biller::request(1);
-            request["tools"] = json!([{"name": "search", "description": description}]);
-            request
-        };
         let mut first = join(net, &[]);
         first.ask(&[], &offering("Searches.")).assert_quiet();
         first.finish();

@@ -1,6 +1,6 @@
 //! `intutic kill` and `intutic status`.
 
-use intutic_tests::{Asked, Biller, Process, TestNet, wait_until};
+use intutic_tests::{Asked, Biller, TestNet, wait_until};
 use serde_json::json;
 
 use crate::budgets::capped;
@@ -12,17 +12,16 @@ const TERMINATED: &str = "403 LOOP_RUN_TERMINATED run.killed";
 fn every_later_request_of_a_killed_run_is_refused_and_no_other_runs() {
     TestNet::run(|net| {
         let (biller, site) = (net.biller(), net.host("site.example.com").start());
-        let intutic = |words: &[&str]| Process::run(net.intutic().args(words));
         let flags = ["--allow", "site.example.com", "--allow", "site.example.com:22"];
         let [mut doomed, mut other] = [(); 2].map(|()| capped(net, "", &flags));
         doomed.ask(&[], &Biller::request(5)).assert_quiet();
         let session = doomed.session();
         wait_until("the spend", || {
-            intutic(&["status"]).stdout.contains(&format!("{session}  $0.05, 1 turn  /"))
+            net.tell(&["status"]).stdout.contains(&format!("{session}  $0.05, 1 turn  /"))
         });
-        assert!(intutic(&["status"]).stdout.ends_with("2 live runs; $0.05 spent today\n"));
+        assert!(net.tell(&["status"]).stdout.ends_with("2 live runs; $0.05 spent today\n"));
 
-        assert_eq!(intutic(&["kill", &session]).stdout, format!("killed {session}\n"));
+        assert_eq!(net.tell(&["kill", &session]).stdout, format!("killed {session}\n"));
         Asked(doomed.run("probe http https://site.example.com/")).assert(TERMINATED);
         Asked(doomed.run("probe http http://site.example.com:22/")).assert(TERMINATED);
         doomed.ask(&[], &with_prompt(&Biller::request(5), "Please.")).assert(TERMINATED);
@@ -39,7 +38,7 @@ fn every_later_request_of_a_killed_run_is_refused_and_no_other_runs() {
         assert!(biller.host.requests().len() == 2 && site.trace().is_empty());
 
         other.finish();
-        let again = intutic(&["kill", &session]);
+        let again = net.tell(&["kill", &session]);
         again.assert_exit(2);
         assert!(again.stderr.contains("`intutic status` lists them"), "{again}");
     });
@@ -56,7 +55,7 @@ fn a_killed_graph_runs_no_call_that_was_on_its_way_and_takes_no_new_run() {
         request["metadata"]["reply"] = json!({"content": [call], "stop_reason": "tool_use"});
         let started = first.start(&net.asking(&[], &request));
         wait_until("the request", || biller.in_progress() == 1);
-        assert_eq!(Process::run(net.intutic().args(["kill", "g"])).stdout.lines().count(), 2);
+        assert_eq!(net.tell(&["kill", "g"]).stdout.lines().count(), 2);
         Asked(first.wait(started)).assert("200 LOOP_RUN_TERMINATED run.killed");
         second.ask(&[], &Biller::request(1)).assert(TERMINATED);
         let late = net.sandbox(&["--graph", "g"], &["true"]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use http::Response;
 use http_body_util::BodyExt;
-use intutic_tests::{PROVIDER_HOST, TestNet, body, wait_until};
+use intutic_tests::{PROVIDER_HOST, TestNet, body, named_event, wait_until};
 use serde_json::json;
 
 use crate::support::{
@@ -101,8 +101,7 @@ fn a_models_text_reaches_the_agent_before_its_reply_ends() {
             json!({ "type": "content_block_start", "index": 0, "content_block": { "type": "text", "text": "" } }),
             json!({ "type": "content_block_delta", "index": 0, "delta": { "type": "text_delta", "text": "Early words. " } }),
         ];
-        let opening = events
-            .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
+        let opening = events.each_ref().map(named_event);
         let (opening, output) = (opening.concat(), net.workspace().join("lines/0.out"));
         net.host(PROVIDER_HOST).serve(move |_| {
             let (mut sender, body) = body::channel();

@@ -140,7 +140,7 @@ fn what_pasting_leaves_in_a_policy_is_named() {
             ("[detectors.landmark]\nmode = 'off'", "did you mean `landmark_cycle`?"),
         ] {
             net.write(".intutic/policy.toml", text);
-            let checked = Process::run(net.intutic().arg("check"));
+            let checked = check(net, &[]);
             checked.assert_exit(1);
             assert!(checked.stdout.contains(mend), "{checked}");
         }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 
-use intutic_tests::{Process, TestNet, wait_until};
+use intutic_tests::{TestNet, wait_until};
 use serde_json::json;
 
 use crate::confinement::{on_both_kernels, ordinary_folder};
@@ -148,7 +148,7 @@ fn a_project_narrows_at_once_and_widens_only_once_it_is_trusted() {
             "touch b",
         ];
         assert_eq!(working(net, &[], &lines), ["touch b"]);
-        Process::run(net.intutic().arg("trust")).assert_exit(0);
+        net.told(&["trust"]);
         assert_eq!(working(net, &[], &lines), ["touch /etc/library/a", "touch b"]);
     });
 }
@@ -197,7 +197,7 @@ fn rules_that_an_agent_leaves_behind_loosen_nothing_until_they_are_trusted() {
         let next = net.sandbox(&[], &["true"]);
         assert!(next.stderr.contains("appeared while an agent ran"), "{next}");
         assert_eq!(next.predicate()["guards_off"], json!([]));
-        Process::run(net.intutic().arg("trust")).assert_exit(0);
+        net.told(&["trust"]);
         assert_ne!(net.sandbox(&[], &["true"]).predicate()["guards_off"], json!([]));
     });
 }

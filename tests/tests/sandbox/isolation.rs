@@ -12,12 +12,6 @@ const WORK: &str = "test $(cat built) = cache; test $(date -r built +%Y) = 2020;
 /// Every name, mode and content below the working folder.
 const FINGERPRINT: &str = "find . -printf '%p %m %l\\n' -type f -exec sha256sum {} + | sort";
 
-fn sh(net: &TestNet, script: &str) -> String {
-    let done = net.direct(&["sh", "-ec", script]);
-    done.assert_exit(0);
-    done.stdout
-}
-
 fn isolated<'net>(net: &'net TestNet, flags: &[&str], script: &str) -> Run<'net> {
     let run = net.sandbox(&[&["--isolate"], flags].concat(), &["sh", "-ec", script]);
     run.assert_exit(0);
@@ -32,28 +26,28 @@ fn copies(net: &TestNet) -> Vec<std::path::PathBuf> {
 #[test]
 fn the_checkout_is_untouched_and_the_patch_gives_what_the_agent_left() {
     TestNet::run(|net| {
-        sh(net, REPOSITORY);
-        let before = sh(net, FINGERPRINT);
+        net.on_host(REPOSITORY);
+        let before = net.on_host(FINGERPRINT);
         let script = format!(
             "test $PWD = {}; {WORK}; git add -A; git config user.name Other",
             net.workspace().display()
         );
         let run = isolated(net, &[], &script);
-        assert_eq!(sh(net, FINGERPRINT), before);
+        assert_eq!(net.on_host(FINGERPRINT), before);
         assert!(copies(net).is_empty() && run.stderr.contains("AGENTS.md changed"), "{run}");
 
         let apply = run.stderr.lines().find_map(|line| line.strip_prefix("  patch     ")).unwrap();
         let changes = &run.predicate()["changes"];
-        let digest = sh(net, &apply.replace("git apply", "sha256sum"));
+        let digest = net.on_host(&apply.replace("git apply", "sha256sum"));
         assert!(
             changes["patch_sha256"] == digest[..64] && run.predicate()["isolated"] == true,
             "{changes}"
         );
         assert_eq!(
-            sh(net, &format!("{apply}; git add -A; git write-tree")).trim(),
+            net.on_host(&format!("{apply}; git add -A; git write-tree")).trim(),
             changes["diff"]["tree"]
         );
-        assert_eq!(sh(net, "cat changed built"), "one\nmine\ntheirs\ncache\n");
+        assert_eq!(net.on_host("cat changed built"), "one\nmine\ntheirs\ncache\n");
     });
 }
 
@@ -64,10 +58,10 @@ fn work_that_the_patch_lacks_stays_in_the_copy() {
         ("rm -rf .git/objects", "git could not make it"),
     ] {
         TestNet::run(|net| {
-            sh(net, &format!("{REPOSITORY}; git worktree add -q ../tree"));
-            let before = sh(net, FINGERPRINT);
+            net.on_host(&format!("{REPOSITORY}; git worktree add -q ../tree"));
+            let before = net.on_host(FINGERPRINT);
             let run = isolated(net, &[], &format!("echo theirs >>changed; {script}"));
-            assert!(run.stderr.contains(cause) && sh(net, FINGERPRINT) == before, "{run}");
+            assert!(run.stderr.contains(cause) && net.on_host(FINGERPRINT) == before, "{run}");
             assert_eq!(
                 fs::read_to_string(copies(net)[0].join("workspace/changed")).unwrap(),
                 "one\nmine\ntheirs\n"
@@ -80,8 +74,8 @@ fn work_that_the_patch_lacks_stays_in_the_copy() {
 fn a_worktree_s_repository_is_copied_too_and_the_guards_hold_in_the_copy() {
     TestNet::run(|net| {
         net.write(".intutic/policy.toml", "[files]\nhide = ['kept']");
-        sh(net, &format!("{REPOSITORY}; git worktree add -q ../tree"));
-        let before = sh(net, FINGERPRINT);
+        net.on_host(&format!("{REPOSITORY}; git worktree add -q ../tree"));
+        let before = net.on_host(FINGERPRINT);
         let script = "test -z \"$(cat kept)\" && ! echo >.intutic/policy.toml && echo x >new && git add new && git commit -qm agent";
         let mut intutic = net.intutic();
         let flags = ["--isolate", "--patch", "../out.patch"];
@@ -92,9 +86,9 @@ fn a_worktree_s_repository_is_copied_too_and_the_guards_hold_in_the_copy() {
         )
         .wait()
         .assert_exit(0);
-        assert_eq!(sh(net, FINGERPRINT), before);
+        assert_eq!(net.on_host(FINGERPRINT), before);
         assert_eq!(
-            sh(net, "cd ../tree; git status --short; git apply --numstat ../out.patch"),
+            net.on_host("cd ../tree; git status --short; git apply --numstat ../out.patch"),
             "1\t0\tnew\n"
         );
     });
@@ -108,7 +102,7 @@ fn it_does_not_start_where_it_could_yield_no_patch() {
             assert!(run.status.code() == Some(125) && run.stderr.contains(cause), "{run}");
         };
         refused(&["--isolate"], "this is no git repository");
-        sh(net, "git init -q");
+        net.on_host("git init -q");
         refused(
             &["--isolate", "--patch", "none/a.patch"],
             "not a plain file in a folder that exists",
@@ -121,12 +115,12 @@ fn it_does_not_start_where_it_could_yield_no_patch() {
 #[test]
 fn the_patch_follows_no_link_that_the_agent_left() {
     TestNet::run(|net| {
-        sh(net, REPOSITORY);
+        net.on_host(REPOSITORY);
         let victim = net.write("../home/victim/work.patch", "mine");
-        sh(net, "mkdir -p ../out/inner");
+        net.on_host("mkdir -p ../out/inner");
         let flags = ["--write", "../out", "--patch", "../out/inner/work.patch"];
         isolated(net, &flags, "echo >new; ln -s ~/victim/work.patch ../out/inner");
-        sh(net, "git apply ../out/inner/work.patch");
+        net.on_host("git apply ../out/inner/work.patch");
         let run = isolated(
             net,
             &flags,

@@ -2,15 +2,11 @@
 
 use std::fs;
 
-use intutic_tests::{Finished, Process, TestNet};
+use intutic_tests::{Process, TestNet};
 use serde_json::{Value, json};
 
-fn intutic(net: &TestNet, words: &[&str]) -> Finished {
-    Process::run(net.intutic().args(words))
-}
-
 fn report(net: &TestNet, words: &[&str]) -> Value {
-    let done = intutic(net, &[words, &["--json"]].concat());
+    let done = net.tell(&[words, &["--json"]].concat());
     done.stdout.parse().unwrap_or_else(|_| panic!("{done}"))
 }
 
@@ -28,7 +24,7 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
         net.write("Cargo.lock", "source = \"sparse+https://crates.example.com/\"\nsource = \"git+https://hub.example.com/lib/x?rev=1#2\"");
         net.write("requirements.txt", "# https://docs.example.com\n--extra-index-url https://u:p@pip.example.com:8443/simple\n");
         net.write("../home/.npmrc", "\u{feff}@team:registry=https://scoped.example.com/\n");
-        intutic(net, &["init"]).assert_exit(0);
+        net.tell(&["init"]).assert_exit(0);
 
         let path = net.workspace().join(".intutic/policy.toml");
         let policy = fs::read_to_string(&path).unwrap();
@@ -50,12 +46,12 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
             [&checked["errors"], &checked["warnings"], &checked["guards_off"]],
             [&json!(0), &json!(0), &json!([])]
         );
-        intutic(net, &["init"]).assert_exit(2);
+        net.tell(&["init"]).assert_exit(2);
 
         let fetch = || net.sandbox(&[], &["probe", "http", "https://npm.example.com/a"]);
         let passes = || fetch().stdout.contains("hello from");
         assert!(!passes());
-        assert!(intutic(net, &["trust"]).stdout.contains("  allow GET HEAD npm.example.com\n"));
+        assert!(net.tell(&["trust"]).stdout.contains("  allow GET HEAD npm.example.com\n"));
         assert!(passes());
         assert!(report(net, &["trust", "--list"])["policies"][path.to_str().unwrap()].is_string());
         fs::write(&path, policy.clone() + "\n").unwrap();
@@ -66,7 +62,7 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
             "{changed}"
         );
         fs::write(&path, policy).unwrap();
-        intutic(net, &["trust", "--revoke"]).assert_exit(0);
+        net.tell(&["trust", "--revoke"]).assert_exit(0);
         assert!(!passes());
     });
 }
@@ -74,7 +70,7 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
 #[test]
 fn every_setting_that_init_leaves_in_a_comment_is_valid() {
     TestNet::run(|net| {
-        intutic(net, &["init"]).assert_exit(0);
+        net.tell(&["init"]).assert_exit(0);
         for (name, mark) in [("policy.toml", " = "), ("sops/working-rules.md", ": ")] {
             let path = net.workspace().join(".intutic").join(name);
             let text = fs::read_to_string(&path).unwrap();
@@ -88,7 +84,7 @@ fn every_setting_that_init_leaves_in_a_comment_is_valid() {
             assert!(opened.len() < text.len() - 2);
             fs::write(path, opened).unwrap();
         }
-        intutic(net, &["check"]).assert_exit(0);
+        net.tell(&["check"]).assert_exit(0);
     });
 }
 
@@ -116,8 +112,8 @@ fn what_suggest_prints_lets_the_monitored_run_through_and_little_else() {
             for n in 1 2 3 4 5; do probe http https://files.example.com/pool/$n/a.tgz; done
             probe tcp db.example.com:5432 --send '*1' --half-close";
         net.write("known.toml", "[egress]\nallow = ['known.example.com']");
-        intutic(net, &["suggest"]).assert_exit(2);
-        intutic(net, &["run", "--monitor", "sh", "-c", agent]);
+        net.tell(&["suggest"]).assert_exit(2);
+        net.tell(&["run", "--monitor", "sh", "-c", agent]);
         Process::run(net.intutic().current_dir(net.home()).args([
             "run",
             "--monitor",
@@ -137,15 +133,14 @@ fn what_suggest_prints_lets_the_monitored_run_through_and_little_else() {
         assert_eq!(rules(&[]), expected);
         assert_eq!(rules(&["--hosts"])[0]["rule"], "api.example.com");
 
-        net.write("learnt.toml", intutic(net, &["suggest"]).stdout);
+        net.write("learnt.toml", net.tell(&["suggest"]).stdout);
         let again =
             net.sandbox(&["--policy", "learnt.toml", "--fail-on", "egress"], &["sh", "-c", agent]);
         assert!(
             again.status.code() != Some(125) && again.stdout.matches("hello from").count() == 8,
             "{again}"
         );
-        let rest =
-            intutic(net, &["suggest", "--policy", "learnt.toml", again.out.to_str().unwrap()]);
+        let rest = net.tell(&["suggest", "--policy", "learnt.toml", again.out.to_str().unwrap()]);
         assert_eq!(rest.stdout, "# The rules in force let all of 1 session through.\n");
 
         // That run had --out, and is the workspace's and has an id all the same.
@@ -214,7 +209,7 @@ fn completions_and_the_man_page_cover_the_commands_and_colour_can_be_turned_off(
             "source <(intutic completions bash); COMP_WORDS=(intutic run --host-); COMP_CWORD=2
             _intutic intutic --host- run; echo ${COMPREPLY[@]}";
         assert_eq!(net.direct(&["bash", "-c", complete]).stdout, "--host-port --host-socket\n");
-        let page = intutic(net, &["man"]).stdout;
+        let page = net.tell(&["man"]).stdout;
         assert!(
             page.contains(".SH \"INTUTIC VERIFY\"")
                 && page.contains(r"max\-age")
