@@ -18,6 +18,7 @@ mod browser;
 mod ca;
 pub mod fake;
 mod host;
+pub mod messages;
 mod namespace;
 mod net;
 mod netlink;

@@ -1,5 +1,6 @@
 //! Rules that the real AssemblyScript compiler has built.
 
+use intutic_tests::messages::history;
 use intutic_tests::{TestNet, Turn, wasm};
 use serde_json::{Value, json};
 
@@ -36,18 +37,8 @@ export function evaluate(pointer: usize, length: i32): i32 {
 }"#;
 
 fn conversation(steps: &[(&str, &str)]) -> Value {
-    let mut messages = vec![json!({"role": "user", "content": "Ship it."})];
-    for (n, (command, output)) in steps.iter().enumerate() {
-        let id = format!("toolu_{n}");
-        let call =
-            json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}});
-        let result = json!({"type": "tool_result", "tool_use_id": id, "content": output});
-        messages.extend([
-            json!({"role": "assistant", "content": [call]}),
-            json!({"role": "user", "content": [result]}),
-        ]);
-    }
-    json!({"model": "m", "max_tokens": 9, "messages": messages})
+    let steps = steps.iter().map(|(command, output)| ("Bash", *command, *output));
+    history("Ship it.", &Vec::from_iter(steps))
 }
 
 #[test]

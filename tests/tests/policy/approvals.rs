@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use intutic_tests::messages::history;
 use intutic_tests::{Asked, Shell, Terminal, TestNet, Turn, fake, wait_until};
 use serde_json::{Value, json};
 
-use crate::scene::{AGENT, Scene, history};
+use crate::scene::{AGENT, Scene};
 
 const GATED: [&str; 2] = ["--autonomy", "test_gated"];
 const WAIT: [&str; 2] = ["--approval-wait", "10m"];

@@ -3,12 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use intutic_tests::messages::{with_prompt, with_tool};
 use intutic_tests::{Asked, Biller, Process, Run, Shell, TestNet, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::graphs::ask_as;
-use crate::scene::{with_prompt, with_tool};
 
 pub(crate) fn capped<'net>(net: &'net TestNet, policy: &str, flags: &[&str]) -> Shell<'net> {
     net.write("policy.toml", format!("{}{policy}", Biller::PRICES));

@@ -1,9 +1,10 @@
 //! The console's routes, and who may call them.
 
+use intutic_tests::messages::history;
 use intutic_tests::{Asked, TestNet, Turn, fake, wait_until};
 use serde_json::{Value, json};
 
-use crate::scene::{AGENT, Scene, history};
+use crate::scene::{AGENT, Scene};
 
 #[test]
 fn every_route_needs_the_token_and_refuses_another_site() {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use intutic_tests::messages::{history, with_tool};
 use intutic_tests::{Biller, TestNet, fake};
 use serde_json::{Value, json};
 
 use crate::budgets::at_time_of_day;
 use crate::graphs::{ask_as, brief};
-use crate::scene::{history, with_tool};
 
 const DETECTORS: &str = "budget_exhaustion call_ceiling code_as_action consecutive_repeat \
     context_growth context_overlap cross_harness_violation dlp_escalation fan_out_explosion \

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use intutic_tests::messages::history;
 use intutic_tests::{Process, TestNet};
 
-use crate::scene::{Scene, history};
+use crate::scene::Scene;
 
 #[test]
 fn a_fitted_model_knows_the_workspaces_habits_and_flags_what_they_lack() {

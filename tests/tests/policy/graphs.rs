@@ -1,9 +1,10 @@
 //! Depth, fan-out, orphans, overlap, and what the nodes of a graph hear of one another.
 
+use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{Asked, Shell, TestNet, Turn, wait_until};
 use serde_json::Value;
 
-use crate::scene::{AGENT, Scene, history, with_prompt};
+use crate::scene::{AGENT, Scene};
 
 /// `node` is its name, and perhaps its parent's and its depth, with spaces between.
 pub(crate) fn ask_as(shell: &mut Shell, node: &str, request: &Value) -> Asked {

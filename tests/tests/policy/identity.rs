@@ -2,10 +2,11 @@
 
 use std::process::Command;
 
+use intutic_tests::messages::history;
 use intutic_tests::{Asked, Process, Run, TestNet, Turn, fake, tools};
 use serde_json::{Value, json};
 
-use crate::scene::{AGENT, Scene, history};
+use crate::scene::{AGENT, Scene};
 
 const KEYS: [&str; 5] = ["graph_id", "node_id", "agent_role", "parent_node_id", "graph_depth"];
 

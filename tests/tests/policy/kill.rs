@@ -1,10 +1,10 @@
 //! `intutic kill` and `intutic status`.
 
+use intutic_tests::messages::with_prompt;
 use intutic_tests::{Asked, Biller, TestNet, wait_until};
 use serde_json::json;
 
 use crate::budgets::capped;
-use crate::scene::with_prompt;
 
 const TERMINATED: &str = "403 LOOP_RUN_TERMINATED run.killed";
 

@@ -1,10 +1,11 @@
 //! What each kind of node may do.
 
+use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{Asked, TestNet, Turn};
 use serde_json::json;
 
 use crate::graphs::ask_as;
-use crate::scene::{Scene, history, read, with_prompt, write};
+use crate::scene::{Scene, read, write};
 
 /// Whether each of a read, a view, a write, a command and a spawn gets through.
 fn passes(scene: &Scene, exec: &str, headers: &[&str]) -> Vec<bool> {

@@ -1,9 +1,10 @@
 //! Cases that a guard gets wrong if it compares names, matches substrings or looks through a window.
 
+use intutic_tests::messages::history;
 use intutic_tests::{TestNet, Turn, fake};
 use serde_json::json;
 
-use crate::scene::{AGENT, Scene, history, read, write};
+use crate::scene::{AGENT, Scene, read, write};
 
 const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
 

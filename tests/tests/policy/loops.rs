@@ -1,9 +1,10 @@
 //! The detectors of repetition and waste, strikes, corroboration and tuning.
 
 use intutic_tests::Turn;
+use intutic_tests::messages::{history, with_prompt};
 use serde_json::Value;
 
-use crate::scene::{Scene, history, read, with_prompt};
+use crate::scene::{Scene, read};
 
 /// The agent runs `echo` with each letter of `letters`.
 fn echoes(letters: &str) -> Vec<Turn> {

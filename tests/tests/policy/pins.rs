@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use intutic_tests::messages::{history, with_tool};
 use intutic_tests::{Process, TestNet};
 use serde_json::json;
 
-use crate::scene::{Scene, history, with_tool};
+use crate::scene::Scene;
 
 #[test]
 fn a_changed_tool_is_named_in_a_later_run_until_its_pin_is_cleared() {

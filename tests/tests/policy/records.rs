@@ -1,9 +1,10 @@
 //! The daily traces, and `intutic explain`.
 
+use intutic_tests::messages::history;
 use intutic_tests::{Process, TestNet, fake};
 use serde_json::json;
 
-use crate::scene::{Scene, history};
+use crate::scene::Scene;
 
 const ALWAYS: &str = "trace_id session_id proxy_instance_id workspace_id virtual_key_id model \
     requested_model actual_model_routed provider harness_type task_type verdict created_at \

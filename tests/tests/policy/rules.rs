@@ -1,9 +1,10 @@
 //! The SOP keys, and the floors that they replace.
 
+use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{TestNet, Turn, fake};
 use serde_json::json;
 
-use crate::scene::{AGENT, Scene, history, read, with_prompt, write};
+use crate::scene::{AGENT, Scene, read, write};
 
 const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
 const POST: &str = "curl -d x https://hooks.example.com";

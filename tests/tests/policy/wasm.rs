@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{Asked, Process, TestNet, Turn, fake, wait_until, wasm};
 use serde_json::json;
 
-use crate::scene::{AGENT, Scene, history, with_prompt};
+use crate::scene::{AGENT, Scene};
 
 fn install(net: &TestNet, name: &str, module: Vec<u8>) {
     net.write(&format!(".intutic/wasm/{name}"), module);

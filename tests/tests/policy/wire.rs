@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use intutic_tests::body::{self, Body};
+use intutic_tests::messages::history;
 use intutic_tests::{Host, Process, TestNet, Turn, tools};
 
 use crate::scene::{Scene, Seen};
@@ -158,8 +159,7 @@ fn an_mcp_call_is_counted_once_on_its_way_to_the_server() {
         let send = "probe http https://mcp.example.com/mcp -H 'content-type: application/json' --body-file call";
         let provider = net.provider([Turn::call("mcp__ci__ship", serde_json::json!({}))]);
         let scene = Scene::sop("max_calls: ship <= 1").flags(&["--allow", "mcp.example.com"]);
-        let scene =
-            scene.file("call", call).file("ask", &crate::scene::history("Go.", &[]).to_string());
+        let scene = scene.file("call", call).file("ask", &history("Go.", &[]).to_string());
         let seen = scene.run(net, &provider, &[ask, send, send].map(str::to_owned));
         assert!(seen.printed[2].contains("rule max_calls.ship"), "{seen:#?}");
         assert_eq!(host.requests().len(), 1);

@@ -3,10 +3,11 @@
 use std::fs;
 
 use http::Response;
+use intutic_tests::messages::history;
 use intutic_tests::{PROVIDER_HOST, TestNet, Turn, body};
 use serde_json::{Value, json};
 
-use crate::support::{MESSAGES, logged, ok, prompt, refused};
+use crate::support::{MESSAGES, logged, ok, refused};
 
 /// Spacing, escapes and numbers that would not survive being parsed and written again.
 const REQUEST: &str = r#"{ "messages" : [ {"content":"caf\u00e9 \/ é \ud83d", "role":"user"} ],
@@ -140,17 +141,7 @@ fn a_denied_call_is_withheld_and_never_runs() {
 
 /// A conversation that made the same call once for each of `results`.
 fn polling(task: &str, results: &[&str]) -> Value {
-    let mut request = prompt(task);
-    for (n, result) in results.iter().enumerate() {
-        let (id, input) = (format!("call{n}"), json!({ "command": "cat build.log" }));
-        let call = json!({ "type": "tool_use", "id": id, "name": "Bash", "input": input });
-        let result = json!({ "type": "tool_result", "tool_use_id": id, "content": result });
-        request["messages"].as_array_mut().unwrap().extend([
-            json!({ "role": "assistant", "content": [call] }),
-            json!({ "role": "user", "content": [result] }),
-        ]);
-    }
-    request
+    history(task, &Vec::from_iter(results.iter().map(|result| ("Bash", "cat build.log", *result))))
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use http::{Request, Response};
 use intutic_tests::body::Body;
+use intutic_tests::messages::history;
 use intutic_tests::{Finished, Host, Run, TestNet};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 pub(crate) const ALLOW_ALL: &[&str] = &["--allow", "*.example.com"];
@@ -99,7 +100,7 @@ pub(crate) fn logged(run: &Run, kind: &str, paths: &str) -> Vec<Value> {
 }
 
 pub(crate) fn prompt(text: &str) -> Value {
-    json!({ "model": "m", "max_tokens": 9, "messages": [{ "role": "user", "content": text }] })
+    history(text, &[])
 }
 
 /// `h1.example.com`, which speaks only HTTP/1.1, and `h2.example.com`.
