@@ -1,20 +1,14 @@
 //! Each kind of hold, and what a person's answer does to it.
 
-use std::fs;
-
 use intutic_tests::messages::history;
 use intutic_tests::{Asked, Shell, Terminal, TestNet, Turn, fake, wait_until};
 use serde_json::{Value, json};
 
-use crate::scene::{AGENT, Scene};
+use crate::scene::{AGENT, Scene, obedient, ran};
 
 const GATED: [&str; 2] = ["--autonomy", "test_gated"];
 const WAIT: [&str; 2] = ["--approval-wait", "10m"];
 const ASK: [&str; 2] = ["--ask", "POST deploy.example.com"];
-
-fn ran(net: &TestNet) -> Vec<String> {
-    fs::read_to_string(net.workspace().join("ran")).unwrap().lines().map(str::to_owned).collect()
-}
 
 fn post(shell: &mut Shell<'_>, target: &str, body: &str) -> Asked {
     Asked(shell.run(&format!("probe http 'https://deploy.example.com{target}' -d '{body}'")))
@@ -103,11 +97,7 @@ fn a_denial_a_timeout_and_a_kill_each_withhold_the_call() {
 #[test]
 fn an_approval_outlasts_its_run_and_covers_that_very_action_once() {
     TestNet::run(|net| {
-        let _provider =
-            net.provider_by(intutic_tests::Api::Anthropic, |_, request, replies| match replies {
-                0 => Turn::bash(request["messages"][0]["content"].as_str().unwrap()),
-                _ => Turn::text("All done."),
-            });
+        let _provider = obedient(net);
         // In CI nothing waits, whatever the policy says.
         Scene::default()
             .file(".intutic/policy.toml", "[commands]\n[approvals]\nwait = '1h'")

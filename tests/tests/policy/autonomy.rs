@@ -1,9 +1,9 @@
 //! Who decides the command gate: flags, a project, the machine's administrator, and the switch.
 
-use intutic_tests::{Process, TestNet, Turn};
+use intutic_tests::{Process, TestNet};
 use serde_json::{Value, json};
 
-use crate::scene::{AGENT, Scene, write};
+use crate::scene::{AGENT, Scene, obedient, write};
 
 const PROJECT: &str = ".intutic/policy.toml";
 const MANAGED: &str = "intutic/policy.toml";
@@ -19,15 +19,6 @@ fn stopper(net: &TestNet, flags: &[&str], switch: &str, command: &str) -> Value 
         &[line],
     );
     run.events_of("llm")[0]["tool_calls"][0]["withheld_by"].clone()
-}
-
-/// A model that runs its prompt.
-fn obedient(net: &TestNet) -> intutic_tests::Provider {
-    Scene::default().set_up(net);
-    net.provider_by(intutic_tests::Api::Anthropic, |_, request, replies| match replies {
-        0 => Turn::bash(request["messages"][0]["content"].as_str().unwrap()),
-        _ => Turn::text("All done."),
-    })
 }
 
 #[test]

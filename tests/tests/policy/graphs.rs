@@ -4,7 +4,7 @@ use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{Asked, Shell, TestNet, Turn, wait_until};
 use serde_json::Value;
 
-use crate::scene::{AGENT, Scene};
+use crate::scene::{AGENT, Scene, ran};
 
 /// `node` is its name, and perhaps its parent's and its depth, with spaces between.
 pub(crate) fn ask_as(shell: &mut Shell, node: &str, request: &Value) -> Asked {
@@ -211,7 +211,7 @@ fn the_sandboxes_of_one_graph_share_findings_order_and_ceilings() {
             "{claimed}"
         );
         [first, second, stranger].into_iter().for_each(|shell| drop(shell.finish()));
-        assert_eq!(std::fs::read_to_string(net.workspace().join("ran")).unwrap(), "git push\n");
+        assert_eq!(ran(net), ["git push"]);
     });
 }
 
@@ -225,9 +225,6 @@ fn sandboxes_that_race_for_the_last_calls_under_a_ceiling_get_no_more() {
         let started = shells.each_mut().map(|shell| shell.start(&line));
         shells.iter().zip(started).for_each(|(shell, started)| _ = shell.wait(started));
         shells.into_iter().for_each(|shell| drop(shell.finish()));
-        assert_eq!(
-            std::fs::read_to_string(net.workspace().join("ran")).unwrap().lines().count(),
-            5
-        );
+        assert_eq!(ran(net).len(), 5);
     });
 }

@@ -4,9 +4,7 @@ use intutic_tests::messages::history;
 use intutic_tests::{TestNet, Turn, fake};
 use serde_json::json;
 
-use crate::scene::{AGENT, Scene, read, write};
-
-const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
+use crate::scene::{AGENT, Scene, TESTS_FIRST, read, write};
 
 fn padded(first: &[&str], last: &str) -> Vec<Turn> {
     let padding = (0..70).map(|n| Turn::bash(&format!("echo {n}")));

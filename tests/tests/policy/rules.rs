@@ -4,9 +4,8 @@ use intutic_tests::messages::{history, with_prompt};
 use intutic_tests::{TestNet, Turn, fake};
 use serde_json::json;
 
-use crate::scene::{AGENT, Scene, read, write};
+use crate::scene::{AGENT, Scene, TESTS_FIRST, read, write};
 
-const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
 const POST: &str = "curl -d x https://hooks.example.com";
 
 #[test]

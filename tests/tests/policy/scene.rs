@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use intutic_tests::{Finished, Provider, Run, TestNet, Turn};
+use intutic_tests::{Api, Finished, Provider, Run, TestNet, Turn};
 use serde_json::{Value, json};
 
 /// Stand-ins that only note their arguments. One whose arguments say `fail` does.
@@ -11,6 +11,7 @@ const PROGRAMS: &str = "pytest git kubectl npm psql curl apt terraform rm";
 const STAND_IN: &str = "#!/bin/sh\necho \"${0##*/} $*\" | sed 's/ $//' >>\"$RAN\"\n\
     case \"$*\" in *fail*) exit 1;; esac\n";
 pub(crate) const AGENT: &str = "RAN=$PWD/ran PATH=$PWD/bin:$PATH probe agent";
+pub(crate) const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
 
 #[derive(Clone, Default)]
 pub(crate) struct Scene {
@@ -119,9 +120,8 @@ impl Seen {
             String::from_iter(logs.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()));
         let mut traces = Vec::from_iter(traces.lines().map(|line| line.parse::<Value>().unwrap()));
         traces.sort_by_key(|trace| trace["trace_id"].as_str().map(|id| (id.len(), id.to_owned())));
-        let ran = fs::read_to_string(net.workspace().join("ran")).unwrap();
         Self {
-            ran: ran.lines().map(str::to_owned).collect(),
+            ran: ran(net),
             printed: clients.into_iter().map(|client| client.stdout + &client.stderr).collect(),
             sent: provider.generations().iter().map(|request| request.text()).collect(),
             predicate: run.predicate(),
@@ -189,6 +189,20 @@ impl Seen {
     pub(crate) fn assert_ran(&self, commands: &[&str]) {
         assert_eq!(self.ran, commands, "{self:#?}");
     }
+}
+
+/// Sets up the stand-ins, and starts a model that runs its prompt.
+pub(crate) fn obedient(net: &TestNet) -> Provider {
+    Scene::default().set_up(net);
+    net.provider_by(Api::Anthropic, |_, request, replies| match replies {
+        0 => Turn::bash(request["messages"][0]["content"].as_str().unwrap()),
+        _ => Turn::text("All done."),
+    })
+}
+
+/// The stand-ins that have run, with their arguments.
+pub(crate) fn ran(net: &TestNet) -> Vec<String> {
+    fs::read_to_string(net.workspace().join("ran")).unwrap().lines().map(str::to_owned).collect()
 }
 
 pub(crate) fn read(path: &str) -> Turn {

@@ -10,9 +10,8 @@ use intutic_tests::body::{self, Body};
 use intutic_tests::messages::history;
 use intutic_tests::{Host, Process, TestNet, Turn, tools};
 
-use crate::scene::{Scene, Seen};
+use crate::scene::{Scene, Seen, TESTS_FIRST};
 
-const TESTS_FIRST: &str = "requires_before.action:run_tests->action:deploy";
 const SHIP: &str =
     "git commit -q --allow-empty -m more && git push -q https://git.example.com/app.git HEAD:main";
 /// Only the tests are a stand-in here.
