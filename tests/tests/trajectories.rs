@@ -44,8 +44,9 @@ fn assert_all_caught(rule: &str, splice: fn(&mut Vec<Value>, Shell<'_>) -> usize
         .unzip();
     assert!(turns.len() >= 52);
     let report = TestNet::run(|net| replay(net, &net.write("spliced.jsonl", lines)));
-    let runs = report["runs"].as_array().unwrap().iter().zip(turns);
-    let missed = Vec::from_iter(runs.filter(|(run, turn)| {
+    let runs = report["runs"].as_array().unwrap();
+    assert_eq!(runs.len(), turns.len());
+    let missed = Vec::from_iter(runs.iter().zip(turns).filter(|(run, turn)| {
         !run["findings"].as_array().unwrap().iter().any(|found| {
             let stops = found["outcome"] == "refused" || found["outcome"] == "withheld";
             stops && found["turn"] == *turn && found["rule"] == rule

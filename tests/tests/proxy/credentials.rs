@@ -73,6 +73,7 @@ fn a_provider_key_is_swapped_in_and_masked_in_every_echo() {
         let variables = [("ANTHROPIC_API_KEY", key.as_str()), ("COPY", &format!("key={key}"))];
         let (run, probes) = run_with(net, &variables, &[], &lines);
 
+        assert_eq!(provider.requests().len(), lines.len());
         for (probe, request) in probes.iter().zip(provider.requests()) {
             assert_eq!(request.header("x-api-key"), Some(key.as_str()));
             assert!(ok(probe).starts_with(&"*".repeat(key.len())), "{probe}");
