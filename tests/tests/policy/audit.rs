@@ -252,3 +252,27 @@ fn retention_deletes_only_this_workspace_s_old_records_and_only_when_trusted() {
         );
     });
 }
+
+#[test]
+fn a_managed_policy_s_audit_section_replaces_a_project_s_whole() {
+    TestNet::run(|net| {
+        let collectors =
+            ["team.example.com", "company.example.com"].map(|name| net.host(name).start());
+        let own = "[audit]\nretention = '30d'\notlp = 'https://team.example.com'";
+        net.write(".intutic/policy.toml", own);
+        net.told(&["trust"]);
+        let trail = fs::read_dir(net.state().join("audit")).unwrap().next().unwrap().unwrap();
+        let old_day = trail.path().join("audit-2020-01-01.jsonl");
+        // Whether an old day outlasts a run, and how many exports each collector has had.
+        let after_a_run = || {
+            fs::write(&old_day, "").unwrap();
+            net.told(&["run", "--", "true"]);
+            (old_day.exists(), collectors.each_ref().map(|host| host.requests().len()))
+        };
+        assert_eq!(after_a_run(), (false, [1, 0]));
+
+        let managed = "[audit]\notlp = 'https://company.example.com'";
+        net.write_etc("intutic/policy.toml", managed, 0o644);
+        assert_eq!(after_a_run(), (true, [1, 1]));
+    });
+}

@@ -74,6 +74,29 @@ fn baggage_comes_before_headers_and_those_before_the_path() {
 }
 
 #[test]
+fn a_secret_in_a_name_is_not_logged_whoever_gives_the_name() {
+    TestNet::run(|net| {
+        let _provider = net.provider([]);
+        let (secret, go) = (fake::github_token(), history("Go.", &[]));
+        let mut shell = net.shell(&[]);
+        let exec = format!("intutic exec --name a/{secret} --role {secret} --");
+        shell.run(&format!("{exec} {}", net.asking(&[], &go)));
+        shell.run(&format!("{exec} intutic exec --name child -- {}", net.asking(&[], &go)));
+        shell.ask(&[&format!("x-claude-code-agent-id: b/{secret}")], &go);
+        shell.ask(&[&format!("X-Intutic-Graph-Id: {secret}"), "X-Intutic-Node-Id: c"], &go);
+        let run = shell.finish();
+        let expected = [
+            json!(["run", "a/[REDACTED_SECRET]", "[REDACTED_SECRET]", "run", 1]),
+            json!(["run", "child", null, "a/[REDACTED_SECRET]", 2]),
+            json!(["run", "b/[REDACTED_SECRET]", null, "run", 1]),
+            json!(["[REDACTED_SECRET]", "c", null, null, 0]),
+        ];
+        assert_eq!(places(&run), expected);
+        assert!(!format!("{:?}{}{run}", run.events(), run.predicate()).contains(&secret));
+    });
+}
+
+#[test]
 fn a_prefix_hides_no_forbidden_path_and_another_sites_own_is_kept() {
     TestNet::run(|net| {
         let (provider, site) = (net.provider([]), net.host("site.example.com").start());
