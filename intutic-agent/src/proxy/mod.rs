@@ -34,6 +34,7 @@ pub(crate) use self::ssh_agent::SshAgent;
 use crate::capture::Witness;
 use crate::config::Limits;
 use crate::dns::{self, Resolver};
+use crate::heap;
 use crate::journal::Journal;
 use crate::pipeline::Pipeline;
 use crate::supervisor::InnerSockets;
@@ -100,6 +101,7 @@ pub(crate) struct Running {
 
 pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
     let Parts { egress, pipeline, authority, upstream_tls, journal, scanner, limits, .. } = parts;
+    heap::refuse_huge_pages();
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let _context = runtime.enter();
@@ -151,7 +153,7 @@ impl Proxy {
         let peak = self.peak.fetch_max(flows, Ordering::Relaxed);
         if peak >= BURST && flows <= peak / 8 {
             self.peak.store(flows, Ordering::Relaxed);
-            intutic_sandbox::trim_heap();
+            heap::trim();
         }
     }
 }

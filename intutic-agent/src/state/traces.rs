@@ -54,18 +54,21 @@ impl Traces {
 
     fn write(&self, path: &Path, line: &[u8]) -> io::Result<()> {
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_current = |(own, file): &(PathBuf, File)| {
-            own == path && file.metadata().is_ok_and(|m| m.nlink() > 0)
-        };
-        let (_, file) = match current.take().filter(is_current) {
-            Some(open) => current.insert(open),
+        let open = current.take().filter(|(own, _)| own == path).and_then(|(own, file)| {
+            let about = file.metadata().ok().filter(|about| about.nlink() > 0)?;
+            Some(((own, file), about.len()))
+        });
+        let (open, length) = match open {
+            Some(known) => known,
             None => {
                 super::make_folder(&self.folder)?;
                 let file = File::options().append(true).create(true).mode(0o600).open(path)?;
-                current.insert((path.to_owned(), file))
+                let length = file.metadata()?.len();
+                ((path.to_owned(), file), length)
             }
         };
-        if file.metadata()?.len() + line.len() as u64 > DAILY_BYTES {
+        let (_, file) = current.insert(open);
+        if length + line.len() as u64 > DAILY_BYTES {
             return Err(io::Error::other("it has reached 64 MiB; events.jsonl is still complete"));
         }
         file.write_all(line)

@@ -57,6 +57,18 @@ fn the_callers_streams_environment_and_limits_are_kept() {
 }
 
 #[test]
+fn the_agent_has_huge_pages_if_its_caller_does() {
+    TestNet::run(|net| {
+        let show = ["grep", "THP_enabled", "/proc/self/status"];
+        let outside = net.direct(&show);
+        outside.assert_exit(0);
+        assert_eq!(net.sandbox(&[], &show).stdout, outside.stdout);
+        let node = [&["intutic", "exec", "--"], &show[..]].concat();
+        assert_eq!(net.sandbox(&[], &node).stdout, outside.stdout);
+    });
+}
+
+#[test]
 fn init_reaps_orphans_and_the_rest_die_with_the_agent() {
     TestNet::run(|net| {
         let agent = r#"orphan=$(sh -c 'true & echo $!')

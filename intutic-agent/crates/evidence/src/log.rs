@@ -10,6 +10,8 @@ use crate::event::Event;
 use crate::tally::Tally;
 use crate::{Predicate, SigningKey, bundle, statement};
 
+const USUAL_LINE_BYTES: usize = 1000;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record<E> {
     pub(crate) seq: u64,
@@ -62,7 +64,8 @@ impl<W: Write> Log<W> {
     pub fn append(&mut self, time: Timestamp, event: &Event) -> io::Result<()> {
         self.check_whole()?;
         let (seq, prev) = (self.chain.tally.records(), hex::encode(self.chain.previous_line));
-        let mut line = serde_json::to_vec(&Record { seq, time, event, prev })?;
+        let mut line = Vec::with_capacity(USUAL_LINE_BYTES);
+        serde_json::to_writer(&mut line, &Record { seq, time, event, prev })?;
         line.push(b'\n');
         self.out.write_all(&line).inspect_err(|_| self.is_torn = true)?;
         self.chain.add(&line, time, event);

@@ -46,23 +46,43 @@ impl Sqlite {
     }
 
     fn try_update(&self, keys: &[Key], change: Change<'_>) -> Result<(), Failure> {
-        let mut connection = self.connection();
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let connection = self.connection();
+        let transaction = Writing::begin(&connection)?;
         let now = now();
-        let before = select(&transaction, keys, now)?;
+        let before = select(&connection, keys, now)?;
         let mut after = before.clone();
         change(&mut after, now)?;
         for (index, Key { name, lifetime }) in keys.iter().enumerate() {
             let expires = lifetime.map(|lifetime| (now + lifetime) as i64);
             match &after[index] {
-                value if *value == before[index] => 0,
-                Some(value) => transaction
-                    .prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?, ?)")?
-                    .execute(params![name, value, expires])?,
-                None => transaction.execute("DELETE FROM records WHERE name = ?", [name])?,
-            };
+                value if *value == before[index] => {}
+                Some(value) => put(&connection, name, value, expires)?,
+                None => _ = connection.execute("DELETE FROM records WHERE name = ?", [name])?,
+            }
         }
         Ok(transaction.commit()?)
+    }
+}
+
+/// A transaction whose statements are compiled once, since every model request has one.
+struct Writing<'a>(&'a Connection);
+
+impl<'a> Writing<'a> {
+    fn begin(connection: &'a Connection) -> rusqlite::Result<Self> {
+        connection.prepare_cached("BEGIN IMMEDIATE")?.execute([]).map(|_| Self(connection))
+    }
+
+    fn commit(self) -> rusqlite::Result<()> {
+        self.0.prepare_cached("COMMIT")?.execute([]).map(drop)
+    }
+}
+
+impl Drop for Writing<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            // If this fails, so does the next `begin`, which reports it.
+            let _ = self.0.execute("ROLLBACK", []);
+        }
     }
 }
 
@@ -137,6 +157,21 @@ fn select(
     let value =
         |key: &Key| query.query_row(params![key.name, now as i64], |row| row.get(0)).optional();
     keys.iter().map(value).collect()
+}
+
+/// Within one second the expiry stays, and then the index's page need not be written.
+fn put(
+    connection: &Connection,
+    name: &str,
+    value: &str,
+    expires: Option<i64>,
+) -> rusqlite::Result<()> {
+    let run =
+        |statement| connection.prepare_cached(statement)?.execute(params![name, value, expires]);
+    if run("UPDATE records SET value = ?2 WHERE name = ?1 AND expires IS ?3")? == 0 {
+        run("INSERT OR REPLACE INTO records VALUES (?1, ?2, ?3)")?;
+    }
+    Ok(())
 }
 
 fn now() -> u64 {

@@ -103,6 +103,18 @@ proptest! {
     }
 
     #[test]
+    fn a_long_string_ends_where_serde_json_ends_it(
+        text in r#"([a-z é]{0,45}(\\n|\\t|\\"|\\\\)){0,6}[a-z]{0,40}[\\"n\n]{0,3}[a-z]{0,70}"#,
+    ) {
+        let written = format!(r#"["{text}","{}"]"#, "b".repeat(40));
+        let theirs = serde_json::from_str::<Vec<String>>(&written).ok();
+        let ours = parse(&written).ok().map(|document| {
+            Vec::from_iter(document.root().items().map(|item| item.text_or_raw().into_owned()))
+        });
+        prop_assert_eq!(ours, theirs);
+    }
+
+    #[test]
     fn any_text_is_read_back(text in r#"[\x00-\x7f"\\é😀]{0,40}"#) {
         let written = serde_json::to_string(&text).unwrap();
         let document = parse(&written).unwrap();

@@ -169,7 +169,7 @@ impl Reader<'_> {
 
 /// Appends `path` to `folder`, resolving `.` and `..`. An unknown step is never taken back.
 pub(super) fn join(folder: &str, path: &str) -> String {
-    let mut steps: Vec<&str> = Vec::new();
+    let mut steps: Vec<&str> = Vec::with_capacity(16);
     for step in folder.split('/').chain(path.split('/')) {
         match step {
             "" | "." => {}
@@ -180,7 +180,7 @@ pub(super) fn join(folder: &str, path: &str) -> String {
         }
     }
     let start = if folder.starts_with(UNKNOWN) { "" } else { "/" };
-    start.to_owned() + &steps.join("/")
+    [start, &steps.join("/")].concat()
 }
 
 /// The rest of `path`, if it is `folder` or lies in it.

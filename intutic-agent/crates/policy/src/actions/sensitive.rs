@@ -36,37 +36,42 @@ impl File<'_> {
     fn is_secret(&self) -> bool {
         let Self { name, folders } = *self;
         let extension = extension(self.name);
-        if self.is_named(SAMPLE) || listed("pub md", extension) || name.starts_with("known_hosts") {
+        if listed("pub md", extension) || name.starts_with("known_hosts") {
             return false;
         }
         let is_settings = extension.is_empty() || listed(SETTINGS, extension);
         let stem = name.trim_start_matches('.').split('.').next().unwrap_or(name);
-        let is_public = self
-            .is_named("cacert ca cert certificate bundle chain fullchain public pub pubkey")
-            && !self.is_named("key private")
-            || folders.ends_with("ssl/certs");
-        listed(".env .envrc .netrc _netrc .pgpass .pypirc .git-credentials .vault-token", name)
-            || name.starts_with(".env.") && !listed("js ts py", extension)
-            || listed("env p12 pfx jks kubeconfig", extension)
-            || listed("pem key", extension) && !is_public && !self.is_in(TEST_FOLDERS)
-            || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"].iter().any(|id| name.starts_with(id))
-            || self.is_or_is_in(".aws .ssh .gnupg") && !listed("config authorized_keys", name)
-            || is_settings
-                && (stem.ends_with("credentials") || stem.starts_with("kubeconfig"))
-                && (!extension.is_empty() || !self.is_in("src lib pkg internal crates"))
-            || listed(SETTINGS, extension)
-                && stem.ends_with("secrets")
-                && !self.is_in("workflows templates")
-            || listed("json", extension) && name.replace('_', "-").contains("service-account")
-            || name == ".npmrc" && folders.starts_with('/')
-            || folders.ends_with(".codex") && name == "auth.json"
-            || folders.ends_with(".config/gh") && name == "hosts.yml"
-            || folders.ends_with(".kube") && name == "config"
-            || folders.ends_with(".docker") && name == "config.json"
-            || folders.starts_with("/proc/") && name == "environ"
-            || folders.starts_with("/run/secrets")
-            || folders.starts_with("/var/run/secrets")
-            || folders == "/etc" && name == "shadow"
+        let is_public = || {
+            self.is_named("cacert ca cert certificate bundle chain fullchain public pub pubkey")
+                && !self.is_named("key private")
+                || folders.ends_with("ssl/certs")
+        };
+        let has_secret_name =
+            listed(".env .envrc .netrc _netrc .pgpass .pypirc .git-credentials .vault-token", name)
+                || name.starts_with(".env.") && !listed("js ts py", extension)
+                || listed("env p12 pfx jks kubeconfig", extension)
+                || listed("pem key", extension) && !is_public() && !self.is_in(TEST_FOLDERS)
+                || ["id_rsa", "id_ed25519", "id_ecdsa", "id_dsa"]
+                    .iter()
+                    .any(|id| name.starts_with(id))
+                || self.is_or_is_in(".aws .ssh .gnupg") && !listed("config authorized_keys", name)
+                || is_settings
+                    && (stem.ends_with("credentials") || stem.starts_with("kubeconfig"))
+                    && (!extension.is_empty() || !self.is_in("src lib pkg internal crates"))
+                || listed(SETTINGS, extension)
+                    && stem.ends_with("secrets")
+                    && !self.is_in("workflows templates")
+                || listed("json", extension) && name.replace('_', "-").contains("service-account")
+                || name == ".npmrc" && folders.starts_with('/')
+                || folders.ends_with(".codex") && name == "auth.json"
+                || folders.ends_with(".config/gh") && name == "hosts.yml"
+                || folders.ends_with(".kube") && name == "config"
+                || folders.ends_with(".docker") && name == "config.json"
+                || folders.starts_with("/proc/") && name == "environ"
+                || folders.starts_with("/run/secrets")
+                || folders.starts_with("/var/run/secrets")
+                || folders == "/etc" && name == "shadow";
+        has_secret_name && !self.is_named(SAMPLE)
     }
 
     /// Records about people, as opposed to the code that handles them.
@@ -76,6 +81,9 @@ impl File<'_> {
         let is_table = listed("csv tsv xls xlsx parquet", extension);
         let holds_records = listed(RECORDS, extension)
             || extension == "sql" && self.is_named("dump export backup data");
+        if !holds_records {
+            return false;
+        }
         // Layouts, mappings and translations are named for one customer too.
         let may_be_code = listed("json xml txt", extension)
             && !self.is_named("customers pii gdpr payroll data export dump list records");
@@ -83,7 +91,7 @@ impl File<'_> {
             || is_table
                 && (self.is_named("users")
                     || self.folders.split('/').rev().take(2).any(names_people));
-        holds_records && is_about_people && !self.is_named(SAMPLE) && !self.is_in(TEST_FOLDERS)
+        is_about_people && !self.is_named(SAMPLE) && !self.is_in(TEST_FOLDERS)
     }
 
     fn is_ci(&self) -> bool {

@@ -186,6 +186,7 @@ impl Parser<'_> {
                 _ => break "an escape in place of a control character",
             }
             kind = Kind::EscapedString;
+            at = past_common_text(bytes, at);
         };
         self.at = at;
         Err(self.expected(expected))
@@ -261,10 +262,35 @@ const IS_SHORT_ESCAPE: [bool; 256] = {
     table
 };
 
+/// Passes over whole blocks of a string that have no escape but `\n`, `\t` and `\"`. `at` follows
+/// an escape, and what it gives is not inside one.
+///
+/// To stop at each line's end would be a mispredicted branch for each, and this loop has vectors.
+fn past_common_text(bytes: &[u8], mut at: usize) -> usize {
+    const BLOCK: usize = 32;
+    // After `\\`, it would be taken for an escaped one.
+    if bytes.get(at) == Some(&b'"') {
+        return at;
+    }
+    let start = at;
+    while let Some(around) = bytes[at - 1..].first_chunk::<{ BLOCK + 2 }>() {
+        let stops = (0..BLOCK).fold(0, |stops, index| {
+            let [before, byte, after] = [around[index], around[index + 1], around[index + 2]];
+            let is_rare = (byte == b'\\') & (after != b'n') & (after != b't') & (after != b'"');
+            stops | u8::from(is_rare | (byte < 0x20) | ((byte == b'"') & (before != b'\\')))
+        });
+        if stops != 0 {
+            break;
+        }
+        at += BLOCK;
+    }
+    at + usize::from(at > start && bytes[at - 1] == b'\\')
+}
+
 /// The first quote, backslash or control character from `at` on, or the end of `bytes`.
 ///
-/// Most of a request passes through here. Escapes are about a line apart, too close for a call to
-/// `memchr` to pay, so it tests eight bytes at a time in a register.
+/// Escapes are about a line apart, too close for a call to `memchr` to pay,
+/// so it tests eight bytes at a time in a register.
 pub(super) fn end_of_plain_text(bytes: &[u8], mut at: usize) -> usize {
     const EACH: u64 = u64::MAX / 0xff;
     while let Some(&word) = bytes[at..].first_chunk() {

@@ -7,7 +7,12 @@ pub(super) fn unescape(mut written: &str) -> String {
         text.push_str(&written[..at]);
         let Some(escaped) = written.get(at + 1..) else { return text };
         written = escaped;
-        take_escape(&mut written).into_iter().for_each(|own| text.push(own));
+        if let Some(rest) = written.strip_prefix('n') {
+            written = rest;
+            text.push('\n');
+        } else {
+            text.extend(take_escape(&mut written));
+        }
     }
 }
 

@@ -44,7 +44,9 @@ type Kernel<const WIDTH: usize, const GROUPS: usize> =
 #[repr(align(64))]
 pub(crate) struct Table {
     by_byte: [[u8; 64]; 2],
-    /// Coarser, for instructions that look up four bits: by the low four, and by the high four.
+    /// Coarser, and twice as quick to look up: by [`six_bits`].
+    by_six_bits: [u8; 64],
+    /// Coarser still, for instructions that look up four bits: by the low four, and by the high four.
     by_half: [[u8; 16]; 2],
 }
 
@@ -80,19 +82,26 @@ impl<const WIDTH: usize, const GROUPS: usize> Sieve<WIDTH, GROUPS> {
 
 impl Table {
     fn new(classes: [Class; 8]) -> Self {
-        let (mut by_byte, mut by_half) = ([[0; 64]; 2], [[0; 16]; 2]);
+        let (mut by_byte, mut by_six_bits, mut by_half) = ([[0; 64]; 2], [0; 64], [[0; 16]; 2]);
         for (bit, mut class) in classes.into_iter().enumerate() {
             while class != 0 {
                 let byte = class.trailing_zeros() as usize;
                 class &= class - 1;
                 by_byte[byte / 64][byte % 64] |= 1 << bit;
+                by_six_bits[six_bits(byte)] |= 1 << bit;
                 by_half[0][byte % 16] |= 1 << bit;
                 by_half[1][byte / 16] |= 1 << bit;
                 by_half[1][byte / 16 + 8] |= 1 << bit;
             }
         }
-        Self { by_byte, by_half }
+        Self { by_byte, by_six_bits, by_half }
     }
+}
+
+/// Capitals share these with digits and marks, so that small letters, which are most of any text,
+/// share only with control characters.
+fn six_bits(byte: usize) -> usize {
+    (byte ^ ((byte >> 1) & 0x20)) % 64
 }
 
 /// Puts each shape, the likeliest first, in the bucket where it adds the fewest false marks.

@@ -42,9 +42,16 @@ fn avx512<const W: usize, const G: usize>(
         for group in 0..G {
             let mut buckets = _mm512_set1_epi8(-1);
             for (place, tables) in tables.iter().enumerate() {
-                let [low, high] = &tables[group].by_byte;
-                let allowed =
-                    _mm512_permutex2var_epi8(load(low), load(&block[place..]), load(high));
+                let (Table { by_byte: [low, high], by_six_bits, .. }, text) =
+                    (&tables[group], load(&block[place..]));
+                // Folding the text pays only if several groups share the work.
+                let allowed = if G == 1 {
+                    _mm512_permutex2var_epi8(load(low), text, load(high))
+                } else {
+                    let flip =
+                        _mm512_and_si512(_mm512_srli_epi16::<1>(text), _mm512_set1_epi8(0x20));
+                    _mm512_permutexvar_epi8(_mm512_xor_si512(text, flip), load(by_six_bits))
+                };
                 buckets = _mm512_and_si512(buckets, allowed);
             }
             any = _mm512_or_si512(any, buckets);
