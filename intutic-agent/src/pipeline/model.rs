@@ -71,7 +71,8 @@ impl Pipeline {
             Cow::Owned(decoded) => decoded.into(),
         };
         let (caller, path) = (exchange.caller(), head.uri.path());
-        let judge = || self.engine.judge_shared(&caller, protocol, path, &head.headers, &decoded);
+        let judge =
+            || self.engine.judge_request_of(&caller, protocol, path, &head.headers, &decoded);
         let deadline = Instant::now() + BUDGET_PATIENCE.min(self.limits.idle());
         // Nobody passes those who wait, or a request that must go alone would never get to.
         let mut place = None;

@@ -37,7 +37,7 @@ impl Pipeline {
         if is_gits && body.size_hint().exact() == Some(4) {
             return Ok(None);
         }
-        let mut judged = act.map(|act| self.engine.judge_wire_of(&exchange.caller(), act));
+        let mut judged = act.map(|act| self.engine.judge_wire(&exchange.caller(), act));
         let is_held = judged.as_ref().is_some_and(|own| own.is_held);
         let is_asked = ask.is_some() && judged.as_ref().is_none_or(|own| own.outcome.is_ok());
         if let Some(Ok(pass)) = judged.as_ref().map(|own| &own.outcome) {

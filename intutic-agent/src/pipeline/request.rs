@@ -160,7 +160,7 @@ impl Pipeline {
     ) -> Result<(Outgoing, Expected), Stop> {
         // What cannot be decoded within the limit is no MCP request, and the scan says the rest.
         let decoded = decode(head, body, self.limits.model.request_bytes).unwrap_or_default();
-        let expected = match self.engine.judge_mcp_of(|| exchange.caller(), &decoded) {
+        let expected = match self.engine.judge_mcp(|| exchange.caller(), &decoded) {
             Some(McpJudgement { findings, refusal, watch }) => {
                 exchange.note_mcp(watch.reports());
                 exchange.note_findings(&findings);

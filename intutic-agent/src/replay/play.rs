@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use http::HeaderMap;
-use intutic_policy::{Context, Disposition, Engine, Finding, Outcome, ResponseGate};
+use intutic_policy::{Caller, Context, Disposition, Engine, Finding, Outcome, ResponseGate};
 use intutic_wire::Protocol;
 use serde_json::{Value, json};
 
@@ -95,12 +95,12 @@ impl Player<'_> {
         headers.insert("thread-id", hex::encode(&event.agent).parse()?);
         let judgement = self
             .engine
-            .judge_request_from(
-                self.harness,
+            .judge_request_of(
+                &Caller { harness: self.harness, ..Caller::default() },
                 Protocol::Anthropic,
                 "/v1/messages",
                 &headers,
-                body.as_bytes(),
+                &body.into(),
             )
             .context("it is not a conversation")?;
         let is_refused = match &judgement.outcome {

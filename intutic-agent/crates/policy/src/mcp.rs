@@ -44,7 +44,7 @@ struct Record {
 
 impl Engine {
     /// Judges the whole, decoded body of a POST. `None`, which costs little, means it is not MCP.
-    pub fn judge_mcp_of<'a>(
+    pub fn judge_mcp<'a>(
         self: &Arc<Self>,
         caller: impl Fn() -> Caller<'a>,
         body: &[u8],

@@ -48,7 +48,7 @@ impl Engine {
         }
     }
 
-    pub fn judge_wire_of(&self, caller: &Caller<'_>, act: WireAct) -> WireJudgement {
+    pub fn judge_wire(&self, caller: &Caller<'_>, act: WireAct) -> WireJudgement {
         self.judge_wire_as(caller, act, None)
     }
 

@@ -55,7 +55,7 @@ pub enum Outcome {
 }
 
 impl Engine {
-    /// The second half of [`Self::judge_request_from`].
+    /// The second half of [`Self::judge_request_of`].
     pub fn judge(&self, survey: &Survey<'_>) -> Judgement {
         let judged = match &survey.node {
             _ if self.is_killed() => Err(Unadmitted::Refused(Refusal::terminated())),

@@ -46,7 +46,7 @@ impl Survey<'_> {
 }
 
 impl Engine {
-    /// As [`Self::judge_request_from`], for a harness that is not known.
+    /// As [`Self::judge_request_of`], for a harness that is not known.
     #[must_use]
     pub fn judge_request(
         &self,
@@ -55,26 +55,8 @@ impl Engine {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Option<Judgement> {
-        self.judge_request_from(harness::UNKNOWN, protocol, path, headers, body)
-    }
-
-    /// As [`Self::judge_request_of`], for a caller of which only the harness is known.
-    #[must_use]
-    pub fn judge_request_from(
-        &self,
-        harness: &str,
-        protocol: Protocol,
-        path: &str,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> Option<Judgement> {
-        self.judge_request_of(
-            &Caller { harness, ..Caller::default() },
-            protocol,
-            path,
-            headers,
-            body,
-        )
+        let caller = Caller { harness: harness::UNKNOWN, ..Caller::default() };
+        self.judge_request_of(&caller, protocol, path, headers, &Bytes::copy_from_slice(body))
     }
 
     /// Judges a request to one of `protocol`'s paths, whose `body` is no longer compressed.
@@ -83,19 +65,6 @@ impl Engine {
     /// then: it is ordinary traffic.
     #[must_use]
     pub fn judge_request_of(
-        &self,
-        caller: &Caller<'_>,
-        protocol: Protocol,
-        path: &str,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> Option<Judgement> {
-        self.judge_shared(caller, protocol, path, headers, &Bytes::copy_from_slice(body))
-    }
-
-    /// The same with no copy of `body`, which it may keep.
-    #[must_use]
-    pub fn judge_shared(
         &self,
         caller: &Caller<'_>,
         protocol: Protocol,
@@ -137,7 +106,7 @@ impl Engine {
         }
     }
 
-    /// The first half of [`Self::judge_request_from`], for a `request` that was read from `body`.
+    /// The first half of [`Self::judge_request_of`], for a `request` that was read from `body`.
     pub fn survey<'a>(
         &self,
         harness: &'a str,

@@ -392,7 +392,7 @@ fn a_deploy_that_was_let_through_does_not_pay_for_a_denied_push() {
     let engine = engine(gate(Autonomy::Autopilot));
     assert_eq!(judge(&engine, "Bash", json!({"command": "docker push a && ./ship"})).0, "allowed");
     let push = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
-    let refusal = engine.judge_wire_of(&Caller::default(), push.unwrap()).outcome.err().unwrap();
+    let refusal = engine.judge_wire(&Caller::default(), push.unwrap()).outcome.err().unwrap();
     assert_eq!(refusal.rule, "commands.deny.git_push");
 }
 

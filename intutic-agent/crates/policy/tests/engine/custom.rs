@@ -144,7 +144,7 @@ fn respond(
 fn push(engine: &Engine) -> Result<(), String> {
     let act = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
     engine
-        .judge_wire_of(&Caller::default(), act.unwrap())
+        .judge_wire(&Caller::default(), act.unwrap())
         .outcome
         .map(drop)
         .map_err(|refusal| refusal.rule)

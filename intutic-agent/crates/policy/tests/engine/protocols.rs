@@ -192,8 +192,7 @@ fn codex_gets_a_refusal_that_it_does_not_retry() {
 fn a_denied_mcp_call_gets_a_failed_result() {
     let engine = denying("rm", OnWithhold::End);
     let call = r#"{"jsonrpc":"2.0","id":"a","method":"tools/call","params":{"name":"rm"}}"#;
-    let refused =
-        |body: &str| engine.judge_mcp_of(Caller::default, body.as_bytes()).unwrap().refusal;
+    let refused = |body: &str| engine.judge_mcp(Caller::default, body.as_bytes()).unwrap().refusal;
     for (body, answer) in [
         (call.to_owned(), ""),
         (call.replace("jsonrpc", "json\\u0072pc"), ""),
@@ -214,7 +213,7 @@ fn a_denied_mcp_call_gets_a_failed_result() {
     for other in
         [r#"{"jsonrpc":"2.0","id":1,"method":"eth_call"}"#, r#"{"method":"tools/call"}"#, "a=b"]
     {
-        assert!(engine.judge_mcp_of(Caller::default, other.as_bytes()).is_none());
+        assert!(engine.judge_mcp(Caller::default, other.as_bytes()).is_none());
     }
 }
 
@@ -231,7 +230,7 @@ fn mcp_answers_are_reported_from_json_and_from_events() {
     ];
     for body in [json!(answers).to_string(), events(&answers)] {
         let mut watch = engine(&[], None)
-            .judge_mcp_of(Caller::default, asked.to_string().as_bytes())
+            .judge_mcp(Caller::default, asked.to_string().as_bytes())
             .unwrap()
             .watch;
         body.as_bytes().chunks(7).try_for_each(|chunk| watch.push(chunk)).unwrap();
