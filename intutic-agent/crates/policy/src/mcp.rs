@@ -1,12 +1,14 @@
 //! The path of an MCP exchange: a call is judged before it leaves, and its answer is only read.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use intutic_wire::json::Document;
 use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, ToolCall};
 
+use crate::call::Call;
 use crate::{Caller, Engine, Finding, Refusal, RefusalReply};
 
 /// What the engine made of a POST to an MCP server. Its secrets are left to the body's own scan.
@@ -56,16 +58,13 @@ impl Engine {
         let watch = McpWatch { listener: Some(Listener::new(self.limits)), record };
         let mut judgement = McpJudgement { findings: Vec::new(), refusal: None, watch };
         let document = match Document::parse(body, self.limits.json_depth) {
-            Ok(document) => document,
-            Err(error) if looks_like_call(body) => {
-                let message = format!("intutic cannot check this MCP request: {error}.");
-                let refusal = Refusal::new(400, "invalid_request_error", "request.json", message);
-                let reply = refusal.reply("", &http::HeaderMap::new());
-                judgement.refusal = Some((refusal, reply));
-                return Some(judgement);
+            Ok(document) if mcp::has_ambiguous_call(&document) => {
+                return Some(judgement.unreadable("a key of its call is not in lower case"));
             }
-            Err(_) => return None,
+            Ok(document) => document,
+            Err(error) => return looks_like_call(body).then(|| judgement.unreadable(error)),
         };
+        let mut counted = Vec::new();
         for message in mcp::read(&document)? {
             let Record { reports, by_id, .. } = &mut judgement.watch.record;
             by_id.extend(message.id.map(|id| (id.to_owned(), reports.len())));
@@ -76,21 +75,48 @@ impl Engine {
             });
             let Some((name, arguments)) = &message.call else { continue };
             let call = ToolCall { name, arguments, ..ToolCall::default() };
-            if let Some(refusal) = self.admit_mcp_call(&caller(), &call, &mut judgement.findings)
-                && judgement.refusal.is_none()
-            {
-                let reply = RefusalReply::json_rpc(mcp::refusal_body(&document, &refusal.message));
-                judgement.refusal = Some((refusal, reply));
+            match self.admit_mcp_call(&caller(), &call, &mut judgement.findings) {
+                Ok(call) => counted.extend(call),
+                Err(_) if judgement.refusal.is_some() => {}
+                Err(refusal) => {
+                    let reply = mcp::refusal_body(&document, &refusal.message);
+                    judgement.refusal = Some((refusal, RefusalReply::json_rpc(reply)));
+                }
             }
         }
+        self.settle_batch(&counted, judgement.refusal.is_none());
         Some(judgement)
+    }
+
+    /// One refused call keeps the whole batch from the server, and then none of it has run.
+    fn settle_batch(&self, counted: &[(u64, Arc<Call>)], is_sent: bool) {
+        for (number, call) in counted {
+            let ledger = &mut self.session().ledger;
+            match is_sent {
+                true => ledger.note_run(call, call.shape.actions),
+                false => ledger.retract(*number, call),
+            }
+        }
+        if !counted.is_empty() {
+            self.share_ledger();
+        }
+    }
+}
+
+impl McpJudgement {
+    fn unreadable(self, cause: impl Display) -> Self {
+        let message = format!("intutic cannot check this MCP request: {cause}.");
+        let refusal = Refusal::new(400, "invalid_request_error", "request.json", message);
+        let reply = refusal.reply("", &http::HeaderMap::new());
+        Self { refusal: Some((refusal, reply)), ..self }
     }
 }
 
 /// Whether a laxer parser than ours could find a call in it, as one does with a duplicate key.
 fn looks_like_call(body: &[u8]) -> bool {
     const MARKS: [&str; 2] = ["\"jsonrpc\"", "\"tools/call\""];
-    let mut text = String::from_utf8_lossy(body).to_ascii_lowercase().replace("\\/", "/");
+    let mut text = String::from_utf8_lossy(body).to_ascii_lowercase();
+    text = text.replace("\\/", "/").replace('ſ', "s");
     // Any character of the marks may be written as an escape.
     for plain in "jsonrpctl/a".chars() {
         text = text.replace(&format!("\\u{:04x}", u32::from(plain)), &plain.to_string());

@@ -142,17 +142,17 @@ impl Engine {
         self.share_ledger();
     }
 
-    /// Gives the refusal of a call to an MCP server, or else counts it.
+    /// Counts a call to an MCP server and gives it with its number, unless the gate has counted it.
     pub(crate) fn admit_mcp_call(
         &self,
         caller: &Caller<'_>,
         written: &ToolCall<'_>,
         findings: &mut Vec<Finding>,
-    ) -> Option<Refusal> {
+    ) -> Result<Option<(u64, Arc<Call>)>, Refusal> {
         let ((backdrop, claims), reported) = (self.backdrop_of(caller), findings.len());
         let policy = self.policy_for(&claims);
         let call = self.read_call(written, None, &policy);
-        let grounds = self.in_turn(&call, || {
+        let outcome = self.in_turn(&call, || {
             let is_counted = self.session().flights.claim(&call);
             let ask = || self.ask_of_call(&policy, &backdrop, &[], ("", written.arguments), &call);
             let custom = if is_counted { Vec::new() } else { ask() };
@@ -165,16 +165,12 @@ impl Engine {
             lift(&mut charges, reply.as_ref(), findings);
             let node = session.flights.running().next().and_then(|flight| flight.node);
             if let Some(charge) = weigh(session, node.unwrap_or_default(), &charges, findings) {
-                return Some(charge.objection.unsent(reply.as_ref()));
+                return Err(charge.objection.unsent(reply.as_ref()));
             }
-            if !is_counted {
-                session.ledger.admit(&call, self.now());
-                session.ledger.note_run(&call, call.shape.actions);
-            }
-            None
+            Ok((!is_counted).then(|| (session.ledger.admit(&call, self.now()), call.clone())))
         });
         self.broadcast(&backdrop.node, &findings[reported..], MOST_NOTICES);
-        grounds
+        outcome
     }
 
     /// Such traffic carries no identity. It may be the work of any call that is running within its

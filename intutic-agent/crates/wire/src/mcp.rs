@@ -13,8 +13,8 @@ const METHOD_FAMILIES: [&str; 8] =
 
 /// Whether a body is worth parsing with [`read`]. It is never false for one that is MCP.
 pub fn may_be(body: &[u8]) -> bool {
-    // The key's letters could be written as escapes.
-    let marks: [&[u8]; 3] = [b"\"jsonrpc\"", b"\\u006", b"\\u007"];
+    // The key's letters could be written as escapes, or as capitals.
+    let marks: [&[u8]; 5] = [b"\"jsonrpc\"", b"\\u006", b"\\u007", b"\"tools/", b"\"tools\\"];
     matches!(body.iter().find(|byte| byte.is_ascii_graphic()), Some(b'{' | b'['))
         && marks.iter().any(|mark| memmem::find(body, mark).is_some())
 }
@@ -51,6 +51,28 @@ pub fn read<'a>(body: &'a Document<'a>) -> Option<Vec<Message<'a>>> {
         None => matches!(&*message.method, "initialize" | "ping"),
     };
     messages.iter().any(is_mcp).then_some(messages)
+}
+
+/// Whether a server that ignores the case of keys, as Go's do, would find another call in it.
+pub fn has_ambiguous_call(body: &Document<'_>) -> bool {
+    each(body.root()).any(|message| {
+        let is_call = spellings(message, "jsonrpc").next().is_some()
+            && spellings(message, "method").any(|(_, method)| method.is("tools/call"));
+        let misspells = |object, key: &str| spellings(object, key).any(|(own, _)| !own.is(key));
+        is_call
+            && (["jsonrpc", "method", "params"].iter().any(|key| misspells(message, key))
+                || message.get("params").is_some_and(|params| {
+                    ["name", "arguments"].iter().any(|key| misspells(params, key))
+                }))
+    })
+}
+
+/// The members whose key is `key` in any letter case. The long s counts as an s.
+fn spellings<'a>(object: Value<'a>, key: &str) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
+    object.members().filter(move |(own, _)| {
+        let own = own.text_or_raw();
+        own.chars().flat_map(char::to_uppercase).eq(key.chars().flat_map(char::to_uppercase))
+    })
 }
 
 /// Answers every request of a body that is not sent. A call gets a failed result, which clients

@@ -210,11 +210,38 @@ fn a_denied_mcp_call_gets_a_failed_result() {
         let lax = call.replace(r#""a""#, "NaN").replace("tools/call", method);
         assert_eq!(refused(&lax).unwrap().1.status, 400, "{lax}");
     }
+    let allowed = call.replace("rm", "ls");
+    for folded in [
+        allowed.replace(r#""ls""#, r#""ls","Name":"rm""#),
+        allowed.replace(r#""ls""#, r#""ls","argumentſ":{}"#),
+        call.replace("method", "Method"),
+        call.replace("jsonrpc", "JSONRPC"),
+        call.replace("params", "PARAMS"),
+    ] {
+        assert_eq!(refused(&folded).unwrap().1.status, 400, "{folded}");
+    }
+    assert!(refused(&allowed.replace(r#""ls""#, r#""ls","arguments":{"Name":1}"#)).is_none());
     for other in
         [r#"{"jsonrpc":"2.0","id":1,"method":"eth_call"}"#, r#"{"method":"tools/call"}"#, "a=b"]
     {
         assert!(engine.judge_mcp(Caller::default, other.as_bytes()).is_none());
     }
+}
+
+#[test]
+fn no_call_of_a_refused_mcp_batch_counts_as_having_run() {
+    let sop = "---\ndeny_tools: rm\nrequires_before: check -> ship\nmax_calls: check <= 1\n---";
+    let engine = engine(&[sop], None);
+    let stopped_by = |tools: &[&str]| {
+        let call =
+            |name| json!({"jsonrpc": "2.0", "method": "tools/call", "params": {"name": name}});
+        let batch = Value::from_iter(tools.iter().map(call)).to_string();
+        let judgement = engine.judge_mcp(Caller::default, batch.as_bytes()).unwrap();
+        judgement.refusal.map(|(refusal, _)| refusal.rule)
+    };
+    assert_eq!(stopped_by(&["check", "rm"]).unwrap(), "deny_tools.rm");
+    assert_eq!(stopped_by(&["ship"]).unwrap(), "requires_before.check->ship");
+    assert_eq!([stopped_by(&["check"]), stopped_by(&["ship"])], [None, None]);
 }
 
 #[test]
