@@ -266,7 +266,8 @@ impl Court {
         if let Some(charge) = weigh(session, seat.node, &charges, findings)
             && (reply.is_some() || charge.objection.disposition != Disposition::Ask)
         {
-            let usual = if reply.is_some() { HELD } else { charge.detector()?.code };
+            let own = charge.detector().map_or("TOOL_DENIED", |detector| detector.code);
+            let usual = if reply.is_some() { HELD } else { own };
             let code = charge.objection.answer.map_or(usual, |(_, code)| code);
             return Some(Grounds { code, objection: charge.objection.clone(), reply });
         }

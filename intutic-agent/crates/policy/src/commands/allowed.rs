@@ -32,12 +32,15 @@ const GIT_QUERIES: &str = "status diff log show blame describe shortlog rev-pars
     ls-files ls-tree cat-file merge-base";
 const GIT_LISTS: &str = "-a -r -v -vv -l --all --list --show-current";
 /// With one of these a test runner or a checker starts a program of the caller's choice, or writes
-/// where the caller says. Go takes each of its own with one dash or two.
-const UNSAFE_OPTIONS: &str = "-exec -toolexec -vettool --script-shell --node-options --eval --with \
-    --from --call --python --basetemp --init-script --raw-command --post-run-command -o --output \
-    --output-file --outputFile --junitxml --junit-xml --junitfile --log-file -coverprofile \
-    --target-dir --fix --fix-only --add-noqa --install-types --updateSnapshot --update \
-    --exec --toolexec --vettool --o --coverprofile";
+/// where the caller says.
+const UNSAFE_OPTIONS: &str = "--script-shell --node-options --eval --with --from --call --python \
+    --basetemp --init-script --raw-command --post-run-command -o --output --output-file \
+    --outputFile --junitxml --junit-xml --junitfile --log-file --target-dir --fix --fix-only \
+    --add-noqa --install-types --updateSnapshot --update";
+/// Go's own, which it takes with one dash or two, and those for a test with `test.` in front.
+const UNSAFE_IN_GO: &str = "exec toolexec vettool ldflags gcflags asmflags gccgoflags compiler \
+    overlay modfile pkgdir o outputdir coverprofile cpuprofile memprofile blockprofile \
+    mutexprofile trace testlogfile fuzzcachedir gocoverdir";
 /// The same for some programs only.
 const UNSAFE_FOR: [(&str, &str); 3] =
     [("cargo", "--config"), (LAUNCHERS, "--package"), ("jest vitest npm pnpm yarn", "-u")];
@@ -100,6 +103,7 @@ fn is_listed(own: &Invocation) -> bool {
     let has =
         |list: &str| args.iter().any(|arg| listed(list, arg.split('=').next().unwrap_or(arg)));
     let is_safe = !has(UNSAFE_OPTIONS)
+        && !(listed("go gotestsum ginkgo", name) && args.iter().any(|arg| is_unsafe_in_go(arg)))
         && !UNSAFE_FOR.iter().any(|(programs, options)| listed(programs, name) && has(options));
     let starts_with = |phrase: &&str| {
         let mut words = phrase.split(' ');
@@ -148,6 +152,11 @@ fn is_listed(own: &Invocation) -> bool {
             .all(|arg| arg == "-r" || crate::shell::is_name(arg.split('=').next().unwrap_or(arg))),
         _ => false,
     }
+}
+
+fn is_unsafe_in_go(arg: &str) -> bool {
+    let option = arg.split('=').next().unwrap_or(arg).trim_start_matches('-');
+    arg.starts_with('-') && listed(UNSAFE_IN_GO, option.strip_prefix("test.").unwrap_or(option))
 }
 
 fn only_asks_git(args: &[String]) -> bool {

@@ -192,6 +192,8 @@ fn only_reading_and_testing_run_unasked_and_the_mode_decides_the_rest() {
         "PATH=.:$PATH; ls",
         "go test -exec ./x",
         "go test --exec ./x",
+        "go test -ldflags=-extld=./x",
+        "go test -test.cpuprofile x",
         "go vet --vettool=./x",
         "make test deploy",
         "rg --pre ./x y",
