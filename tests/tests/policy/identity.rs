@@ -84,15 +84,29 @@ fn a_secret_in_a_name_is_not_logged_whoever_gives_the_name() {
         shell.run(&format!("{exec} intutic exec --name child -- {}", net.asking(&[], &go)));
         shell.ask(&[&format!("x-claude-code-agent-id: b/{secret}")], &go);
         shell.ask(&[&format!("X-Intutic-Graph-Id: {secret}"), "X-Intutic-Node-Id: c"], &go);
+        let padding = "d-".repeat(50);
+        let url = format!("https://api.anthropic.com/_i/-/{padding}{secret}/-/0/v1/messages");
+        shell.run(&net.posting(&url, &[], &go));
         let run = shell.finish();
         let expected = [
             json!(["run", "a/[REDACTED_SECRET]", "[REDACTED_SECRET]", "run", 1]),
             json!(["run", "child", null, "a/[REDACTED_SECRET]", 2]),
             json!(["run", "b/[REDACTED_SECRET]", null, "run", 1]),
             json!(["[REDACTED_SECRET]", "c", null, null, 0]),
+            json!(["run", format!("{padding}[REDACTED_SECRET]"), null, null, 0]),
         ];
         assert_eq!(places(&run), expected);
         assert!(!format!("{:?}{}{run}", run.events(), run.predicate()).contains(&secret));
+    });
+}
+
+#[test]
+fn a_node_that_takes_its_graphs_name_is_still_recorded_in_it() {
+    TestNet::run(|net| {
+        let _provider = net.provider([]);
+        let mut shell = net.shell(&["--graph", "team"]);
+        shell.ask(&["X-Intutic-Node-Id: team"], &history("Go.", &[]));
+        assert_eq!(places(&shell.finish()), [json!(["team", "team", null, null, 0])]);
     });
 }
 

@@ -105,9 +105,15 @@ impl Engine {
     ) -> Result<Node, Refusal> {
         let node =
             Node::of(caller, headers, request, &self.graphs.membership, self.role.as_deref());
-        node.map(|node| node.renamed(|name| self.reportable(name))).map_err(|cause| {
-            Refusal::unchecked(400, "invalid_request_error", "node_kind", &self.reportable(&cause))
-        })
+        node.map(|node| node.renamed(&self.graphs.membership.session, |name| self.reportable(name)))
+            .map_err(|cause| {
+                Refusal::unchecked(
+                    400,
+                    "invalid_request_error",
+                    "node_kind",
+                    &self.reportable(&cause),
+                )
+            })
     }
 
     /// With no tab, a cap stops the request, and its detector will say which.

@@ -23,8 +23,9 @@ impl Prefix {
     pub fn split(path: &str) -> Option<(Self, &str)> {
         let [graph, node, parent, depth, rest] =
             Vec::from_iter(path.strip_prefix("/_i/")?.splitn(5, '/')).try_into().ok()?;
+        // Unlike a header it has not been scanned, so it is cut only once it is scrubbed.
         let [graph, node, parent] =
-            [graph, node, parent].map(|part| decoded(part).filter(|part| part != "-"));
+            [graph, node, parent].map(|part| decoded_whole(part).filter(|part| part != "-"));
         let prefix = Self { graph, node, parent, depth: depth.parse().ok()? };
         Some((prefix, &path[path.len() - rest.len() - 1..]))
     }
@@ -78,9 +79,13 @@ pub(super) fn header(headers: &HeaderMap, name: &str) -> Option<String> {
 }
 
 fn decoded(text: &str) -> Option<String> {
+    decoded_whole(text).map(|text| text[..text.floor_char_boundary(VALUE_BYTES)].to_owned())
+}
+
+fn decoded_whole(text: &str) -> Option<String> {
     let text = percent_decode_str(text).decode_utf8_lossy();
     let text = text.trim();
-    (!text.is_empty()).then(|| text[..text.floor_char_boundary(VALUE_BYTES)].to_owned())
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 fn parent_span(traceparent: &str) -> Option<String> {

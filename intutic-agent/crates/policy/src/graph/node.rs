@@ -69,6 +69,8 @@ pub(crate) struct Node {
     /// The node of `intutic exec` that it is, or is within.
     pub(crate) launch: Option<String>,
     pub(crate) is_sub_agent: bool,
+    /// Its run was put in a graph, or we know of its parent. No name that it claims undoes that.
+    pub(crate) has_company: bool,
     /// The same for all its requests in this run.
     pub(crate) id: Id,
 }
@@ -108,15 +110,17 @@ impl Node {
         if let Some(agent) = SubAgent::of(headers, request) {
             node.become_sub_agent(agent);
         }
-        Ok(Self { id: Id::quick([&**session, &node.graph, &node.name]), ..node })
+        let has_company = graph.is_some() || node.is_sub_agent || node.launch.is_some();
+        Ok(Self { id: Id::quick([&**session, &node.graph, &node.name]), has_company, ..node })
     }
 
     /// With each name that a client chose passed through `clean`, and then cut.
-    pub(crate) fn renamed(mut self, clean: impl Fn(&str) -> String) -> Self {
+    pub(crate) fn renamed(mut self, session: &str, clean: impl Fn(&str) -> String) -> Self {
         let parent = self.parent.as_mut().map(|(name, _)| name);
         let named = [self.role.as_mut(), self.other_parent.as_mut(), self.launch.as_mut(), parent];
-        let own = (self.graph != self.name).then_some([&mut self.graph, &mut self.name]);
-        for name in named.into_iter().flatten().chain(own.into_iter().flatten()) {
+        let ancestors = self.ancestors.iter_mut().map(|(name, _)| name);
+        let own = [&mut self.graph, &mut self.name].into_iter().chain(ancestors);
+        for name in named.into_iter().flatten().chain(own).filter(|name| **name != *session) {
             *name = clean(name);
             name.truncate(name.floor_char_boundary(NAME_BYTES));
         }
@@ -125,7 +129,7 @@ impl Node {
 
     /// Whether there is no topology to speak of.
     pub(crate) fn is_alone(&self) -> bool {
-        self.graph == self.name
+        self.graph == self.name && !self.has_company
     }
 
     pub(crate) fn parent_name(&self) -> Option<&str> {
