@@ -112,17 +112,21 @@ impl Mirror {
         &self.kept_out
     }
 
-    /// A path as a remote would have the user's next push run that folder's hooks, and a new address
-    /// for a known remote would send it elsewhere.
+    /// A path as a remote would have the user's next push run that folder's hooks. A new address for
+    /// a known remote would send it elsewhere, and so would a new remote for a tracking branch.
     fn is_harmless(&self, key: &str, values: &[String], real: &Settings) -> bool {
         let Some((section, name)) = key.rsplit_once('.') else { return false };
         let is_odd =
             |text: &str| text.contains(|c: char| c == '\u{fffd}' || c.is_control() && c != '\n');
         let is_new = || !self.original.contains_key(&format!("{section}.url"));
+        let was_tracking = self.original.contains_key(&format!("{section}.remote"));
         let is_remote = |name: &String| {
+            let url = format!("remote.{name}.url");
             name == "."
-                || is_on_network(name)
-                || real.values(&format!("remote.{name}.url")).count() > 0
+                || match was_tracking {
+                    true => self.original.contains_key(&url),
+                    false => is_on_network(name) || real.values(&url).count() > 0,
+                }
         };
         let is_allowed = match (section.split_once('.').map(|(kind, _)| kind), name) {
             (Some("branch"), "remote" | "pushremote") => {

@@ -54,6 +54,24 @@ fn branches_tracking_remotes_and_worktrees_work_and_last() {
 }
 
 #[test]
+fn the_users_next_push_cannot_be_sent_elsewhere() {
+    TestNet::run(|net| {
+        repository(net);
+        net.on_host("git branch -u origin/topic");
+        let agent = "git remote add fork https://other.example.com/a
+            git config branch.main.remote fork
+            git config branch.main.pushRemote https://other.example.com/a
+            git config branch.new.remote fork";
+        let run = net.sandbox(&[], &["sh", "-ec", agent]);
+        let kept_out =
+            ["pushremote", "remote"].map(|key| format!("branch.main.{key} in .git/config"));
+        assert_eq!(run.predicate()["changes"]["kept_out"], json!(kept_out));
+        let remotes = net.on_host("git config --get-regexp '^branch.*remote$'");
+        assert_eq!(remotes, "branch.main.remote origin\nbranch.new.remote fork\n");
+    });
+}
+
+#[test]
 fn nothing_that_git_would_run_reaches_the_host() {
     TestNet::run(|net| {
         repository(net);
