@@ -58,6 +58,7 @@ impl Ceilings {
 fn total(file: &str, fields: &[&str]) -> io::Result<u64> {
     let mut total = 0;
     for process in processes()? {
+        let process = live_thread(&process).unwrap_or(process);
         let text = match fs::read(process.join(file)) {
             Ok(text) => text,
             Err(_) if has_exited(&process) => continue,
@@ -71,6 +72,12 @@ fn total(file: &str, fields: &[&str]) -> io::Result<u64> {
         total += values.sum::<u64>();
     }
     Ok(total)
+}
+
+/// Once its first thread has ended, only the others show a process's memory.
+fn live_thread(process: &Path) -> Option<PathBuf> {
+    let threads = has_exited(process).then(|| fs::read_dir(process.join("task")))?.ok()?;
+    threads.flatten().map(|thread| thread.path()).find(|thread| !has_exited(thread))
 }
 
 /// One that waits to be reaped still has a status, but no memory in it.

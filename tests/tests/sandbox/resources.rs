@@ -1,13 +1,20 @@
 //! The limits on memory, processes and time.
 
-use intutic_tests::TestNet;
+use intutic_tests::{TestNet, tools};
 
 #[test]
 fn a_run_is_ended_past_each_limit_and_sealed() {
     TestNet::run(|net| {
         let hoard = "x=$(head -c 200000000 /dev/zero | tr '\\0' x); sleep 100";
+        let headless = format!(
+            "{} -c 'import ctypes, threading, time
+threading.Thread(target=lambda: (time.sleep(0.5), b\"x\" * int(2e8), time.sleep(20))).start()
+ctypes.CDLL(None).pthread_exit(0)'",
+            tools::system("python3", "python3")
+        );
         for (limit, value, agent, status) in [
             ("memory", "64M", hoard, 137),
+            ("memory", "64M", &headless, 137),
             ("processes", "20", "for n in $(seq 40); do sleep 100 & done; wait", 137),
             ("timeout", "1s", "trap 'exit 0' TERM; sleep 100 & wait", 143),
             ("timeout", "1s", "trap '' TERM; sleep 100", 137),
