@@ -13,10 +13,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use intutic_policy::{Claim, Launch};
 use intutic_sandbox::signals::{self, Signals};
-use intutic_sandbox::{FILES_FOLDER, explain_exec_failure, wait_readable};
+use intutic_sandbox::{Change, FILES_FOLDER, explain_exec_failure, wait, wait_readable};
 use nix::sys::prctl;
 use nix::sys::signal::kill;
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::WaitPidFlag;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
@@ -74,14 +74,11 @@ pub(crate) fn tend(command: &[OsString]) -> Result<u8> {
     // After the start, since the command would inherit the mask.
     let signals = Signals::catch()?;
     loop {
-        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED))? {
-            WaitStatus::Exited(pid, status) if pid == child => return Ok(status as u8),
-            WaitStatus::Signaled(pid, signal, _) if pid == child => return Ok(128 + signal as u8),
-            WaitStatus::Stopped(pid, signal) if pid == child => {
-                _ = signals::stop_like_child(signal)
-            }
-            WaitStatus::StillAlive => _ = wait_readable([signals.as_fd()], None)?,
-            _ => {}
+        match wait(-1, (WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED).bits())? {
+            Some((pid, _)) if pid != child => {}
+            Some((_, Change::Exited(status))) => return Ok(status),
+            Some((_, Change::Stopped(signal))) => _ = signals::stop_like_child(signal.try_into()?),
+            None => _ = wait_readable([signals.as_fd()], None)?,
         }
         while let Some(caught) = signals.next_pending() {
             if caught.should_relay() {

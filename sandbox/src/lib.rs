@@ -42,5 +42,5 @@ pub use host_sockets::HostSockets;
 pub use init::{Init, Notice, Order, SSH_AGENT_SOCKET, explain_exec_failure};
 pub use network::Network;
 pub use plan::{Caller, Plan};
-pub use sys::trim_heap;
+pub use sys::{Change, trim_heap, wait};
 pub use view::{Access, FILES_FOLDER, View, WORK_FOLDER, real_path};

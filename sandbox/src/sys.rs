@@ -166,14 +166,14 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> nix::Result<(usiz
     Ok((message.bytes, descriptors))
 }
 
-pub(crate) enum Change {
+pub enum Change {
     /// As a shell gives it: 128 plus the signal, if one ended the process.
     Exited(u8),
     Stopped(i32),
 }
 
 /// nix's `waitpid` loses the status of a process that a real-time signal ended.
-pub(crate) fn wait(pid: i32, options: i32) -> nix::Result<Option<(Pid, Change)>> {
+pub fn wait(pid: i32, options: i32) -> nix::Result<Option<(Pid, Change)>> {
     let mut status = 0;
     // SAFETY: the one pointer is to `status`, which outlives the call.
     let pid = Errno::result(unsafe { libc::waitpid(pid, &raw mut status, options) })?;

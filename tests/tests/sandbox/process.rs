@@ -69,6 +69,13 @@ fn the_agent_has_huge_pages_if_its_caller_does() {
 }
 
 #[test]
+fn a_node_that_a_real_time_signal_ends_gives_that_status() {
+    TestNet::run(|net| {
+        net.sandbox(&[], &["intutic", "exec", "--", "sh", "-c", "kill -40 $$"]).assert_exit(168);
+    });
+}
+
+#[test]
 fn init_reaps_orphans_and_the_rest_die_with_the_agent() {
     TestNet::run(|net| {
         let agent = r#"orphan=$(sh -c 'true & echo $!')
