@@ -66,7 +66,7 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         guards_off: config.guards_off(role),
     };
     let text = match arguments.json {
-        true => serde_json::to_string(&report)? + "\n",
+        true => terminal::json_line(&report)?,
         false => plain_lines(&report.lines()),
     };
     terminal::print(&text)?;

@@ -71,7 +71,7 @@ pub(crate) fn status(StatusArguments { policy, json }: &StatusArguments) -> Resu
         runs,
     };
     terminal::print(&match json {
-        true => serde_json::to_string(&report)? + "\n",
+        true => terminal::json_line(&report)?,
         false => plain_lines(&lines),
     })?;
     Ok(0)

@@ -46,8 +46,12 @@ pub(crate) fn plain_lines(lines: &[String]) -> String {
 
 /// Gives the exit status of a command that has nothing more to do.
 pub(crate) fn print_json(report: &impl Serialize) -> anyhow::Result<u8> {
-    print(&(json(report, is_hidden)? + "\n"))?;
+    print(&json_line(report)?)?;
     Ok(0)
+}
+
+pub(crate) fn json_line(report: &impl Serialize) -> serde_json::Result<String> {
+    Ok(json(report, is_hidden)? + "\n")
 }
 
 /// One line, in which each character that `is_escaped` is written as its number.

@@ -48,10 +48,6 @@ pub(crate) fn replay(ReplayArguments { file, rules: arguments }: &ReplayArgument
         ));
     }
     let report = Report::new(runs);
-    terminal::print(&if arguments.json {
-        serde_json::to_string(&report)? + "\n"
-    } else {
-        report.text()
-    })?;
+    terminal::print(&if arguments.json { terminal::json_line(&report)? } else { report.text() })?;
     Ok(report.stops_anything().into())
 }

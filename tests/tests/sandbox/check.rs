@@ -146,3 +146,12 @@ fn what_pasting_leaves_in_a_policy_is_named() {
         }
     });
 }
+
+#[test]
+fn json_holds_no_character_that_a_terminal_obeys() {
+    TestNet::run(|net| {
+        net.write(".intutic/sops/a\u{9b}2J\u{202e}.md", "Take care.");
+        let printed = check(net, &["--json"]).stdout;
+        assert!(printed.is_ascii() && printed.contains("2J"), "{printed:?}");
+    });
+}
