@@ -18,8 +18,8 @@ pub(super) struct Isolation {
     /// Each of the host's folders with its copy, the workspace first.
     copies: Vec<(PathBuf, PathBuf)>,
     patch: PathBuf,
-    /// Which refs there were, and where each pointed.
-    refs: Vec<Option<String>>,
+    /// Where each ref pointed, and its file.
+    refs: Vec<(Option<String>, PathBuf)>,
     has_submodules: bool,
     pub(super) is_kept: bool,
 }
@@ -116,18 +116,15 @@ impl Isolation {
         Ok((digest::of_stream(open()?)?, length))
     }
 
-    fn read_refs(&self) -> Vec<Option<String>> {
+    fn read_refs(&self) -> Vec<(Option<String>, PathBuf)> {
         let Some(Repository { git, common, .. }) = Repository::at(&self.copies[0].0) else {
             return Vec::new();
         };
-        let places = [
-            git.join("HEAD"),
-            common.join("packed-refs"),
-            common.join("refs/heads"),
-            common.join("refs/stash"),
-        ];
-        let refs = places.into_iter().flat_map(|place| files::below(&self.moved(&place)));
-        refs.map(|path| files::read(&path, u32::MAX.into()).ok().map(digest::of)).collect()
+        let shared = ["packed-refs", "refs/heads", "refs/tags", "refs/notes", "refs/stash"];
+        let places = shared.map(|name| common.join(name)).into_iter().chain([git.join("HEAD")]);
+        let refs = places.flat_map(|place| files::below(&self.moved(&place)));
+        let target = |path: &Path| files::read(path, u32::MAX.into()).ok().map(digest::of);
+        refs.map(|path| (target(&path), path)).collect()
     }
 }
 

@@ -55,6 +55,7 @@ fn the_checkout_is_untouched_and_the_patch_gives_what_the_agent_left() {
 fn work_that_the_patch_lacks_stays_in_the_copy() {
     for (script, cause) in [
         ("git commit -qam agent", "it lacks the agent's commits"),
+        ("git tag only $(git commit-tree -m agent HEAD^{tree})", "it lacks the agent's commits"),
         ("rm -rf .git/objects", "git could not make it"),
     ] {
         TestNet::run(|net| {
