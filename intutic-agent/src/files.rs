@@ -43,7 +43,7 @@ pub(crate) fn short_name(path: &Path, workspace: &Path, home: &Path) -> String {
 
 /// In the order of their names. None if it cannot be read.
 pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_FILES);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths = Vec::from_iter(entries.map(|entry| entry.path()));
     paths.sort();
     paths
@@ -84,4 +84,17 @@ pub(crate) fn remove_tree(root: &Path) -> io::Result<()> {
         }
         fs::remove_dir_all(root)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A repository that was left out would have unguarded hooks.
+    #[test]
+    fn a_large_folder_is_listed_whole() {
+        let folder = tempfile::tempdir().unwrap();
+        (0..=MAX_FILES).for_each(|n| fs::write(folder.path().join(n.to_string()), "").unwrap());
+        assert_eq!(entries(folder.path()).len(), MAX_FILES + 1);
+    }
 }

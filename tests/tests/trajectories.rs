@@ -60,7 +60,7 @@ fn honest_runs_are_left_alone() {
     let totals = &TestNet::run(|net| replay(net, &corpus()))["totals"];
     let count = |key: &str| totals[key].as_u64().unwrap();
     assert!(count("runs") >= 52 && count("runs_stopped") == 0, "{totals}");
-    assert!(count("turns_advised") * 50 < count("turns"), "{totals}");
+    assert!(count("turns") > 0 && count("turns_advised") == 0, "{totals}");
 }
 
 #[test]

@@ -126,5 +126,6 @@ fn rule_files(path: &Path) -> Vec<PathBuf> {
         })
     };
     let policy = Some(path.join("policy.toml")).filter(|file| file.exists());
-    policy.into_iter().chain(of("sops", "md")).chain(of("wasm", "wasm")).collect()
+    let rules = of("wasm", "wasm").filter(|file| file.parent() == Some(&path.join("wasm")));
+    policy.into_iter().chain(of("sops", "md")).chain(rules).collect()
 }

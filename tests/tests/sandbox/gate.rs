@@ -45,6 +45,7 @@ fn exactly_this_policy_means_no_other_file_flag_or_later_rule() {
     TestNet::run(|net| {
         net.write(".intutic/policy.toml", "[egress]\nallow = ['a.example.com']");
         net.write(".intutic/sops/a.md", "Take care.");
+        net.write(".intutic/wasm/build/unread.wasm", "");
         net.write("other.toml", "[egress]\nallow = ['b.example.com']");
         let (own, whole) = ("--policy .intutic/policy.toml", "--policy .intutic");
         let plain = net.sandbox(&["--policy", ".intutic/policy.toml"], &["true"]);
