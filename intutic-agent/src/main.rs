@@ -52,7 +52,7 @@ const RUN_FAILED: u8 = 125;
 const WRONG_CALL: u8 = 2;
 
 fn main() -> ExitCode {
-    heap::ask_for_no_huge_pages();
+    heap::allow_huge_pages(true);
     let (outcome, on_error) = match Cli::read() {
         Err(status) => return status.into(),
         Ok(Command::Run(arguments)) => (run::run(&arguments), RUN_FAILED),

@@ -101,7 +101,8 @@ pub(crate) struct Running {
 
 pub(crate) fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
     let Parts { egress, pipeline, authority, upstream_tls, journal, scanner, limits, .. } = parts;
-    heap::refuse_huge_pages();
+    // The sandbox has started, so it does not inherit this.
+    heap::allow_huge_pages(false);
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
     let runtime = Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let _context = runtime.enter();

@@ -57,14 +57,12 @@ fn the_callers_streams_environment_and_limits_are_kept() {
 }
 
 #[test]
-fn the_agent_has_huge_pages_if_its_caller_does() {
+fn the_agent_is_not_denied_huge_pages() {
     TestNet::run(|net| {
         let show = ["grep", "THP_enabled", "/proc/self/status"];
-        let outside = net.direct(&show);
-        outside.assert_exit(0);
-        assert_eq!(net.sandbox(&[], &show).stdout, outside.stdout);
+        assert_eq!(net.sandbox(&[], &show).stdout, "THP_enabled:\t1\n");
         let node = [&["intutic", "exec", "--"], &show[..]].concat();
-        assert_eq!(net.sandbox(&[], &node).stdout, outside.stdout);
+        assert_eq!(net.sandbox(&[], &node).stdout, "THP_enabled:\t1\n");
     });
 }
 

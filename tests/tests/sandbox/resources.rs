@@ -10,7 +10,7 @@ fn a_run_is_ended_past_each_limit_and_sealed() {
             "{} -c 'import ctypes, threading, time
 threading.Thread(target=lambda: (time.sleep(0.5), b\"x\" * int(2e8), time.sleep(20))).start()
 ctypes.CDLL(None).pthread_exit(0)'",
-            tools::system("python3", "python3")
+            tools::python()
         );
         for (limit, value, agent, status) in [
             ("memory", "64M", hoard, 137),
