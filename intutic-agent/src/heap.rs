@@ -88,7 +88,7 @@ mod tests {
     #[test]
     fn a_block_keeps_its_bytes_as_it_grows_and_shrinks_past_the_boundary() {
         let whole = Vec::from_iter((0..4 * LARGEST_SMALL).map(|at| (at % 251) as u8));
-        let mut block = Vec::new();
+        let mut block = Vec::<u8>::new();
         for size in [1, LARGEST_SMALL, LARGEST_SMALL + 1, whole.len(), LARGEST_SMALL, 9] {
             block.extend(whole.get(block.len()..size).unwrap_or_default());
             block.truncate(size);

@@ -102,9 +102,9 @@ fn is_listed(own: &Invocation) -> bool {
     }
     let has =
         |list: &str| args.iter().any(|arg| listed(list, arg.split('=').next().unwrap_or(arg)));
-    let is_safe = !has(UNSAFE_OPTIONS)
-        && !(listed("go gotestsum ginkgo", name) && args.iter().any(|arg| is_unsafe_in_go(arg)))
-        && !UNSAFE_FOR.iter().any(|(programs, options)| listed(programs, name) && has(options));
+    let is_safe = !(has(UNSAFE_OPTIONS)
+        || listed("go gotestsum ginkgo", name) && args.iter().any(|arg| is_unsafe_in_go(arg))
+        || UNSAFE_FOR.iter().any(|(programs, options)| listed(programs, name) && has(options)));
     let starts_with = |phrase: &&str| {
         let mut words = phrase.split(' ');
         words.next() == Some(name)
