@@ -1,6 +1,7 @@
 //! Every program that a call starts, with its arguments, for the command gate.
 
 use super::reader::Reader;
+use super::text::listed;
 use super::walk::Stream;
 use super::{Action, Location};
 
@@ -51,11 +52,16 @@ impl Reader<'_> {
         input: &Stream,
         read: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        if self.reading.listing.is_none() || !self.spend(argv.iter().map(String::len).sum()) {
+        if self.reading.listing.is_none() {
+            return read(self);
+        }
+        let handles = listed("ln mkdir chmod chown chgrp", name);
+        // Each path is located from the working folder.
+        let folder = if handles { self.shell.folder.len().saturating_sub(128) } else { 0 };
+        if !self.spend(argv.iter().map(|word| word.len() + folder).sum()) {
             return read(self);
         }
         let locate = |path: &String| self.locate(&self.absolute(path));
-        let handles = super::text::listed("ln mkdir chmod chown chgrp", name);
         let operands = argv[1..].iter().filter(|word| handles && !word.starts_with('-'));
         let handled = Vec::from_iter(operands.map(|path| (path.clone(), locate(path))));
         let invocation = Invocation {

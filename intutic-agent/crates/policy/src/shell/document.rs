@@ -47,14 +47,16 @@ impl Parser<'_> {
     /// As in bash, the end of the input ends it too.
     fn document_text(&mut self, document: &Pending) -> String {
         let mut text = String::new();
+        // No line equals a delimiter that has a line break, and comparing would go over many.
+        let may_close = self.substitutions > 0 && !document.delimiter.contains('\n');
         while !self.rest.is_empty() {
             if document.strips_tabs {
                 self.take_until(|c| c != '\t');
             }
             // In a substitution, the closing bracket may follow on the same line.
-            let after = self.rest.strip_prefix(&document.delimiter);
-            if let Some(after) =
-                after.filter(|after| self.substitutions > 0 && after.starts_with(')'))
+            if may_close
+                && let Some(after) = self.rest.strip_prefix(&document.delimiter)
+                && after.starts_with(')')
             {
                 self.rest = after;
                 break;

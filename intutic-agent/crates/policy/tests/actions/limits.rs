@@ -50,6 +50,31 @@ fn a_long_command_is_read_to_its_end_or_refused() {
     assert_eq!(file.over_limit, None, "the limit is on commands");
 }
 
+#[test]
+fn a_long_value_is_paid_for_each_time_that_it_is_used() {
+    let long = "x".repeat(100_000);
+    let script = format!("u = 'https://example.com/{long}'\n{}", "fetch(v)\n".repeat(1000));
+    for reading in [
+        bash(&format!("PGHOST={long}; {}", "psql; ".repeat(1000))),
+        bash(&format!("echo {long} > a; dropdb{}", " -f a".repeat(1000))),
+        call("python", json!({"code": script})),
+    ] {
+        assert_eq!(reading.over_limit.as_deref(), Some("limits.command_bytes (1048576)"));
+    }
+}
+
+#[test]
+fn a_long_pattern_is_not_sought_in_each_short_word() {
+    let (long, words) = ("x".repeat(100_000), "a ".repeat(100_000));
+    for command in [
+        format!("v='{words}'; echo $v{{{long},}}; git push"),
+        format!("xargs -I {long} echo {words}; git push"),
+    ] {
+        let reading = bash(&command);
+        assert_eq!((tokens(&reading), reading.over_limit), ("deploy".into(), None));
+    }
+}
+
 const PIECES: [&str; 48] = [
     " ",
     " ",

@@ -67,6 +67,7 @@ fn changed_paths_are_normalised_against_the_workspace() {
         Edit a <- Bash {"command": "perl -pi -e 's/x/y/' a"}
         Edit a <- Bash {"command": "git apply <<EOF\n--- a/a\n+++ b/a\nEOF"}
         Edit Unknown <- Bash {"command": "git pull"}
+        Edit a <- Bash {"command": "git restore --staged b; git restore --staged --worktree a"}
         Edit Unknown <- Bash {"command": "npx eslint --fix src"}
         Edit a.yml <- Bash {"command": "yq -i .a=1 a.yml"}
         Write docs/a <- python {"code": "p = Path('docs/a')\np.write_text('x')"}

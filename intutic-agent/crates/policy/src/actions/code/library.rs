@@ -144,6 +144,9 @@ impl Reader<'_> {
             None => by_method(option("method").and_then(Value::as_str)),
         };
         let url = script.first_url.filter(|_| url.starts_with(UNKNOWN)).unwrap_or(url);
+        if !self.spend(url.len()) {
+            return;
+        }
         let host = url::host(url);
         let is_issuer = url::issues_keys(host);
         let shown = self.shows_environment;

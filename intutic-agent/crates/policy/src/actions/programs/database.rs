@@ -65,7 +65,9 @@ impl Reader<'_> {
                 let options = Options::of(args, POSTGRES_VALUED);
                 let mut statements = Vec::from_iter(options.values("c command").map(Into::into));
                 for path in options.values("f file") {
-                    statements.extend(self.contents(path).text().map(str::to_owned));
+                    let file = self.contents(path);
+                    let text = file.text().filter(|text| self.spend(text.len()));
+                    statements.extend(text.map(str::to_owned));
                 }
                 (self.postgres(&options), statements)
             }
@@ -114,7 +116,7 @@ impl Reader<'_> {
         sources.for_each(|source| self.sql(source, target.as_deref().filter(|_| !moves)));
     }
 
-    fn postgres(&self, options: &Options<'_>) -> Option<String> {
+    fn postgres(&mut self, options: &Options<'_>) -> Option<String> {
         let part = |names, variable| {
             options
                 .value(names)
@@ -123,6 +125,8 @@ impl Reader<'_> {
         };
         let (host, port) = (part("h host", "PGHOST"), part("p port", "PGPORT"));
         let mut address = Address { host, port, database: part("", "PGDATABASE") };
+        let parts = [&address.host, &address.port, &address.database];
+        self.spend(parts.into_iter().flatten().map(String::len).sum());
         if let Some(given) = options.value("d dbname").or(options.operands.first().copied()) {
             address.take(given);
         }

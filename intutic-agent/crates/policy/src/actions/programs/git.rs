@@ -45,9 +45,10 @@ impl Reader<'_> {
                 self.apply(&patch);
             }
             ("checkout" | "switch", []) if options.has("b B c") => {}
+            ("restore", _) if options.has("staged") && !options.has("W worktree") => {}
             ("checkout" | "restore", paths) if verb == "restore" || args.contains(&"--".into()) => {
                 let named = args.iter().rev().take_while(|arg| *arg != "--").count();
-                for path in paths.iter().rev().take(named).filter(|_| !options.has("staged")) {
+                for path in paths.iter().rev().take(named) {
                     self.touch(Op::Edit, path, None);
                 }
             }

@@ -41,6 +41,8 @@ impl Reader<'_> {
                 _ => None,
             });
             for field in fields.done.into_iter().chain(fields.open) {
+                // A search first goes over what it looks for, however short the field is.
+                let braces = braces.filter(|braces| braces.len() <= field.len());
                 match braces.and_then(|braces| Some((braces, field.split_once(braces)?))) {
                     Some((braces, (before, after))) => {
                         let choices = braces[1..braces.len() - 1].split(',');

@@ -146,7 +146,9 @@ impl Reader<'_> {
         match options.value("I").filter(|slot| !slot.is_empty()) {
             Some(slot) => {
                 for word in command {
-                    if self.spend(word.matches(slot).count().saturating_mul(items.len())) {
+                    if word.len() < slot.len() {
+                        argv.push(word.clone());
+                    } else if self.spend(word.matches(slot).count().saturating_mul(items.len())) {
                         argv.push(word.replace(slot, items));
                     }
                 }
