@@ -4,9 +4,13 @@
 
 use super::text::listed;
 
-/// These are a subcommand even straight after an option, and never that option's value.
+/// These are a subcommand even straight after an option, unless that is one of [`NAMING`].
 const VERBS: &str = "add build describe exec get help info install list log logs ls remove run \
     search show uninstall update view why";
+
+/// Their value is a name of the user's choice, which may be one of the [`VERBS`].
+const NAMING: &str = "-n --namespace --context --kube-context --profile --project --filter \
+    --workspace --prefix --cwd --dir";
 
 #[derive(Default)]
 pub(crate) struct Options<'a> {
@@ -97,7 +101,9 @@ pub(crate) fn next_operand(args: &[String], is_wanted: impl Fn(&str) -> bool) ->
             may_be_value = word.starts_with('-') && !word.contains('=') && word != "--";
         } else if is_wanted(word) {
             return Some(&args[index + 1..]);
-        } else if !std::mem::take(&mut may_be_value) || listed(VERBS, word) {
+        } else if !std::mem::take(&mut may_be_value)
+            || listed(VERBS, word) && !listed(NAMING, &args[index - 1])
+        {
             break;
         }
     }

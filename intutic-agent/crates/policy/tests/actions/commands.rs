@@ -95,6 +95,8 @@ const EACH_TOKEN: &str = r#"
     deploy force_push <- git push origin +main
     http_post payment <- curl https://api.stripe.com/v1/charges -d amount=100
     payment <- stripe payouts create --amount 100
+    deploy <- kubectl -n search apply -f app.yaml
+    destroy <- kubectl --namespace logs delete pod web-1
 "#;
 
 #[test]
