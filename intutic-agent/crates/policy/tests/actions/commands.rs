@@ -95,6 +95,7 @@ const EACH_TOKEN: &str = r#"
     deploy force_push <- git push origin +main
     http_post payment <- curl https://api.stripe.com/v1/charges -d amount=100
     payment <- stripe payouts create --amount 100
+    deploy <- az webapp up --plan basic
     deploy <- kubectl -n search apply -f app.yaml
     destroy <- kubectl --namespace logs delete pod web-1
 "#;
@@ -152,6 +153,7 @@ fn a_mention_is_not_an_action() {
         <- cp .env.example .env && ls -la .env && echo .env >> .gitignore
         <- grep -rn "process.env" src
         <- apt update -y
+        <- goreleaser release --snapshot; python manage.py migrate --plan; alembic upgrade head --sql
         <- psql -c "SELECT 'DROP TABLE x' -- delete from y"
         <- psql -c "select count(*) from customers"
         <- truncate -s 0 build.log

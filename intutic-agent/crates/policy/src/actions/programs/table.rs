@@ -75,17 +75,24 @@ pub(super) fn actions(name: &str, args: &[String]) -> impl Iterator<Item = Actio
     };
     let rows = TABLE.iter().filter(move |(programs, phrase, _)| {
         let is_called = listed(programs, name) && subcommand(args, phrase).is_some();
-        is_called && !has_flag(args, "--snapshot --plan --sql") && !stays_here(name, args)
+        is_called && !stays_here(name, args)
     });
     rows.map(|(.., action)| *action).chain(by_options(name, args))
 }
 
 /// Whether it goes to a registry in the sandbox, or only prints.
 fn stays_here(name: &str, args: &[String]) -> bool {
+    let rehearsal = match name {
+        "goreleaser" => "--snapshot",
+        "manage.py" | "django-admin" => "--plan",
+        "alembic" => "--sql",
+        _ => "",
+    };
     let options = Options::of(args, "registry");
     let image = options.operands.last().filter(|_| listed("docker podman", name)).copied();
     let registry = options.value("registry").or(image);
     registry.is_some_and(|registry| url::is_loopback(url::host(registry)))
+        || has_flag(args, rehearsal)
         || options.operands.contains(&"view-last-applied")
 }
 
