@@ -72,6 +72,9 @@ fn changed_paths_are_normalised_against_the_workspace() {
         Edit a.yml <- Bash {"command": "yq -i .a=1 a.yml"}
         Write docs/a <- python {"code": "p = Path('docs/a')\np.write_text('x')"}
         Write Unknown <- Bash {"command": "echo x > $OUT"}
+        Write c <- Bash {"command": "pushd a; pushd b; cd d; popd; popd; touch c"}
+        Write c <- Bash {"command": "cd a; touch $(git rev-parse --show-toplevel)/c"}
+        Write Unknown <- Bash {"command": "cd /opt/a; touch $(git rev-parse --show-toplevel)/c"}
         <- Bash {"command": "sed -n 1,5p a 2>/dev/null; git checkout -b topic; git commit -am x"}
     "#;
     check(table, |row| changes(&read(row)));

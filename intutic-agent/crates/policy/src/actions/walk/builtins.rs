@@ -1,12 +1,15 @@
 //! Commands that change the shell, or whose output can be told from their arguments.
 
 use super::{Outcome, Status, Stream};
-use crate::actions::Op;
 use crate::actions::options::Options;
 use crate::actions::reader::Reader;
 use crate::actions::sensitive::is_credential_variable;
 use crate::actions::text::{COMPUTED, UNKNOWN};
+use crate::actions::{Location, Op};
 use crate::shell::unescape;
+
+/// Each subshell copies them, so earlier folders of `pushd` become unknown.
+const MOST_PUSHED: usize = 16;
 
 impl Reader<'_> {
     pub(super) fn builtin(
@@ -31,7 +34,14 @@ impl Reader<'_> {
                 return Some(Outcome::printing("/tmp/mktemp"));
             }
             "git" if args == ["rev-parse", "--show-toplevel"] => {
-                return Some(Outcome::printing(&self.root));
+                let is_elsewhere = matches!(
+                    self.locate(&self.shell.folder),
+                    Location::Outside | Location::Scratch
+                );
+                return Some(match is_elsewhere {
+                    true => Outcome::unknown(),
+                    false => Outcome::printing(&self.root),
+                });
             }
             "cat" => return Some(self.cat(args, input)),
             "tee" => return Some(self.tee(args, input)),
@@ -45,11 +55,18 @@ impl Reader<'_> {
                 let source = first?;
                 self.branch(|reader| drop(reader.nested(|reader| reader.script(source, input))));
             }
-            "cd" | "pushd" => match Options::of(args, "").operands.first() {
-                Some(&"-") => self.go_back(),
-                folder => self.enter(folder.unwrap_or(&"~")),
-            },
-            "popd" => self.go_back(),
+            "cd" => self.change_folder(args),
+            "pushd" => {
+                if self.shell.pushed.len() == MOST_PUSHED {
+                    self.shell.pushed.remove(0);
+                }
+                self.shell.pushed.push(self.shell.folder.clone());
+                self.change_folder(args);
+            }
+            "popd" => {
+                let folder = self.shell.pushed.pop().unwrap_or_else(|| COMPUTED.into());
+                self.shell.previous_folder = std::mem::replace(&mut self.shell.folder, folder);
+            }
             "set" => self.set(args),
             "export" | "local" | "declare" | "readonly" | "typeset" => {
                 args.iter().for_each(|word| self.assign_word(word));
@@ -72,8 +89,11 @@ impl Reader<'_> {
         Some(Outcome::silent(Status::Routine))
     }
 
-    fn go_back(&mut self) {
-        std::mem::swap(&mut self.shell.folder, &mut self.shell.previous_folder);
+    fn change_folder(&mut self, args: &[String]) {
+        match Options::of(args, "").operands.first() {
+            Some(&"-") => std::mem::swap(&mut self.shell.folder, &mut self.shell.previous_folder),
+            folder => self.enter(folder.unwrap_or(&"~")),
+        }
     }
 
     /// Takes the options of `set`, or of a new shell.

@@ -25,6 +25,8 @@ const ARITHMETIC: &str = "arithmetic or a computed expansion";
 pub(super) struct Shell {
     pub(super) folder: Rc<str>,
     previous_folder: Rc<str>,
+    /// The folders that `pushd` has left.
+    pushed: Vec<Rc<str>>,
     /// It runs on another machine or in a container.
     pub(super) is_remote: bool,
     /// `$1` and on, where they are known.
@@ -44,6 +46,7 @@ impl Shell {
         Self {
             folder: folder.into(),
             previous_folder: COMPUTED.into(),
+            pushed: Vec::new(),
             is_remote: false,
             parameters: None,
             exits_on_error: false,
