@@ -68,6 +68,7 @@ impl Reader<'_> {
                 self.shell.previous_folder = std::mem::replace(&mut self.shell.folder, folder);
             }
             "set" => self.set(args),
+            "shift" => self.shift(first.map_or(Some(1), |count| count.parse().ok())),
             "export" | "local" | "declare" | "readonly" | "typeset" => {
                 args.iter().for_each(|word| self.assign_word(word));
             }
@@ -93,6 +94,15 @@ impl Reader<'_> {
         match Options::of(args, "").operands.first() {
             Some(&"-") => std::mem::swap(&mut self.shell.folder, &mut self.shell.previous_folder),
             folder => self.enter(folder.unwrap_or(&"~")),
+        }
+    }
+
+    fn shift(&mut self, count: Option<usize>) {
+        let (Some(all), Some(count)) = (self.shell.parameters.clone(), count) else { return };
+        if let Some(rest) = all.get(count..)
+            && self.spend(rest.iter().map(|value| value.len() + 1).sum())
+        {
+            self.shell.parameters = Some(rest.into());
         }
     }
 

@@ -50,7 +50,13 @@ impl Reader<'_> {
     /// Also says whether the shell goes on only if the chain succeeded.
     fn statement(&mut self, chain: &Chain, input: &Stream) -> (Outcome, bool) {
         if !chain.in_background {
-            return self.chain(chain, input);
+            // A `shift` behind `&&` or `||` may not have run.
+            let parameters = self.shell.parameters.clone();
+            let ending = self.chain(chain, input);
+            if !chain.rest.is_empty() {
+                self.shell.parameters = parameters;
+            }
+            return ending;
         }
         let mark = self.mark();
         self.subshell(|reader| {
@@ -161,7 +167,7 @@ impl Reader<'_> {
             Form::For(name, items, body) => self.each(name, items, body, input),
             Form::Case(words, arms) => {
                 self.expand_all(words);
-                arms.iter().for_each(|arm| self.branch(|reader| drop(reader.list(arm, input))));
+                arms.iter().for_each(|arm| self.arm(arm, input));
             }
             Form::Function(name, body) => {
                 self.spend(name.len());
@@ -194,9 +200,16 @@ impl Reader<'_> {
         let status = self.list(condition, input).status;
         self.shell.is_tested = is_tested;
         self.reach = self.reach.max(after(status));
-        self.branch(|reader| drop(reader.list(body, input)));
+        self.arm(body, input);
         self.reach = reach;
         self.forget(mark);
+    }
+
+    /// Reads a body that may not run, so a `shift` in it holds only there.
+    fn arm(&mut self, body: &List, input: &Stream) {
+        let parameters = self.shell.parameters.clone();
+        self.branch(|reader| drop(reader.list(body, input)));
+        self.shell.parameters = parameters;
     }
 
     fn each(&mut self, name: &str, items: &[Word], body: &List, input: &Stream) {
