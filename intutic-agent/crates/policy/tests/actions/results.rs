@@ -20,6 +20,7 @@ fn outcome(row: &str) -> String {
 fn a_result_shows_whether_tests_ran_and_passed() {
     let table = r#"
         passed <- Bash ¦ make test ¦ done
+        passed <- Bash ¦ (make; exit $?) && make test ¦ done
         passed <- bash ¦ pytest | tail -1 ¦ ==== 3 passed, 1 skipped in 0.12s ====
         passed <- bash ¦ cargo test ¦ test result: ok. 0 passed; 0 failed⏎test result: ok. 4 passed; 0 failed
         passed <- bash ¦ rspec ¦ 3 examples, 0 failures

@@ -144,8 +144,9 @@ impl Reader<'_> {
         let mut outcome = read(self);
         self.undo_assignments(kept);
         (self.shell, self.reach) = (shell, reach);
-        if let Status::Exit { fails } = outcome.status {
-            outcome.status = if fails { Status::Failure } else { Status::Unknown };
+        // `exit $?` may succeed, and so may an earlier `exit` on a branch.
+        if let Status::Exit { .. } = outcome.status {
+            outcome.status = Status::Unknown;
         }
         outcome
     }
