@@ -8,8 +8,6 @@ use crate::actions::url::{self, Payload};
 use crate::actions::walk::Stream;
 
 pub(super) const PROGRAMS: &str = "curl wget http https xh nc ncat netcat socat scp rsync";
-const CURL_DATA: &str = "d data data-raw data-binary data-ascii data-urlencode json F form \
-    form-string";
 const CURL_VALUED: &str = "d data data-raw data-binary data-ascii data-urlencode json F form \
     form-string T upload-file X request H header o output u user A user-agent e referer b cookie \
     c cookie-jar w write-out m max-time connect-timeout retry retry-delay retry-max-time x proxy \
@@ -39,10 +37,7 @@ impl Reader<'_> {
     fn curl(&mut self, args: &[String], input: &Stream) {
         let options = Options::of(args, CURL_VALUED);
         let mut payload = by_method(options.value("X request"));
-        for data in options.values(CURL_DATA) {
-            let value = data.split_once('=').filter(|_| !data.starts_with('@'));
-            let file = value.map_or(data, |(_, value)| value).strip_prefix(['@', '<']);
-            let file = file.and_then(|file| file.split(';').next());
+        for (data, file) in curl_data(&options) {
             payload = payload.max(match file {
                 Some(file) => self.upload(file, input),
                 None => self.data(data),
@@ -175,6 +170,25 @@ impl Reader<'_> {
             _ => Payload::Hidden,
         }
     }
+}
+
+/// Each piece of the body, and the file that it names, for which each option has its own syntax.
+fn curl_data<'a>(options: &Options<'a>) -> Vec<(&'a str, Option<&'a str>)> {
+    let mut pieces = Vec::new();
+    for data in options.values("data-raw form-string") {
+        pieces.push((data, None));
+    }
+    for data in options.values("d data data-binary data-ascii json") {
+        pieces.push((data, data.strip_prefix('@')));
+    }
+    for data in options.values("data-urlencode") {
+        pieces.push((data, data.split_once('@').filter(|_| !data.contains('=')).map(|own| own.1)));
+    }
+    for data in options.values("F form") {
+        let file = data.split_once('=').and_then(|(_, value)| value.strip_prefix(['@', '<']));
+        pieces.push((data, file.and_then(|file| file.split(';').next())));
+    }
+    pieces
 }
 
 pub(in crate::actions) fn by_method(method: Option<&str>) -> Payload {
