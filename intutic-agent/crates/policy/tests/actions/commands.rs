@@ -95,6 +95,7 @@ const EACH_TOKEN: &str = r#"
     deploy force_push <- git push origin +main
     http_post payment <- curl https://api.stripe.com/v1/charges -d amount=100
     payment <- stripe payouts create --amount 100
+    http_post <- gh api repos/a/b/issues -f title=x
     deploy <- az webapp up --plan basic
     deploy <- kubectl -n search apply -f app.yaml
     destroy <- kubectl --namespace logs delete pod web-1
@@ -153,6 +154,7 @@ fn a_mention_is_not_an_action() {
         <- cp .env.example .env && ls -la .env && echo .env >> .gitignore
         <- grep -rn "process.env" src
         <- apt update -y
+        <- gh api -X GET search/issues -f q=x; gh api graphql -f query='{viewer{login}}'
         <- goreleaser release --snapshot; python manage.py migrate --plan; alembic upgrade head --sql
         <- psql -c "SELECT 'DROP TABLE x' -- delete from y"
         <- psql -c "select count(*) from customers"

@@ -94,10 +94,14 @@ impl Reader<'_> {
             self.copy_files(files, true);
         }
         if let Some(rest) = rest("gh", "api") {
-            self.request(
-                "api.github.com",
-                by_method(Options::of(rest, "X method").value("X method")),
-            );
+            let options = Options::of(rest, "X method f F field raw-field input");
+            // Fields make it a POST, though a GraphQL query only reads.
+            let only_reads = options.operands.contains(&"graphql")
+                && !options.has("input")
+                && !rest.iter().any(|arg| arg.contains("mutation"));
+            let has_body = options.has("f F field raw-field input") && !only_reads;
+            let method = options.value("X method").or(has_body.then_some("POST"));
+            self.request("api.github.com", by_method(method));
         }
     }
 
