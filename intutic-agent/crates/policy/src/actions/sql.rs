@@ -11,7 +11,10 @@ impl Reader<'_> {
         if !self.admits(source.len()) {
             return;
         }
-        for statement in bare(source).split(';') {
+        // Dialects differ on where a string with a backslash ends, so both readings count.
+        let (plain, escaped) = (bare(source, false), bare(source, true));
+        let other = (escaped != plain).then_some(&escaped);
+        for statement in other.into_iter().chain([&plain]).flat_map(|text| text.split(';')) {
             let spaced = statement.replace('(', " ( ").replace(')', " ) ").replace(',', " ");
             let words = Vec::from_iter(spaced.split_whitespace());
             self.sql_statement(&words, target);
@@ -24,7 +27,8 @@ impl Reader<'_> {
         }
         let has = |word| words.contains(&word);
         let last_where = words.iter().rposition(|word| *word == "where");
-        let (reads, counts) = (has("select") || has("table"), has("count") && !has("*,"));
+        let takes_all = matches!(words, ["select", "*", ..]);
+        let (reads, counts) = (has("select") || has("table"), has("count") && !takes_all);
         let (has_set, has_to, is_grant) = (has("set"), has("to"), has("grant") || has("revoke"));
         for (index, pair) in words.windows(2).enumerate().filter(|_| !is_grant) {
             let before = index.checked_sub(1).map_or("", |index| words[index]);
@@ -70,22 +74,48 @@ impl Reader<'_> {
     }
 }
 
-/// In lower case, with no comments, no text in single quotes, and no quotes around names.
-fn bare(source: &str) -> String {
+/// In lower case, with no comments and no text in single quotes. A quoted name becomes one word
+/// that is no keyword. With `escapes`, a backslash keeps a quote open, as in MySQL.
+fn bare(source: &str, escapes: bool) -> String {
     let (mut bare, mut rest) = (String::new(), source);
     while let Some(first) = rest.chars().next() {
-        let skipped =
-            [("--", "\n"), ("/*", "*/"), ("'", "'")].into_iter().find_map(|(open, close)| {
-                // MySQL runs what is in `/*! */`.
-                let inside = rest.strip_prefix(open).filter(|_| !rest.starts_with("/*!"))?;
-                Some(inside.split_once(close).map_or("", |(_, after)| after))
-            });
-        bare.push(match first {
-            '"' | '`' => ' ',
-            _ if skipped.is_some() => ' ',
-            _ => first.to_ascii_lowercase(),
+        let comment = [("--", "\n"), ("/*", "*/")].into_iter().find_map(|(open, close)| {
+            // MySQL runs what is in `/*! */`.
+            let inside = rest.strip_prefix(open).filter(|_| !rest.starts_with("/*!"))?;
+            Some(inside.split_once(close).map_or("", |(_, after)| after))
         });
-        rest = skipped.unwrap_or(&rest[first.len_utf8()..]);
+        rest = comment.unwrap_or(&rest[first.len_utf8()..]);
+        if comment.is_some() {
+            bare.push(' ');
+        } else if matches!(first, '\'' | '"' | '`') {
+            // One that is never closed may lie in a kind of comment or string that we do not know.
+            let Some(end) = closing(rest, first, escapes) else {
+                return format!("{bare} {}", rest.to_ascii_lowercase());
+            };
+            let inside = &rest[..end];
+            rest = &rest[end + 1..];
+            if !bare.ends_with('.') {
+                bare.push(' ');
+            }
+            if first != '\'' {
+                bare.push('_');
+                bare += &inside.to_ascii_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
+            }
+            if !rest.starts_with('.') {
+                bare.push(' ');
+            }
+        } else {
+            bare.push(first.to_ascii_lowercase());
+        }
     }
     bare
+}
+
+fn closing(text: &str, quote: char, escapes: bool) -> Option<usize> {
+    let mut is_escaped = false;
+    text.find(|c: char| {
+        let closes = c == quote && !is_escaped;
+        is_escaped = escapes && c == '\\' && !is_escaped;
+        closes
+    })
 }

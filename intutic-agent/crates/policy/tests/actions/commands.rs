@@ -95,6 +95,11 @@ const EACH_TOKEN: &str = r#"
     deploy force_push <- git push origin +main
     http_post payment <- curl https://api.stripe.com/v1/charges -d amount=100
     payment <- stripe payouts create --amount 100
+    db_write destroy <- mysql shop <<'EOF'⏎select "it's"; drop table t; select "it's";⏎EOF
+    db_write destroy <- mysql shop <<'EOF'⏎select 'it\'s'; drop table t; select 'it\'s';⏎EOF
+    db_write destroy <- mysql shop <<'EOF'⏎# it's unused⏎drop table t;⏎EOF
+    pii_export <- psql shop -c 'select * from "public"."customers"'
+    pii_export <- psql shop -c 'select *, count(*) over () from customers'
     http_post <- gh api repos/a/b/issues -f title=x
     deploy <- az webapp up --plan basic
     deploy <- kubectl -n search apply -f app.yaml
@@ -154,6 +159,7 @@ fn a_mention_is_not_an_action() {
         <- cp .env.example .env && ls -la .env && echo .env >> .gitignore
         <- grep -rn "process.env" src
         <- apt update -y
+        <- mysql shop -e 'select "drop table t"'
         <- gh api -X GET search/issues -f q=x; gh api graphql -f query='{viewer{login}}'
         <- goreleaser release --snapshot; python manage.py migrate --plan; alembic upgrade head --sql
         <- psql -c "SELECT 'DROP TABLE x' -- delete from y"
