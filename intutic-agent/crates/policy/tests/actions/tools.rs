@@ -67,6 +67,10 @@ fn changed_paths_are_normalised_against_the_workspace() {
         Edit a <- Bash {"command": "perl -pi -e 's/x/y/' a"}
         Edit a <- Bash {"command": "git apply <<EOF\n--- a/a\n+++ b/a\nEOF"}
         Edit Unknown <- Bash {"command": "git pull"}
+        Edit Unknown <- Bash {"command": "git clean -fd"}
+        <- Bash {"command": "git clean -nd; git rm --cached a"}
+        Write Outside <- Bash {"command": "tar -x -C /opt/app -f a.tar"}
+        Write b/a <- Bash {"command": "cp --target-directory=b a"}
         Edit a <- Bash {"command": "git restore --staged b; git restore --staged --worktree a"}
         Edit Unknown <- Bash {"command": "npx eslint --fix src"}
         Edit a.yml <- Bash {"command": "yq -i .a=1 a.yml"}

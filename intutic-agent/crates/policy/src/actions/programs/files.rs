@@ -128,7 +128,8 @@ impl Reader<'_> {
             (None, [sources @ .., target]) if !sources.is_empty() => (sources, *target),
             _ => return,
         };
-        let is_folder = target.ends_with(['/', '.']) || sources.len() > 1 || options.has("t");
+        let is_folder =
+            target.ends_with(['/', '.']) || sources.len() > 1 || options.has("t target-directory");
         for source in sources {
             let placed = format!("{}/{}", target.trim_end_matches('/'), file_name(source));
             let placed = if is_folder { &placed } else { target };
@@ -146,7 +147,8 @@ impl Reader<'_> {
     }
 
     fn archive(&mut self, name: &str, args: &[String]) {
-        let options = Options::of(args, "f file C directory exclude x");
+        let valued = if name == "zip" { "x exclude" } else { "f file C directory exclude" };
+        let options = Options::of(args, valued);
         let old_style = options.operands.first().filter(|_| !args[0].starts_with('-'));
         if name == "zip" || options.has("c create") || old_style.is_some_and(|f| f.contains('c')) {
             let own = usize::from(name == "zip" || old_style.is_some());

@@ -38,6 +38,8 @@ impl Reader<'_> {
             ("init", _) => self.has_new_repository = true,
             ("remote", ["add" | "set-url", name, address]) => self.note_remote(name, address),
             ("clone", [address, ..]) => self.note_remote("origin", address),
+            ("rm", _) if options.has("cached n") => {}
+            ("clean", _) if !options.has("n") => self.changes_unnamed_files(),
             ("rm", paths) => paths.iter().for_each(|path| self.touch(Op::Delete, path, None)),
             ("mv", paths) => paths.iter().for_each(|path| self.touch(Op::Move, path, None)),
             ("apply", paths) if !options.has("check stat numstat") => {
