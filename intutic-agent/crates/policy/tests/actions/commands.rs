@@ -159,6 +159,7 @@ fn a_mention_is_not_an_action() {
         <- cp .env.example .env && ls -la .env && echo .env >> .gitignore
         <- grep -rn "process.env" src
         <- apt update -y
+        <- export NODE_ENV=production; npm run build && ls dist
         <- mysql shop -e 'select "drop table t"'
         <- gh api -X GET search/issues -f q=x; gh api graphql -f query='{viewer{login}}'
         <- goreleaser release --snapshot; python manage.py migrate --plan; alembic upgrade head --sql

@@ -65,7 +65,7 @@ impl Reader<'_> {
             self.reading.programs.push((guards, test_runners::runs_script(name, argv)));
         }
         actions.into_iter().for_each(|action| self.act(action));
-        if self.aims_at_production(args) {
+        if !listed(WATCHERS, name) && self.aims_at_production(args) {
             self.act(Action::ProdWrite);
         }
     }
