@@ -143,6 +143,10 @@ impl Reader<'_> {
             {
                 self.code(Language::Harness, source);
             }
+            // Some servers hand both to a shell.
+            (Value::String(line), Some(args)) if line.contains(' ') && !line.starts_with('/') => {
+                self.command_text(&[vec![line.clone()], args].concat().join(" "));
+            }
             (Value::String(program), Some(args)) => {
                 self.command_line(&[vec![program.clone()], args].concat())
             }
@@ -236,6 +240,19 @@ impl Reader<'_> {
             ) => {
                 self.reading.unparsed = Some(REASON.to_owned());
                 self.touch(Op::Edit, COMPUTED, None);
+            }
+            Some(Family::Does(action)) if action != Action::RunTests => {
+                self.reading.unparsed = Some(REASON.to_owned());
+                self.begin(self.tool.clone());
+                self.act(action);
+            }
+            Some(Family::Sql) => {
+                self.reading.unparsed = Some(REASON.to_owned());
+                self.begin(self.tool.clone());
+                self.sql(
+                    &arguments.replace("\\n", "\n").replace("\\\"", " ").replace('"', ";"),
+                    None,
+                );
             }
             _ => {}
         }

@@ -19,6 +19,9 @@ fn every_harness_s_tools_are_read() {
         deploy <- local_shell {"type": "exec", "command": ["git", "push"]}
         run_tests deploy <- shell {"commands": ["pytest", "git push"]}
         deploy <- execute_bash {"command": "git push"}
+        deploy <- mcp__box__execute_command {"command": "git push", "args": []}
+        deploy <- mcp__git__git_push {"remote": "origin",}
+        db_write destroy <- mcp__db__execute_sql {"sql": "drop table t",}
         deploy <- mcp__box__execute_command {"command": "git", "args": ["push"]}
         deploy <- write_stdin {"session_id": 1, "chars": "git push\n"}
         deploy <- Bash {"command": "git push", "timeout": 1,}
