@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::credentials::Issuer;
 use super::pattern::{Action, CARD, Category, Pattern, SECRET_RANK};
 use super::settings::LITERAL;
 
@@ -52,15 +53,17 @@ impl Hit {
     pub(super) fn absorb(&mut self, other: &Self) {
         let secrets = [self.owner, other.owner].iter().all(|owner| owner.rank() == SECRET_RANK);
         // A bound credential is most often a built-in pattern's match as well.
-        let same = other.owner.name == LITERAL && other.decoded.end <= self.decoded.end
-            || self.owner == other.owner && self.owner.hosts == other.owner.hosts;
+        let is_bound = other.owner.name == LITERAL && other.decoded.end <= self.decoded.end;
+        let same = is_bound || self.owner == other.owner && self.owner.hosts == other.owner.hosts;
         self.mixed |= secrets && !same;
         // A block must not hide inside a redaction.
         let gravity = |pattern: &Pattern| (pattern.action == Action::Block, pattern.rank());
         if gravity(other.pattern) > gravity(self.pattern) {
             self.pattern = other.pattern;
         }
-        if other.owner.rank() > self.owner.rank() {
+        // A kind of token that any host may have is not free to go once it is bound to some.
+        let narrows = is_bound && self.owner.issuer == Issuer::Unknown;
+        if narrows || other.owner.rank() > self.owner.rank() {
             self.owner = other.owner;
         }
         self.firm |= other.firm;

@@ -170,6 +170,19 @@ fn a_literal_is_redacted_in_any_spelling_but_to_its_own_host() {
     assert!(!passes(&scanner, "other.example.com", &value));
 }
 
+#[test]
+fn a_token_that_any_host_may_have_passes_only_to_its_own_once_it_is_bound() {
+    // The Hugging Face sample has so few different characters that it counts as a dummy.
+    let varied = secret("huggingface_token").replace("qZqZ", "qZpK");
+    for token in [secret("npm_token"), secret("pypi_token"), secret("jwt"), varied] {
+        assert!(passes(&SCANNER, "other.example.com", &token), "{token}");
+        let literals = vec![Literal { value: token.clone(), hosts: vec!["example.com".into()] }];
+        let scanner = build(Settings { literals, ..Settings::default() });
+        assert!(passes(&scanner, "example.com", &token), "{token}");
+        assert!(!passes(&scanner, "other.example.com", &token), "{token}");
+    }
+}
+
 const REGEXES: [&str; 7] =
     ["a+b", r"\bab?\b", "a.*?c", "(?s)b.{2,40}c", "a|ab|abc", "(?m)^c+$", "(ab)+c|b"];
 
