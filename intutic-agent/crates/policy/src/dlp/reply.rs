@@ -87,10 +87,11 @@ fn redact_into(
 
 /// Whether `text` holds a placeholder such as `[REDACTED_SECRET]`, plain or percent-encoded.
 pub fn has_placeholder(text: &str) -> bool {
-    text.match_indices("REDACTED_").any(|(at, word)| {
-        let label = &text[at + word.len()..];
-        let rest = label.trim_start_matches(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'));
-        let enclosed = |(open, close)| text[..at].ends_with(open) && rest.starts_with(close);
-        rest.len() < label.len() && [("[", "]"), ("%5B", "%5D")].into_iter().any(enclosed)
+    // No label holds a bracket, so to search with it reads each label once.
+    [("[REDACTED_", "]"), ("%5BREDACTED_", "%5D")].into_iter().any(|(open, close)| {
+        text.split(open).skip(1).any(|label| {
+            let rest = label.trim_start_matches(|c| matches!(c, 'A'..='Z' | '0'..='9' | '_'));
+            rest.len() < label.len() && rest.starts_with(close)
+        })
     })
 }

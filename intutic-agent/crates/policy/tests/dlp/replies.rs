@@ -94,6 +94,13 @@ fn placeholders_are_told_from_look_alikes() {
     }
 }
 
+#[test]
+fn a_long_run_of_look_alikes_is_read_once() {
+    let run = "REDACTED_".repeat(500_000);
+    assert!(!has_placeholder(&run) && !has_placeholder(&format!("[{run}%5D")));
+    assert!(has_placeholder(&format!("{run}[REDACTED_[REDACTED_PII]")));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
