@@ -120,7 +120,10 @@ impl Quote {
         let usual = Surcharges { is_fast: self.is_fast, ..Surcharges::default() };
         let hour_cache_tokens = if self.protocol == Protocol::Anthropic { u64::MAX } else { 0 };
         let likely = price.of(self.likely, usual);
-        (likely, price.of(self.worst, Surcharges { hour_cache_tokens, ..usual }).max(likely))
+        let cached = price.of(self.worst, Surcharges { hour_cache_tokens, ..usual });
+        // A user's price may make a cache write cheaper than plain input, or free.
+        let plain = Tokens { input: self.worst.cache_write, cache_write: 0, ..self.worst };
+        (likely, cached.max(price.of(plain, usual)).max(likely))
     }
 }
 
@@ -134,4 +137,28 @@ fn verbosity(model: &str) -> u64 {
     let families =
         [("claude", 80), ("gpt-4", 60), ("gemini", 70), ("o1", 200), ("o3", 200), ("o4", 200)];
     families.iter().find(|(name, _)| model.contains(name)).map_or(50, |(_, percent)| *percent)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worst_case_takes_the_dearer_of_input_and_a_cache_write() {
+        let quote = Quote {
+            protocol: Protocol::OpenAiChat,
+            model: String::new(),
+            node: String::new(),
+            conversation: Id::default(),
+            is_side: false,
+            is_turn: true,
+            is_fast: false,
+            likely: Tokens { input: 500_000, ..Tokens::default() },
+            worst: Tokens { cache_write: 1_000_000, ..Tokens::default() },
+        };
+        for (write, worst) in [(0.0, 2.0), (2.5, 2.5)] {
+            let price = Price::new(Usd::of(2.0), Usd::of(8.0), None, Some(Usd::of(write)));
+            assert_eq!(quote.at(price), (Usd::of(1.0), Usd::of(worst)));
+        }
+    }
 }
