@@ -37,7 +37,10 @@ export async function governanceView() {
   /** @param {Approval[]} approvals */
   const drawApprovals = (approvals) => {
     for (const [id, own] of cards) {
-      if (!approvals.some(({ approval_id }) => approval_id === id)) own.remove();
+      if (approvals.some(({ approval_id }) => approval_id === id)) continue;
+      own.remove();
+      // This list may be older than the last one drawn, and then the next must bring the card back.
+      cards.delete(id);
     }
     for (const approval of approvals.filter(({ approval_id }) => !cards.has(approval_id))) {
       cards.set(approval.approval_id, pending.appendChild(approvalCard(approval, refresh)));
