@@ -44,7 +44,7 @@ async function show() {
   [view, trouble.hidden] = [undefined, true];
   fill(main, []);
   if (picker.hidden) await offerWorkspaces();
-  const next = await TABS[tab](id && encodeURIComponent(decodeURIComponent(id)));
+  const next = await TABS[tab](id && decodeURIComponent(id));
   if (visit === visits) {
     view = next;
     fill(main, next.nodes);

@@ -99,7 +99,8 @@ async function verifyEach(sessions, marks) {
  * @returns {Promise<View>}
  */
 export async function sessionView(id) {
-  const [page, filter, path] = [h("div", "stack"), newFilter(), `/sessions/${id}`];
+  const [page, filter] = [h("div", "stack"), newFilter()];
+  const path = `/sessions/${encodeURIComponent(id)}`;
   const fetchAll = async () => (await call(path, { limit: `${2 ** 31}` })).timeline;
   /** @type {Session | undefined} */
   let shown;
