@@ -9,8 +9,10 @@ const VERBS: &str = "add build describe exec get help info install list log logs
     search show uninstall update view why";
 
 /// Their value is a name of the user's choice, which may be one of the [`VERBS`].
-const NAMING: &str = "-n --namespace --context --kube-context --profile --project --filter \
-    --workspace --prefix --cwd --dir";
+const NAMING: &str = "-n --profile --project --workspace --prefix --cwd --dir";
+
+/// No program has these as a mere switch, so what follows is never the subcommand.
+const ALWAYS_VALUED: &str = "--namespace --context --kube-context --filter";
 
 #[derive(Default)]
 pub(crate) struct Options<'a> {
@@ -97,7 +99,9 @@ pub(crate) fn subcommand<'a>(args: &'a [String], phrase: &str) -> Option<&'a [St
 pub(crate) fn next_operand(args: &[String], is_wanted: impl Fn(&str) -> bool) -> Option<&[String]> {
     let mut may_be_value = false;
     for (index, word) in args.iter().enumerate() {
-        if word.starts_with(['-', '+']) {
+        if may_be_value && listed(ALWAYS_VALUED, &args[index - 1]) {
+            may_be_value = false;
+        } else if word.starts_with(['-', '+']) {
             may_be_value = word.starts_with('-') && !word.contains('=') && word != "--";
         } else if is_wanted(word) {
             return Some(&args[index + 1..]);

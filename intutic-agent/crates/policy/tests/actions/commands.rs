@@ -209,6 +209,14 @@ fn a_command_is_found_wherever_the_shell_would_run_it() {
         deploy <- npm exec -c 'git push'
         deploy <- env --split-string='git push'
         deploy <- env - git push
+        deploy <- bash +x +o history -c 'git push'
+        deploy <- set -- git push; "$@"
+        deploy <- python -c "import subprocess as sp; sp.run(['git', 'push'])"
+        deploy <- python -c "from os import system; system('git push')"
+        <- python -c "import subprocess as sp; app.run('git push')"
+        publish <- pnpm --filter x publish
+        secret_read <- rg -L KEY .env
+        <- grep -L KEY .env
         destroy <- find build /opt/app -exec rm -rf {} +
         deploy <- retry() { n=$1; shift; "$@"; }; retry 3 git push
         deploy <- run() { [ "$1" = -v ] && shift; "$@"; }; run git push

@@ -1,5 +1,7 @@
 //! The library functions of Python and Node that matter.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::Site;
@@ -16,6 +18,8 @@ use crate::actions::{Action, Op};
 const RUNNERS: &str = "os.system os.popen subprocess.run subprocess.call subprocess.Popen \
     subprocess.getoutput check_call check_output execSync execFileSync spawnSync execFile spawn \
     child_process.exec cp.exec .exec";
+/// What `os` and `subprocess` call theirs, for a script that imports them under another name.
+const PYTHON_RUNNERS: &str = "run call Popen getoutput system popen";
 const READERS: &str = "readFile readFileSync createReadStream read_csv read_excel read_parquet \
     dotenv_values";
 const WRITERS: &str = "writeFile writeFileSync appendFileSync createWriteStream";
@@ -29,7 +33,8 @@ pub(super) struct Script<'a> {
     /// It reads a provider's key, or its whole environment.
     reads_keys: bool,
     is_in_memory: bool,
-    imports_run: bool,
+    /// The names, up to their last dot, under which it has the [`PYTHON_RUNNERS`].
+    runner_modules: HashSet<&'a str>,
     /// Stands for a URL that a call computes.
     first_url: Option<&'a str>,
 }
@@ -45,13 +50,21 @@ impl<'a> Script<'a> {
         Self {
             reads_keys: texts.clone().any(is_credential_variable)
                 || dumps.iter().any(|dump| source.contains(dump)),
-            imports_run: source.contains("from subprocess import"),
+            runner_modules: runner_modules(tokens),
             is_in_memory: texts.clone().any(|text| text == ":memory:"),
             first_url: texts
                 .into_iter()
                 .find(|text| text.starts_with("http") && text.contains("://")),
         }
     }
+}
+
+fn runner_modules<'a>(tokens: &'a [Token<'a>]) -> HashSet<&'a str> {
+    HashSet::from_iter(tokens.windows(3).filter_map(|words| match words {
+        [Name("from"), Name("subprocess" | "os"), Name("import")] => Some(""),
+        [Name("subprocess" | "os"), Name("as"), Name(alias)] => Some(*alias),
+        _ => None,
+    }))
 }
 
 fn is_one_of(list: &str, name: &str) -> bool {
@@ -71,7 +84,7 @@ pub(super) fn path_receiver(name: &str) -> Option<&str> {
 pub(super) fn is_known(name: &str) -> bool {
     let lists = [RUNNERS, READERS, WRITERS, REMOVERS, FETCHERS, "open Path execute pytest.main"];
     is_sender(name)
-        || name == "run"
+        || is_one_of(PYTHON_RUNNERS, name)
         || path_receiver(name).is_some()
         || lists.iter().any(|list| is_one_of(list, name))
 }
@@ -80,6 +93,7 @@ impl Reader<'_> {
     pub(super) fn library_call(&mut self, site: &Site<'_>, script: &Script<'_>) {
         let Site { name, arguments, then, .. } = site;
         let is = |list| is_one_of(list, name);
+        let module = name.rsplit_once('.').map_or("", |(module, _)| module);
         let named = Value::Object(arguments.named.clone());
         let first = arguments.listed.first().or(member(&named, "url args file"));
         let text = first.and_then(Value::as_str).unwrap_or(COMPUTED);
@@ -89,7 +103,7 @@ impl Reader<'_> {
             if !text.starts_with(UNKNOWN) {
                 self.touch(if name.contains(".read_") { Op::Read } else { Op::Write }, text, None);
             }
-        } else if is(RUNNERS) || *name == "run" && script.imports_run {
+        } else if is(RUNNERS) || is(PYTHON_RUNNERS) && script.runner_modules.contains(module) {
             let list = |value: &Value| Some(Vec::from_iter(value.as_array()?.iter().map(text_of)));
             let argv = list(second).map(|args| [vec![text.to_owned()], args].concat());
             match first.and_then(list).or(argv) {

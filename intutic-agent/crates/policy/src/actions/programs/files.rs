@@ -20,7 +20,7 @@ impl Reader<'_> {
         }
         let plain = |valued| Options::of(args, valued).operands;
         match name {
-            "grep" | "egrep" | "fgrep" | "rg" | "ag" => self.search(args),
+            "grep" | "egrep" | "fgrep" | "rg" | "ag" => self.search(name, args),
             "awk" | "gawk" | "jq" | "yq" => {
                 let op = if has_flag(args, "-i --inplace") { Op::Edit } else { Op::Read };
                 self.touch_all(op, plain("F v").get(1..).unwrap_or_default());
@@ -88,12 +88,14 @@ impl Reader<'_> {
         }
     }
 
-    fn search(&mut self, args: &[String]) {
+    fn search(&mut self, name: &str, args: &[String]) {
         let valued =
             "e f A B C m g t T regexp file glob type include exclude exclude-dir max-count";
         let options = Options::of(args, valued);
-        // These print no line of a file.
-        if !options.has("l L c q files files-with-matches count quiet") {
+        // These print no line of a file. To ripgrep, `-L` means to follow links.
+        let only_names = options.has("l c q files files-with-matches count quiet")
+            || name != "rg" && options.has("L");
+        if !only_names {
             self.touch_all(
                 Op::Read,
                 &Vec::from_iter(

@@ -67,7 +67,12 @@ impl Reader<'_> {
                 let folder = self.shell.pushed.pop().unwrap_or_else(|| COMPUTED.into());
                 self.shell.previous_folder = std::mem::replace(&mut self.shell.folder, folder);
             }
-            "set" => self.set(args),
+            "set" => {
+                self.set(args);
+                if let Some(dashes) = args.iter().position(|arg| arg == "--") {
+                    self.shell.parameters = Some(args[dashes + 1..].into());
+                }
+            }
             "shift" => self.shift(first.map_or(Some(1), |count| count.parse().ok())),
             "export" | "local" | "declare" | "readonly" | "typeset" => {
                 args.iter().for_each(|word| self.assign_word(word));

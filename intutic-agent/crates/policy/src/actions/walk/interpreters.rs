@@ -57,7 +57,14 @@ impl Reader<'_> {
     }
 
     fn shell_program(&mut self, args: &[String], input: &Stream) -> Option<Outcome> {
-        let (options, rest) = Options::leading(args, "o O rcfile init-file");
+        // `+x` switches an option off. Only `+o` and `+O` take a value.
+        let dashed = Vec::from_iter(args.iter().map(|arg| match arg.strip_prefix('+') {
+            Some(letters) if letters.ends_with(['o', 'O']) => "-o".to_owned(),
+            Some(_) => "-x".to_owned(),
+            None => arg.clone(),
+        }));
+        let (options, rest) = Options::leading(&dashed, "o O rcfile init-file");
+        let rest = &args[args.len() - rest.len()..];
         let flags = &args[..args.len() - rest.len()];
         if options.has("n version help") {
             return None;
