@@ -5,7 +5,6 @@ use aya_ebpf::bindings::{
 };
 use aya_ebpf::macros::sock_ops;
 use aya_ebpf::programs::SockOpsContext;
-use aya_log_ebpf::warn;
 use intutic_common::{Address, Counter, Endpoint, Event, Process, kind};
 
 use crate::host_ports::is_for_proxy;
@@ -50,8 +49,8 @@ fn opening(context: &SockOpsContext) {
     record(&event);
     // Other programs on a parent cgroup may have asked for callbacks of their own.
     let flags = context.cb_flags() | BPF_SOCK_OPS_STATE_CB_FLAG;
-    if let Err(error) = context.set_cb_flags(flags as i32) {
-        warn!(context, "a flow's close cannot be watched: error {}", error);
+    if context.set_cb_flags(flags as i32).is_err() {
+        // The close will go unseen. A log line here would take the verifier longer than all the rest.
         count(Counter::LostEvents);
     }
 }
