@@ -30,6 +30,10 @@ pub enum Provider {
 }
 
 impl Provider {
+    pub(super) fn owns(self, host: &str) -> bool {
+        self.domains().iter().any(|domain| is_within(host, domain))
+    }
+
     fn domains(self) -> &'static [&'static str] {
         match self {
             Self::Anthropic => &["anthropic.com", "claude.ai", "claude.com"],
@@ -179,7 +183,7 @@ impl Credentials {
     }
 
     fn is_issuer(&self, provider: Provider, host: &str) -> bool {
-        provider.domains().iter().any(|domain| is_within(host, domain))
+        provider.owns(host)
             || self.gateways.iter().any(|gateway| gateway.0 == provider && gateway.1 == host)
     }
 

@@ -61,8 +61,12 @@ impl Hit {
         if gravity(other.pattern) > gravity(self.pattern) {
             self.pattern = other.pattern;
         }
-        // A kind of token that any host may have is not free to go once it is bound to some.
-        let narrows = is_bound && self.owner.issuer == Issuer::Unknown;
+        // A bound token goes to its kind's usual hosts only if it is bound to one of them.
+        let narrows = is_bound
+            && match self.owner.issuer {
+                Issuer::Known(provider) => !other.owner.hosts.iter().any(|to| provider.owns(to)),
+                issuer => issuer == Issuer::Unknown,
+            };
         if narrows || other.owner.rank() > self.owner.rank() {
             self.owner = other.owner;
         }

@@ -183,6 +183,19 @@ fn a_token_that_any_host_may_have_passes_only_to_its_own_once_it_is_bound() {
     }
 }
 
+#[test]
+fn a_token_that_is_bound_to_a_self_hosted_server_does_not_pass_to_the_public_one() {
+    let token = format!("{}_{}", "ghp", filler(36));
+    let bound_to = |host: &str| {
+        let literals = vec![Literal { value: token.clone(), hosts: vec![host.into()] }];
+        build(Settings { literals, ..Settings::default() })
+    };
+    assert!(passes(&SCANNER, "github.com", &token));
+    assert!(passes(&bound_to("git.example.com"), "git.example.com", &token));
+    assert!(!passes(&bound_to("git.example.com"), "github.com", &token));
+    assert!(passes(&bound_to("api.github.com"), "github.com", &token));
+}
+
 const REGEXES: [&str; 7] =
     ["a+b", r"\bab?\b", "a.*?c", "(?s)b.{2,40}c", "a|ab|abc", "(?m)^c+$", "(ab)+c|b"];
 
