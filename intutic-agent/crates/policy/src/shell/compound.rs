@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::parse::{Parser, ends_word};
-use super::{Error, Form, List};
+use super::{Chain, Command, Error, Form, List, Pipeline};
 
 impl Parser<'_> {
     /// Gives `None`, and reads nothing, where a simple command starts.
@@ -69,9 +69,10 @@ impl Parser<'_> {
 
     fn repeat(&mut self, until: bool) -> Result<Form, Error> {
         let mut condition = self.list_until("do")?;
-        if until && let Some(last) = condition.last_mut() {
-            last.first.negated ^= true;
-            last.rest.iter_mut().for_each(|(_, pipeline)| pipeline.negated ^= true);
+        if until {
+            let stages = vec![Command { form: Form::Group(condition), redirects: Vec::new() }];
+            let first = Pipeline { negated: true, stages };
+            condition = vec![Chain { first, rest: Vec::new(), in_background: false }];
         }
         Ok(Form::Loop(condition, self.list_until("done")?))
     }

@@ -193,6 +193,11 @@ fn a_command_is_found_wherever_the_shell_would_run_it() {
         deploy <- eval "git" "push"
         deploy <- echo 'git push' | bash
         deploy <- echo push | xargs git
+        deploy <- printf 'ls\ngit push\n' | xargs -I % sh -c %
+        deploy <- printf 'status\npush\n' | xargs -I % git %
+        deploy <- $SUDO git push
+        deploy <- run() { [ "$1" = -v ] && shift; "$@"; }; run -v git push
+        <- $RUN pytest; $EDITOR git; $BIN/grep git push
         deploy <- ship() { git "$@"; }; ship push
         deploy <- if true; then git push; fi
         deploy <- case $1 in a|b) git push ;; esac
@@ -227,6 +232,53 @@ fn a_command_is_found_wherever_the_shell_would_run_it() {
 }
 
 #[test]
+fn a_command_is_read_for_each_value_that_a_branch_may_leave() {
+    let table = r#"
+        deploy <- if [ -n "$DRY" ]; then run=echo; fi; $run git push
+        deploy <- [ -n "$DRY" ] && flag=--dry-run; git push $flag
+        deploy <- v=push; [ -n "$LIVE" ] || v=status; git $v
+        deploy <- [ -n "$LIVE" ] && v=push || v=status; git $v
+        deploy <- v=push; a && v=status || git $v
+        deploy <- v=ls; a && v=push && b && v=status; git $v
+        deploy <- if a; then v=push; elif b; then v=log; else v=status; fi; git $v
+        deploy <- if a; then p=git v=push; else p=ls v=x; fi; $p $v
+        deploy <- p=git; v=ls; a && p=ls; b && v=push; $p $v
+        deploy <- case $1 in live) v=push ;; *) v=status ;; esac; git $v
+        deploy <- v=push; while a; do v=status; done; git $v
+        deploy <- v=push; for f in $FILES; do v=status; done; git $v
+        deploy <- v=push; a && v=status; c="git $v"; bash -c "$c"
+        deploy <- c=git; a && c=ls; c+=' push'; $c
+        deploy <- v=status; a && v=push; echo "git $v" > s.sh; sh s.sh
+        deploy <- r=origin; a && r=backup; git push $r
+        deploy force_push <- f=-f; a && f=-v; git push $f
+        secret_read <- f=.env; [ -f "$f" ] || f=.env.example; cat $f
+        <- t=pytest; a && t=true; $t
+        <- v=push; if a; then v=log; else v=status; fi; git $v
+        <- v=push; a && v=log || v=status; git $v
+        <- v=push; case $1 in a) v=log ;; *) exit 1 ;; esac; git $v
+        <- v=push; a && v=log || exit 1; git $v
+        <- v=push; cd app && v=log; git $v
+        <- v=push; a && v=log && git $v
+        <- v=status; if a; then v=push; else git $v; fi
+        <- v=push; a && v=log; v=status; git $v
+        <- if a; then u=localhost:1; else u=localhost:2; fi; curl -d x $u
+    "#;
+    check(table, parsed);
+
+    let flags = String::from_iter((0..40).map(|n| format!("a && f=\"$f -x{n}\"; b && v{n}=1\n")));
+    let all = String::from_iter((0..40).map(|n| format!(" $v{n}")));
+    assert_eq!(parsed(&format!("{flags}v=push; a && v=log; git $v $f{all}")), "deploy");
+}
+
+#[test]
+fn a_file_is_listed_once_for_each_path_that_a_branch_may_leave() {
+    let reading = bash("d=docs; a && d=src; echo x | tee log $d/out");
+    let written = reading.manifest.iter().filter(|change| change.op.changes_files());
+    let paths = Vec::from_iter(written.map(|change| change.target.as_str()));
+    assert_eq!(paths, ["log", "src/out", "docs/out"]);
+}
+
+#[test]
 fn a_quote_for_the_log_has_no_header_query_or_password() {
     let table = r#"
         git push -u origin main <- git push -u origin main
@@ -252,6 +304,11 @@ fn tests_guard_only_what_their_failure_would_stop() {
         guarded <- set -e⏎pytest⏎git push
         guarded <- pytest || exit 1; git push
         guarded <- if pytest; then git push; fi
+        guarded <- until pytest && git push; do sleep 5; done
+        <- until pytest || false; do git push; done
+        guarded <- py=python; [ -d .venv ] && py=.venv/bin/python; $py -m pytest && git push
+        guarded <- if [ "$A" ]; then v=push; else v=status; fi; pytest && git $v
+        <- if [ "$A" ]; then c='git push'; else c=pytest; fi; $c
         guarded <- (cd a && pytest) && git push
         guarded <- bash -c 'pytest' && git push
         loosely <- pytest | tail -5 && git push

@@ -121,9 +121,10 @@ impl Reader<'_> {
         if !self.spend(name.len()) {
             return COMPUTED.into();
         }
+        self.note_use(name);
         let Definitions { variables, looping, .. } = &self.definitions;
         if let Some(listing) = &mut self.reading.listing {
-            listing.expands |= variables.get(name).is_some_and(|value| !value.contains(UNKNOWN))
+            listing.expands |= variables.get(name).is_some_and(|all| !all[0].contains(UNKNOWN))
                 && !looping.iter().any(|own| own == name);
         }
         match (self.variable(name), default) {

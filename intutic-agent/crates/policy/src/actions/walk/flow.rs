@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
+use super::variables::Assignments;
 use super::{ARITHMETIC, Outcome, Status, Stream};
 use crate::actions::guards::Reach;
 use crate::actions::reader::Reader;
 use crate::actions::text::{COMPUTED, UNKNOWN, listed};
-use crate::shell::{Chain, Command, Form, Join, List, Pipeline, Word, is_name};
+use crate::shell::{Chain, Command, Form, Join, List, Part, Pipeline, Word, is_name};
 
 /// A loop over more items is read once, with its variable unknown.
 const MOST_ROUNDS: usize = 16;
@@ -26,7 +27,7 @@ impl Reader<'_> {
                 _ if stops_on_failure => reach.max(after(outcome.status)),
                 _ => reach,
             };
-            if let Status::Exit { .. } = outcome.status {
+            if outcome.status.ends_shell() {
                 exit.get_or_insert(outcome.status);
             }
             if index + 1 < list.len() && !stops_on_failure {
@@ -74,12 +75,17 @@ impl Reader<'_> {
         let mut outcome = self.pipeline(&chain.first, input);
         let mut stops = chain.rest.is_empty() && self.shell.exits_on_error && !is_tested;
         let mut undiscarded = start;
+        // The assignments since then may not have run.
+        let mut kept = self.definitions.variables.kept();
         for (index, (join, pipeline)) in chain.rest.iter().enumerate() {
             self.shell.is_tested = is_tested || index + 1 < chain.rest.len();
             let so_far = outcome.status;
             if *join == Join::And {
                 self.reach = self.reach.max(after(so_far));
                 let next = self.pipeline(pipeline, input).status;
+                if after(so_far) == Reach::Always {
+                    kept = self.definitions.variables.kept();
+                }
                 outcome = Outcome { status: both(so_far, next), ..Outcome::unknown() };
                 stops = false;
                 continue;
@@ -91,7 +97,12 @@ impl Reader<'_> {
                 Status::Success | Status::Exit { .. } => Reach::Never,
                 _ => Reach::Maybe,
             });
+            let mut ways = vec![self.assigned_since(kept)];
+            self.may_have_stopped(kept);
             let next = self.pipeline(pipeline, input).status;
+            ways.extend(Some(self.take_assignments(kept)).filter(|_| !next.ends_shell()));
+            self.join(&ways);
+            kept = self.definitions.variables.kept();
             self.reach = reach;
             stops = next == Status::Exit { fails: true };
             if stops {
@@ -106,6 +117,7 @@ impl Reader<'_> {
                 outcome = Outcome { status, ..Outcome::unknown() };
             }
         }
+        self.may_have_stopped(kept);
         self.shell.is_tested = is_tested;
         (outcome, stops)
     }
@@ -147,7 +159,7 @@ impl Reader<'_> {
             return Outcome::default();
         }
         if let Form::Simple(words) = &command.form {
-            return self.simple(words, &command.redirects, input);
+            return self.with_each_value(|reader| reader.simple(words, &command.redirects, input));
         }
         let files = self.expand_redirects(&command.redirects);
         if !command.redirects.is_empty() {
@@ -163,11 +175,16 @@ impl Reader<'_> {
             Form::Subshell(list) => return self.subshell(|reader| reader.list(list, input)),
             Form::Group(list) => return self.list(list, input),
             Form::If(branches) => self.branches(branches, input),
-            Form::Loop(condition, body) => self.when(condition, body, input),
+            Form::Loop(condition, body) => {
+                let round = self.when(condition, body, input);
+                self.join_arms(round, false);
+            }
             Form::For(name, items, body) => self.each(name, items, body, input),
             Form::Case(words, arms) => {
                 self.expand_all(words);
-                arms.iter().for_each(|arm| self.arm(arm, input));
+                let ways = Vec::from_iter(arms.iter().filter_map(|arm| self.arm(arm, input)));
+                let is_any = |word: &Word| matches!(&word[..], [Part::Bare(text)] if text == "*");
+                self.join_arms(ways, words.iter().skip(1).any(is_any));
             }
             Form::Function(name, body) => {
                 self.spend(name.len());
@@ -186,30 +203,44 @@ impl Reader<'_> {
     }
 
     fn branches(&mut self, branches: &[(List, List)], input: &Stream) {
+        let mut ways = Vec::new();
         for (index, (condition, body)) in branches.iter().enumerate() {
             match index {
-                0 => self.when(condition, body, input),
-                _ => self.branch(|reader| reader.when(condition, body, input)),
+                0 => ways.extend(self.when(condition, body, input)),
+                _ => self.branch(|reader| {
+                    let kept = reader.definitions.variables.kept();
+                    ways.extend(reader.when(condition, body, input));
+                    reader.may_have_stopped(kept);
+                }),
             }
         }
+        self.join_arms(ways, branches.last().is_some_and(|(condition, _)| condition.is_empty()));
     }
 
-    fn when(&mut self, condition: &List, body: &List, input: &Stream) {
+    fn when(&mut self, condition: &List, body: &List, input: &Stream) -> Option<Assignments> {
         let (mark, reach) = (self.mark(), self.reach);
         let is_tested = std::mem::replace(&mut self.shell.is_tested, true);
         let status = self.list(condition, input).status;
         self.shell.is_tested = is_tested;
         self.reach = self.reach.max(after(status));
-        self.arm(body, input);
+        let assignments = self.arm(body, input);
         self.reach = reach;
         self.forget(mark);
+        assignments
     }
 
-    /// Reads a body that may not run, so a `shift` in it holds only there.
-    fn arm(&mut self, body: &List, input: &Stream) {
-        let parameters = self.shell.parameters.clone();
-        self.branch(|reader| drop(reader.list(body, input)));
+    /// Reads a body that may not run, so a `shift` or an assignment in it holds only there.
+    /// Gives the assignments, unless it ends the shell.
+    fn arm(&mut self, body: &List, input: &Stream) -> Option<Assignments> {
+        let (parameters, kept) = (self.shell.parameters.clone(), self.definitions.variables.kept());
+        let mut status = Status::Unknown;
+        self.branch(|reader| status = reader.list(body, input).status);
         self.shell.parameters = parameters;
+        Some(self.take_assignments(kept)).filter(|_| !status.ends_shell())
+    }
+
+    fn join_arms(&mut self, arms: impl IntoIterator<Item = Assignments>, one_must_run: bool) {
+        self.join(&Vec::from_iter(arms.into_iter().chain((!one_must_run).then(Assignments::new))));
     }
 
     fn each(&mut self, name: &str, items: &[Word], body: &List, input: &Stream) {
@@ -226,7 +257,10 @@ impl Reader<'_> {
         };
         let is_known = !items.iter().any(|item| item.contains(UNKNOWN));
         if !is_known || !(1..=MOST_ROUNDS).contains(&items.len()) || !self.has_plenty() {
-            return self.branch(|reader| round(reader, COMPUTED));
+            let kept = self.definitions.variables.kept();
+            self.branch(|reader| round(reader, COMPUTED));
+            let assignments = self.take_assignments(kept);
+            return self.join_arms([assignments], false);
         }
         for item in &items {
             let (mark, reach) = (self.mark(), self.reach);

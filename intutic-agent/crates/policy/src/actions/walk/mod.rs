@@ -1,16 +1,19 @@
 //! Goes through a shell command in the order in which it would run.
 
+mod alternatives;
 mod builtins;
 mod expand;
 mod flow;
 mod guess;
 mod interpreters;
 mod simple;
+mod variables;
 mod wrappers;
 
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use self::variables::{Assignments, Variables};
 use super::reader::Reader;
 use super::text::COMPUTED;
 use crate::shell::{self, Command};
@@ -39,6 +42,8 @@ pub(super) struct Shell {
     is_forked: bool,
     /// Its output is substituted into another command.
     is_captured: bool,
+    /// It is a second reading of a command, whose files must not replace the first's.
+    is_supposed: bool,
 }
 
 impl Shell {
@@ -54,15 +59,16 @@ impl Shell {
             pipefail: false,
             is_forked: false,
             is_captured: false,
+            is_supposed: false,
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct Definitions {
-    variables: HashMap<Rc<str>, Rc<str>>,
-    /// Earlier values, so that leaving a subshell costs only what it changed.
-    undo: Vec<(Rc<str>, Option<Rc<str>>)>,
+    variables: Variables,
+    /// Those with several values that the present simple command has used.
+    uncertain: Assignments,
     functions: HashMap<String, Rc<Command>>,
     calling: Vec<String>,
     /// The variables of the `for` loops that are being read.
@@ -107,6 +113,12 @@ enum Status {
     },
 }
 
+impl Status {
+    fn ends_shell(self) -> bool {
+        matches!(self, Self::Exit { .. })
+    }
+}
+
 impl Outcome {
     fn unknown() -> Self {
         Self { output: Stream::Unknown, status: Status::Unknown }
@@ -140,12 +152,13 @@ impl Reader<'_> {
 
     /// Whatever `read` changes in the shell is undone afterwards.
     pub(super) fn subshell(&mut self, read: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
-        let (shell, reach, kept) = (self.shell.clone(), self.reach, self.definitions.undo.len());
+        let (shell, reach, kept) =
+            (self.shell.clone(), self.reach, self.definitions.variables.kept());
         let mut outcome = read(self);
-        self.undo_assignments(kept);
+        self.definitions.variables.undo(kept);
         (self.shell, self.reach) = (shell, reach);
         // `exit $?` may succeed, and so may an earlier `exit` on a branch.
-        if let Status::Exit { .. } = outcome.status {
+        if outcome.status.ends_shell() {
             outcome.status = Status::Unknown;
         }
         outcome
@@ -156,43 +169,6 @@ impl Reader<'_> {
         let folder = self.absolute(folder);
         let folder = if folder.len() > FOLDER_BYTES { COMPUTED } else { &folder };
         self.shell.previous_folder = std::mem::replace(&mut self.shell.folder, folder.into());
-    }
-
-    pub(super) fn variable(&self, name: &str) -> Option<Rc<str>> {
-        if let Some(value) = self.definitions.variables.get(name) {
-            return Some(Rc::clone(value));
-        }
-        let parameters = self.shell.parameters.as_deref();
-        match name {
-            "HOME" => Some(self.home.as_str().into()),
-            "PWD" => Some(Rc::clone(&self.shell.folder)),
-            "OLDPWD" => Some(Rc::clone(&self.shell.previous_folder)),
-            "TMPDIR" => Some("/tmp".into()),
-            "IFS" => Some(" ".into()),
-            "$" | "RANDOM" => Some("0".into()),
-            "@" | "*" => Some(parameters?.join(" ").into()),
-            _ => Some(parameters?.get(name.parse::<usize>().ok()?.checked_sub(1)?)?[..].into()),
-        }
-    }
-
-    fn assign(&mut self, name: &str, value: &str) {
-        if self.definitions.looping.iter().any(|own| own == name) {
-            self.doubt("a change to a loop's variable");
-        }
-        self.reading.listing.iter_mut().for_each(|listing| listing.assigned.push(name.to_owned()));
-        let name = Rc::<str>::from(name);
-        let earlier = self.definitions.variables.insert(Rc::clone(&name), value.into());
-        self.definitions.undo.push((name, earlier));
-    }
-
-    fn undo_assignments(&mut self, kept: usize) {
-        let Definitions { variables, undo, .. } = &mut self.definitions;
-        for (name, earlier) in undo.drain(kept..).rev() {
-            match earlier {
-                Some(value) => variables.insert(name, value),
-                None => variables.remove(&name),
-            };
-        }
     }
 
     /// Records that a file is read, and gives its text if this call wrote it.

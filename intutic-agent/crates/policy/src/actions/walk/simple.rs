@@ -32,7 +32,7 @@ impl Reader<'_> {
         redirects: &[Redirect],
         input: &Stream,
     ) -> Outcome {
-        let kept = self.definitions.undo.len();
+        let kept = self.definitions.variables.kept();
         let count = words.iter().take_while(|word| is_assignment(word)).count();
         let declares = matches!(words.get(count).map(|word| &word[..]), Some([Part::Bare(name)])
             if listed("export local declare readonly typeset", name));
@@ -62,7 +62,7 @@ impl Reader<'_> {
             _ => self.function_or_program(&argv, &input),
         };
         if count > 0 && !argv.is_empty() {
-            self.undo_assignments(kept);
+            self.definitions.variables.undo(kept);
         }
         self.close(&files, outcome)
     }
@@ -79,6 +79,7 @@ impl Reader<'_> {
     pub(super) fn assign_word(&mut self, word: &str) {
         let Some((name, value)) = assignment(word) else { return };
         let Some(name) = name.strip_suffix('+') else { return self.assign(name, value) };
+        self.note_use(name);
         let earlier = self.variable(name).unwrap_or_default();
         if self.spend(earlier.len()) {
             self.assign(name, &[&earlier, value].concat());
@@ -130,6 +131,7 @@ impl Reader<'_> {
         if let Some(outcome) = self.interpreter(name, argv, input) {
             return outcome;
         }
+        self.behind_optional_words(argv, input);
         self.program(name, argv, input);
         Outcome::unknown()
     }
@@ -184,6 +186,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn keep(&mut self, op: Op, path: &str, output: &Stream) {
+        if self.shell.is_supposed {
+            return;
+        }
         let earlier = if op == Op::Edit { self.written(path) } else { Stream::Empty };
         let (earlier, text) =
             (earlier.text().unwrap_or_default(), output.text().unwrap_or_default());

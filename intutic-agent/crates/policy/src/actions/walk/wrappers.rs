@@ -1,9 +1,10 @@
 //! Programs that run another command.
 
+use super::simple::program_name;
 use super::{Outcome, Stream, assignment};
 use crate::actions::options::{Options, subcommand};
 use crate::actions::reader::Reader;
-use crate::actions::text::{COMPUTED, listed};
+use crate::actions::text::{COMPUTED, UNKNOWN, listed};
 use crate::actions::{Hazard, Op, programs, url};
 
 const CONTAINER_VALUED: &str = "e env env-file u user w workdir v volume p publish name network net \
@@ -131,6 +132,24 @@ impl Reader<'_> {
         self.nested(|reader| reader.run(&command[count..], input))
     }
 
+    /// `$SUDO git push`, or an option that a `shift` on a branch would have taken away.
+    pub(super) fn behind_optional_words(&mut self, argv: &[String], input: &Stream) {
+        let is_optional = |word: &&String| word.starts_with(['-', UNKNOWN]) && !word.contains('/');
+        let count = argv.iter().take_while(is_optional).count();
+        let Some(name) = argv.get(count).filter(|_| count > 0).map(|path| program_name(path))
+        else {
+            return;
+        };
+        if programs::is_known(name) || syntax(name).is_some() || listed("sh bash ssh", name) {
+            self.doubt("a program whose name is computed");
+            let (changes, guards) = (self.reading.manifest.len(), self.guards);
+            self.suppose(|reader| drop(reader.inner(&argv[count..], input)));
+            // `$PIP install a b` copies no file.
+            self.reading.manifest.truncate(changes);
+            self.guards = guards;
+        }
+    }
+
     /// `yarn jest` and `pnpm prisma db push`.
     fn installed(&mut self, name: &str, args: &[String], input: &Stream) -> Option<Outcome> {
         let rest = Options::leading(args, "C dir cwd F filter").1;
@@ -143,24 +162,29 @@ impl Reader<'_> {
     fn xargs(&mut self, args: &[String], input: &Stream) -> Outcome {
         let (options, command) = Options::leading(args, "I n P L d a s E max-args max-procs");
         let items = input.text().filter(|text| self.spend(text.len())).unwrap_or(COMPUTED).trim();
-        let mut argv = Vec::new();
-        match options.value("I").filter(|slot| !slot.is_empty()) {
-            Some(slot) => {
-                for word in command {
-                    if word.len() < slot.len() {
-                        argv.push(word.clone());
-                    } else if self.spend(word.matches(slot).count().saturating_mul(items.len())) {
-                        argv.push(word.replace(slot, items));
-                    }
+        let run = |reader: &mut Self, argv: Vec<String>| {
+            reader.spend(argv.iter().map(String::len).sum());
+            reader.subshell(|reader| reader.inner(&argv, &Stream::Empty));
+        };
+        let Some(slot) = options.value("I").filter(|slot| !slot.is_empty()) else {
+            let items = items.split_whitespace().filter(|_| !command.is_empty()).map(Into::into);
+            run(self, command.iter().cloned().chain(items).collect());
+            return Outcome::unknown();
+        };
+        for line in items.split('\n').map(str::trim) {
+            let mut argv = Vec::new();
+            for word in command {
+                if word.len() < slot.len() {
+                    argv.push(word.clone());
+                } else if self.spend(word.matches(slot).count().saturating_mul(line.len())) {
+                    argv.push(word.replace(slot, line));
                 }
             }
-            None if command.is_empty() => {}
-            None => {
-                argv.extend(command.iter().cloned().chain(items.split_whitespace().map(Into::into)))
+            run(self, argv);
+            if !self.spend(command.len()) {
+                break;
             }
         }
-        self.spend(argv.iter().map(String::len).sum());
-        self.subshell(|reader| reader.inner(&argv, &Stream::Empty));
         Outcome::unknown()
     }
 
