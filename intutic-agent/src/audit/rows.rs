@@ -54,7 +54,7 @@ impl Row {
         Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ")
     }
 
-    pub(super) fn of_process(Process { pid, name, executable }: &Process) -> Self {
+    pub(super) fn of_process(Process { pid, name, executable, .. }: &Process) -> Self {
         let file = executable.as_ref().and_then(|path| path.rsplit('/').next());
         Self::new(Kind::Process, file.unwrap_or(name))
             .with(&format!("pid {pid}"))

@@ -94,6 +94,7 @@ impl Programs {
             refused_datagrams: read(Counter::RefusedDatagrams)?,
             refused_sockets: read(Counter::RefusedSockets)?,
             lost_events: read(Counter::LostEvents)?,
+            ..Counters::default()
         })
     }
 }

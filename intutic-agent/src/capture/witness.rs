@@ -125,6 +125,7 @@ impl KernelWitness {
         let executable = link.and_then(|link| std::fs::read_link(link).ok());
         Process {
             pid: process.pid,
+            exec: None,
             name: self.scanner.scrub(&String::from_utf8_lossy(name)).into_owned(),
             executable: executable
                 .map(|path| self.scanner.scrub(&path.to_string_lossy()).into_owned()),

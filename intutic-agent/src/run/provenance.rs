@@ -107,6 +107,7 @@ pub(super) fn describe(
             .map(|(key, own)| (key.to_owned(), scrub_all(own)))
             .collect(),
         upstream_proxies: Vec::new(),
+        unwitnessed: None,
         isolated: arguments.isolate,
         inputs: built_in.into_iter().chain(loaded).collect(),
         autonomy,

@@ -104,6 +104,16 @@ pub struct Traffic {
     /// The latest state of each of the first 256 approvals.
     #[serde(default)]
     pub approvals: Vec<Approval>,
+    /// The first few different commands that were stopped when they connected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stopped_actions: Vec<StoppedAction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoppedAction {
+    pub command: String,
+    pub rule: String,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

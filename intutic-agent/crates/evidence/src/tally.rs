@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::event::{Changes, CostBasis, End, Event, Exchange, Handling, Llm, Start, Verdict};
+use crate::event::{
+    Changes, CostBasis, End, Event, Exchange, Fate, Finding, Handling, Llm, ProcessAction, Start,
+    Verdict,
+};
 use crate::grade::Grade;
-use crate::predicate::{Destination, Predicate, Traffic};
+use crate::predicate::{Destination, Predicate, StoppedAction, Traffic};
 use crate::reconcile::Reconciler;
 
 /// The most names in a list of models, APIs or programs, which the agent could grow without bound.
@@ -116,10 +119,14 @@ impl Tally {
                     approvals.push(*approval.clone());
                 }
             }
+            Event::Action(action) => self.add_action(action),
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
             | Event::Autonomy { .. }
             | Event::Call(_)
+            | Event::Exec(_)
+            | Event::Exit(_)
+            | Event::Test(_)
             | Event::RefusedSocket { .. }
             | Event::ReloadFailed { .. }
             | Event::StateRestored { .. }
@@ -205,7 +212,30 @@ impl Tally {
                 listed.extend((listed.len() < FINGERPRINTS).then(|| fingerprint.clone()));
             }
         }
-        for finding in &exchange.findings {
+        self.add_findings(&exchange.findings);
+        let destination = self.destination(&exchange.host, exchange.port);
+        destination.forwarded += u64::from(exchange.verdict < Verdict::Reasked);
+        count(&mut destination.verdicts, &exchange.verdict);
+        if let Some(refusal) = &exchange.refusal {
+            count(&mut destination.refusals, &refusal.rule);
+        }
+    }
+
+    fn add_action(&mut self, action: &ProcessAction) {
+        self.add_findings(&action.findings);
+        let stopped = StoppedAction {
+            command: action.summary.clone(),
+            rule: action.rule.clone().unwrap_or_default(),
+            reason: action.reason.clone().unwrap_or_default(),
+        };
+        let listed = &mut self.traffic.stopped_actions;
+        if matches!(action.fate, Fate::Held | Fate::Denied) && listed.len() < LISTED {
+            join(listed, &[stopped]);
+        }
+    }
+
+    fn add_findings(&mut self, findings: &[Finding]) {
+        for finding in findings {
             if finding.detector_id == "dlp" {
                 self.traffic.dlp_findings += 1;
             } else if finding.shadowed {
@@ -214,12 +244,6 @@ impl Tally {
                 count(&mut self.traffic.findings, &finding.detector_id);
                 count(&mut self.traffic.finding_kinds, &finding.kind);
             }
-        }
-        let destination = self.destination(&exchange.host, exchange.port);
-        destination.forwarded += u64::from(exchange.verdict < Verdict::Reasked);
-        count(&mut destination.verdicts, &exchange.verdict);
-        if let Some(refusal) = &exchange.refusal {
-            count(&mut destination.refusals, &refusal.rule);
         }
     }
 

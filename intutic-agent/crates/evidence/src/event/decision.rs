@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 pub struct Call {
     /// The request whose response contains the call.
     pub request: u64,
+    /// The number by which `exec` records refer to the call. Only a call that may run has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<u64>,
     pub tool: String,
     /// A short quote of the call's first commands, or its paths.
     pub summary: String,

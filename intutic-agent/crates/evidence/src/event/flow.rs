@@ -13,6 +13,9 @@ pub struct Process {
     /// Absent if the process had already exited, or its pid is not visible in our namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub executable: Option<String>,
+    /// The `exec` record of the program that it was running. Absent if that was not witnessed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exec: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

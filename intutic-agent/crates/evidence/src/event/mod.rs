@@ -4,6 +4,7 @@
 mod decision;
 mod exchange;
 mod flow;
+mod process;
 mod run;
 
 use std::net::SocketAddr;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::decision::*;
 pub use self::exchange::*;
 pub use self::flow::*;
+pub use self::process::*;
 pub use self::run::*;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,6 +70,14 @@ pub enum Event {
     },
     /// Written once the sandbox is empty.
     Changes(Box<Changes>),
+
+    /// Written for a program that connects, tests or takes an action, and before that for each of
+    /// its ancestors. Other programs are only counted.
+    Exec(Box<Exec>),
+    Exit(Exit),
+    Test(Box<TestRun>),
+    /// Written before any byte of the connection is forwarded.
+    Action(Box<ProcessAction>),
 
     /// The kernel saw a steered connection open.
     Connect(Connect),

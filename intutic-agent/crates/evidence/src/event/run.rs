@@ -43,6 +43,18 @@ pub struct Start {
     /// Whether the agent worked on a copy of the workspace.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub isolated: bool,
+    /// Why the kernel could not witness the run's processes, if it could not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwitnessed: Option<String>,
+}
+
+/// The protection that a run lists if the kernel witnessed its processes.
+pub const PROCESS_WITNESS: &str = "ebpf-processes";
+
+impl Start {
+    pub fn witnesses_processes(&self) -> bool {
+        self.protections.iter().any(|protection| protection == PROCESS_WITNESS)
+    }
 }
 
 /// The changes that the run made to files.
@@ -138,4 +150,9 @@ pub struct Counters {
     pub refused_datagrams: u64,
     pub refused_sockets: u64,
     pub lost_events: u64,
+    /// How many programs were started, whether or not they have an `exec` record.
+    #[serde(default)]
+    pub execs: u64,
+    #[serde(default)]
+    pub lost_process_events: u64,
 }
