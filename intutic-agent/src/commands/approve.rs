@@ -1,4 +1,4 @@
-//! `intutic approve` and `intutic deny`.
+//! `intutic approve`.
 
 use anyhow::Result;
 use clap::Args;
@@ -20,19 +20,23 @@ pub(crate) struct AnswerArguments {
     pub(crate) json: bool,
 }
 
-pub(crate) fn answer(
+pub(crate) fn approve(arguments: &AnswerArguments) -> Result<u8> {
+    answer(arguments, true, |approval @ Approval { id, summary, .. }| {
+        format!("approved {id}: `{summary}` passes once, within {}", time_left(approval))
+    })
+}
+
+/// Stores the answer, and prints the result as JSON or as the line that `describe` makes.
+pub(super) fn answer(
     AnswerArguments { id, note, json }: &AnswerArguments,
     is_approval: bool,
+    describe: fn(&Approval) -> String,
 ) -> Result<u8> {
     let answer = Answer { is_approval, actor: trail::this_user(), note: note.clone() };
     let approval = ApprovalStore::open()?.resolve(id, answer)?;
     if *json {
         return terminal::print_json(&as_json(&approval, None));
     }
-    let Approval { id, summary, .. } = &approval;
-    terminal::print_lines(&[match is_approval {
-        true => format!("approved {id}: `{summary}` passes once, within {}", time_left(&approval)),
-        false => format!("denied {id}: `{summary}`"),
-    }])?;
+    terminal::print_lines(&[describe(&approval)])?;
     Ok(0)
 }

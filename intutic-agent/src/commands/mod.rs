@@ -6,6 +6,7 @@ mod approve;
 mod audit;
 mod check;
 mod console;
+mod deny;
 mod diff;
 mod doctor;
 mod exec;
@@ -24,6 +25,7 @@ mod sessions;
 mod show;
 mod status;
 mod suggest;
+mod tail;
 mod trust;
 mod undo;
 mod verify;
@@ -182,11 +184,11 @@ impl Command {
             Self::Status(arguments) => status::status(&arguments),
             Self::Kill(arguments) => kill::kill(&arguments),
             Self::Approvals(arguments) => approvals::list(&arguments),
-            Self::Approve(arguments) => approve::answer(&arguments, true),
-            Self::Deny(arguments) => approve::answer(&arguments, false),
+            Self::Approve(arguments) => approve::approve(&arguments),
+            Self::Deny(arguments) => deny::deny(&arguments),
             Self::Sessions(arguments) => sessions::list(&arguments),
             Self::Show(arguments) => show::show(&arguments),
-            Self::Tail(arguments) => show::tail(&arguments),
+            Self::Tail(arguments) => tail::tail(&arguments),
             Self::Audit(arguments) => audit::print(&arguments),
             Self::Search(arguments) => search::search(&arguments),
             Self::Console(arguments) => console::console(&arguments),

@@ -1,18 +1,16 @@
-//! `intutic show` and `intutic tail`.
+//! `intutic show`.
 
 use std::io::IsTerminal;
 
 use anyhow::Result;
 use clap::Args;
-use intutic_evidence::event::Event;
 use intutic_policy::budget::Usd;
 use jiff::tz::TimeZone;
 
-use crate::audit::FOLLOW_INTERVAL;
 use crate::audit::filter::RowFilter;
 use crate::audit::session::{self, Named, Session, Verification};
 use crate::audit::sessions::{self, Status};
-use crate::audit::timeline::{Row, Timeline, Tone};
+use crate::audit::timeline::{Row, Tone};
 use crate::home::State;
 use crate::support::terminal::{self, counted, plain, plain_lines};
 
@@ -27,7 +25,7 @@ pub(crate) struct ShowArguments {
     pub(crate) json: bool,
 }
 
-struct Printer {
+pub(super) struct Printer {
     zone: TimeZone,
     has_colour: bool,
 }
@@ -44,46 +42,6 @@ pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Res
     let rows = session.timeline.iter().map(|row| printer.line(row) + "\n");
     terminal::print(&(plain_lines(&opening(&session, &printer.zone)) + &String::from_iter(rows)))?;
     Ok(0)
-}
-
-/// Prints rows until the session ends, and then says whether its evidence verifies.
-pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
-    let state = State::of_a_person()?;
-    let folder = sessions::find(&state, named.session.as_deref())?;
-    let (mut reader, mut timeline) = (sessions::open_log(&folder)?, Timeline::default());
-    let (printer, mut id, mut is_over) = (Printer::new(), None, false);
-    loop {
-        let whole = reader.next_line()?;
-        let is_last = whole.is_none() && is_over;
-        match whole.or_else(|| reader.cut().filter(|_| is_last)) {
-            Some(line) => {
-                timeline.add(&line);
-                for row in timeline.settled().filter(|row| filter.admits(row)) {
-                    let text = if *json {
-                        terminal::json(row, terminal::is_hidden)?
-                    } else {
-                        printer.line(row)
-                    };
-                    if !terminal::keep_printing(&text) {
-                        return Ok(0);
-                    }
-                }
-                if let Some((_, Event::Start(start))) = line.record {
-                    id.get_or_insert(start.session);
-                }
-            }
-            None if is_last => {}
-            None => {
-                std::thread::sleep(FOLLOW_INTERVAL);
-                is_over = id.as_ref().is_none_or(|id| Status::of(id, &folder) != Status::Live);
-            }
-        }
-        if is_last {
-            let session = Session::read(&folder, &session::keys(&state, &named.key)?)?;
-            terminal::say(format_args!("session {}: {}", session.id, evidence_status(&session)));
-            return Ok(0);
-        }
-    }
 }
 
 fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
@@ -112,7 +70,7 @@ fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
     lines
 }
 
-fn evidence_status(session: &Session) -> String {
+pub(super) fn evidence_status(session: &Session) -> String {
     match &session.verification {
         Verification { grade: Some(grade), .. } => format!("verified, grade {grade}"),
         _ if session.status == Status::Live && session.breaks.is_empty() => {
@@ -125,12 +83,12 @@ fn evidence_status(session: &Session) -> String {
 }
 
 impl Printer {
-    fn new() -> Self {
+    pub(super) fn new() -> Self {
         let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         Self { zone: TimeZone::system(), has_colour }
     }
 
-    fn line(&self, row: &Row) -> String {
+    pub(super) fn line(&self, row: &Row) -> String {
         let time = self.zone.to_datetime(row.time).strftime("%H:%M:%S").to_string();
         let kind = row.kind_name();
         let colour = match row.tone {

@@ -127,7 +127,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     let role = arguments.role.as_deref();
     let is_gated = config.gate().autonomy().is_some();
     let watch = Watch::new(&config, role, &state, (host.engine().clone(), journal.clone()))?;
-    let pipeline = services.pipeline((vault, aws), &config);
+    let pipeline = services.pipeline((vault, aws), &config)?;
     let launches = pipeline.launches.clone();
     let parts = Parts {
         egress: egress.clone(),
@@ -168,7 +168,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     let reload_remarks = reloading.stop();
     match exit_status {
         Ok(_) => proxy.drain(),
-        Err(_) => drop(proxy),
+        Err(_) => proxy.abort(),
     }
     services.flush();
     let state_remarks = heartbeat.stop();

@@ -1,7 +1,7 @@
 //! Assembles the services of a run: the host that does the policy engine's I/O, the proxy's
 //! pipeline, and the writers of the log, the traces and the audit trail.
 
-use std::io::PipeReader;
+use std::io::{self, PipeReader};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -105,7 +105,11 @@ impl Services {
         })
     }
 
-    pub(super) fn pipeline(&self, (vault, aws): (Vault, Aws), config: &Config) -> Pipeline {
+    pub(super) fn pipeline(
+        &self,
+        (vault, aws): (Vault, Aws),
+        config: &Config,
+    ) -> io::Result<Pipeline> {
         let gateways = config.gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
         let credentials = Credentials::new(gateways).under(self.egress.clone());
         Pipeline::new(PipelineParts {

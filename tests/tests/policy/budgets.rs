@@ -386,3 +386,17 @@ fn a_request_whose_connection_breaks_is_paid_for_and_one_that_never_left_is_not(
         assert_eq!(Vec::from_iter(costs), [0.1, 0.0]);
     });
 }
+
+#[test]
+fn a_request_that_is_unanswered_when_the_run_ends_is_paid_for_and_logged() {
+    TestNet::run(|net| {
+        let (biller, mut shell) = (net.biller(), capped(net, "", &[]));
+        let mut request = Biller::request(10);
+        request["metadata"]["company"] = 2.into();
+        shell.run(&format!("{} & true", net.asking(&[], &request)));
+        wait_until("the request has arrived", || biller.in_progress() == 1);
+        let run = shell.finish();
+        assert_eq!((cents(&run), run.events_of("llm").len()), (10, 1));
+        assert_eq!(spent_today(net), 0.1);
+    });
+}

@@ -61,7 +61,8 @@ fn start(allowed: &str, log: File, listener: TcpListener, kernel: Arc<NextDestin
         limits,
         repository_of: |_| None,
         trim_heap: || {},
-    });
+    })
+    .unwrap();
     let parts = Parts {
         egress: Arc::new(Egress::new(vec![allowed.parse().unwrap()], false)),
         chain: Chain::direct(),

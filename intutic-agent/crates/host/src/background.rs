@@ -40,19 +40,24 @@ impl Background {
         match self.jobs.try_send(Box::new(job)) {
             Ok(()) => {}
             Err(TrySendError::Full(job)) => {
-                let _ = self.hurry.try_send(());
-                drop(blocking("waiting for traces to be written", || self.jobs.send(job)));
+                self.hurry();
+                drop(blocking("waiting for background writes", || self.jobs.send(job)));
             }
             // The thread has ended because an earlier job panicked.
             Err(TrySendError::Disconnected(job)) => job(),
         }
     }
 
+    /// Starts the queued jobs without waiting for more.
+    pub fn hurry(&self) {
+        let _ = self.hurry.try_send(());
+    }
+
     /// Blocks until every job that was added earlier has run.
     pub fn flush(&self) {
         let (done, wait) = sync_channel::<()>(0);
         self.add(move || drop(done));
-        let _ = self.hurry.try_send(());
+        self.hurry();
         // This returns when the job drops the sender.
         let _ = wait.recv();
     }

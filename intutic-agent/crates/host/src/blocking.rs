@@ -8,7 +8,7 @@ const NOTICEABLE: Duration = Duration::from_millis(100);
 
 /// Runs `work` on this thread, and meanwhile moves the worker's other tasks to another one.
 /// `what` names the step in the diagnostic log.
-pub(crate) fn blocking<T>(what: &str, work: impl FnOnce() -> T) -> T {
+pub fn blocking<T>(what: &str, work: impl FnOnce() -> T) -> T {
     tracing::debug!("began {what}");
     let started = Instant::now();
     let result = tokio::task::block_in_place(work);
@@ -16,6 +16,11 @@ pub(crate) fn blocking<T>(what: &str, work: impl FnOnce() -> T) -> T {
         tracing::info!("spent {} ms {what}", started.elapsed().as_millis());
     }
     result
+}
+
+/// Runs `work` as [`blocking`] does if it `may_be_slow`, and otherwise on the worker.
+pub(crate) fn blocking_if<T>(may_be_slow: bool, what: &str, work: impl FnOnce() -> T) -> T {
+    if may_be_slow { blocking(what, work) } else { work() }
 }
 
 /// Takes a lock that is not held while waiting for a store.

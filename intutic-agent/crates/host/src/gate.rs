@@ -9,7 +9,7 @@ use std::time::Instant;
 use intutic_policy::judge::{CallVerdict, Context, Decision, ReplyJudge, ResponseReport};
 use intutic_wire::{Gate, GateError, Ruling, ToolCall};
 
-use crate::blocking::blocking;
+use crate::blocking::blocking_if;
 use crate::environment::Wakeup;
 use crate::host::Host;
 
@@ -62,22 +62,14 @@ impl ResponseGate {
     /// Takes the next bytes of the response, and appends to `out` what may go to the client.
     pub fn push(&mut self, piece: &[u8], out: &mut Vec<u8>) -> Result<(), GateError> {
         self.last_piece_bytes = piece.len();
-        let mut push = || self.gate.push(piece, out, &mut |call| self.calls.judge(call));
-        match piece.len() {
-            ..=LIGHT_PIECE_BYTES => push()?,
-            _ => blocking("reading a large reply", push)?,
-        }
+        self.read(|gate, judge| gate.push(piece, out, judge))?;
         self.remember();
         Ok(())
     }
 
     /// Marks the end of the response. Only `Ok` means that it was complete.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), GateError> {
-        let mut finish = || self.gate.finish(out, &mut |call| self.calls.judge(call));
-        match self.last_piece_bytes {
-            ..=LIGHT_PIECE_BYTES => finish()?,
-            _ => blocking("reading a large reply", finish)?,
-        }
+        self.read(|gate, judge| gate.finish(out, judge))?;
         self.has_finished = true;
         self.remember();
         Ok(())
@@ -155,6 +147,16 @@ impl ResponseGate {
 
     pub fn report(&self) -> ResponseReport {
         self.calls.reply.report(&self.gate, self.is_complete())
+    }
+
+    /// Runs a `step` of the gate, off the async workers if the latest piece was large.
+    fn read<T>(
+        &mut self,
+        step: impl FnOnce(&mut Gate, &mut dyn FnMut(&ToolCall<'_>) -> Ruling) -> T,
+    ) -> T {
+        blocking_if(self.last_piece_bytes > LIGHT_PIECE_BYTES, "reading a large reply", || {
+            step(&mut self.gate, &mut |call| self.calls.judge(call))
+        })
     }
 
     fn is_complete(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Takes each request through the engine's steps, and does the I/O between them.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -18,8 +18,9 @@ use intutic_store::{Key, Records};
 use intutic_wire::Refusal;
 use intutic_wire::bedrock::Counted;
 
-use crate::blocking::blocking;
+use crate::blocking::{blocking, blocking_if};
 use crate::environment::{Detached, Environment};
+use crate::gauge::Gauge;
 use crate::graph::Graph;
 use crate::spending::{Spending, Unfunded};
 
@@ -34,7 +35,7 @@ pub struct Host {
     pub(crate) graph: Graph,
     spending: Spending,
     /// How many heavy jobs are running: see [`Self::work`].
-    heavy: AtomicUsize,
+    heavy: Gauge,
 }
 
 /// What a host is built from. The default has no spending caps, and shares and stores nothing.
@@ -68,7 +69,7 @@ impl Host {
             graph: Graph::new(membership.clone(), records.clone()),
             spending: Spending::new(budget, membership.clone(), records, spool),
             engine: Arc::new(engine),
-            heavy: AtomicUsize::new(0),
+            heavy: Gauge::default(),
             environment,
         }
     }
@@ -119,29 +120,31 @@ impl Host {
                 return Judgement { waits_for, ..scanned.refused(engine, refusal) };
             }
         };
-        let mut reader = judge.history_reader(now);
-        let history = match self.look_up(&mut lookups, |lookups| reader.read(lookups)) {
-            Ok(history) => history,
-            Err(refusal) => return self.fund(scanned.refused(engine, refusal), reservation),
-        };
-        self.graph.share_tally(engine);
-        let graph = self.graph.enter(&judge.visit(), now);
-        let tools = judge.offered_tools();
-        let drift = match tools.pins.is_empty() {
-            true => Vec::new(),
-            false => self.environment.pin(scanned.harness(), &tools.pins),
-        };
+        self.funded_by(reservation, || {
+            let mut reader = judge.history_reader(now);
+            let history = match self.look_up(&mut lookups, |lookups| reader.read(lookups)) {
+                Ok(history) => history,
+                Err(refusal) => return scanned.refused(engine, refusal),
+            };
+            self.graph.share_tally(engine);
+            let graph = self.graph.enter(&judge.visit(), now);
+            let tools = judge.offered_tools();
+            let drift = match tools.pins.is_empty() {
+                true => Vec::new(),
+                false => self.environment.pin(scanned.harness(), &tools.pins),
+            };
 
-        // Decide: run the detectors and the custom rules, and ask a person if the request is held.
-        let mut inspected = judge.inspect(Gathered { budget, history, graph, tools, drift });
-        self.answer(|answers| inspected.ask_rules(answers).map_err(Question::Rule));
-        let decided = inspected.decide();
-        let approval = decided.approval_request().map(|request| self.environment.ask(&request));
+            // Decide: run the detectors and the custom rules, and ask a person if the request is held.
+            let mut inspected = judge.inspect(Gathered { budget, history, graph, tools, drift });
+            self.answer(|answers| inspected.ask_rules(answers).map_err(Question::Rule));
+            let decided = inspected.decide();
+            let approval = decided.approval_request().map(|request| self.environment.ask(&request));
 
-        // Commit: edit the body, and tell the graph's other nodes of the findings.
-        let (judgement, broadcasts) = decided.commit(approval, self.spending.is_capped());
-        self.graph.post(&broadcasts, now);
-        self.fund(judgement, reservation)
+            // Commit: edit the body, and tell the graph's other nodes of the findings.
+            let (judgement, broadcasts) = decided.commit(approval, self.spending.is_capped());
+            self.graph.post(&broadcasts, now);
+            judgement
+        })
     }
 
     /// Whether the request that has `quote` in [`Judgement::waits_for`] must still wait.
@@ -263,15 +266,10 @@ impl Host {
     /// work is moved too while heavy work runs, since it may have to wait for the engine's lock.
     pub fn work<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
         if bytes <= LIGHT_BYTES {
-            return match self.heavy.load(Ordering::Relaxed) {
-                0 => work(),
-                _ => blocking("judging beside a large input", work),
-            };
+            return blocking_if(self.heavy.count() > 0, "judging beside a large input", work);
         }
-        self.heavy.fetch_add(1, Ordering::Relaxed);
-        let result = blocking("judging a large input", work);
-        self.heavy.fetch_sub(1, Ordering::Relaxed);
-        result
+        let _heavy = self.heavy.enter();
+        blocking("judging a large input", work)
     }
 
     pub(crate) fn branches(&self, folder: Option<&str>) -> Option<Branches> {
@@ -323,14 +321,23 @@ impl Host {
         }
     }
 
-    /// Attaches the reservation to a request that will be sent, or releases it if it is refused.
-    fn fund(&self, judgement: Judgement, reservation: Option<Reservation>) -> Judgement {
-        match (reservation, &judgement.outcome) {
-            (Some(reservation), Outcome::Refuse(_)) => {
-                self.settle(reservation, &Service::None);
-                judgement
+    /// Runs `judge`, and attaches the reservation to a request that will be sent. If the request is
+    /// refused, or `judge` panics, the reservation is released.
+    fn funded_by(
+        &self,
+        reservation: Option<Reservation>,
+        judge: impl FnOnce() -> Judgement,
+    ) -> Judgement {
+        match catch_unwind(AssertUnwindSafe(judge)) {
+            Ok(judgement @ Judgement { outcome: Outcome::Forward { .. }, .. }) => {
+                Judgement { reservation, ..judgement }
             }
-            (reservation, _) => Judgement { reservation, ..judgement },
+            unsent => {
+                if let Some(reservation) = reservation {
+                    self.settle(reservation, &Service::None);
+                }
+                unsent.unwrap_or_else(|panic| resume_unwind(panic))
+            }
         }
     }
 }

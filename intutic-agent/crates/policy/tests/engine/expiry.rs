@@ -1,14 +1,16 @@
-//! What depends on the environment: its clock, and a memory that cannot be read.
+//! What depends on the environment: its clock, a memory that cannot be read, and a panic.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use intutic_host::{Environment, Host, HostParts};
-use intutic_policy::{Memory, Policy, Sop};
+use intutic_policy::budget::Budget;
+use intutic_policy::{Drift, Memory, Pin, Policy, Sop};
 use serde_json::json;
 
 use crate::driver::hosted;
-use crate::{refusal, respond, send, send_as, step, user};
+use crate::{post, refusal, respond, send, send_as, step, user};
 
 #[derive(Default)]
 struct Damaged {
@@ -22,6 +24,10 @@ impl Environment for Damaged {
 
     fn recall(&self, _: &str) -> Result<Option<Memory>, String> {
         Err("the file is damaged".to_owned())
+    }
+
+    fn pin(&self, _: &str, _: &[Pin]) -> Vec<Drift> {
+        panic!("the pins are damaged")
     }
 }
 
@@ -51,4 +57,18 @@ fn a_conversation_whose_memory_cannot_be_read_is_refused() {
     let refusal = refusal(&judgement);
     assert_eq!((refusal.status, refusal.code), (403, "GOVERNANCE_UNAVAILABLE"));
     assert!(refusal.message.contains("the file is damaged"));
+}
+
+#[test]
+fn a_panic_while_judging_releases_the_reservation() {
+    let mut budget = Budget::default();
+    budget.caps.turns = Some(1);
+    let parts = HostParts { environment: Arc::<Damaged>::default(), budget, ..Default::default() };
+    let engine = hosted(Policy::default(), parts);
+    let tools = json!([{"name": "lookup", "input_schema": {"type": "object"}}]);
+    let body = json!({"model": "m", "messages": [user("go")], "tools": tools}).to_string();
+    let judge = || post(&engine, "/v1/messages", &[], body.as_bytes());
+    assert!(catch_unwind(AssertUnwindSafe(judge)).is_err());
+    let turns = [(); 2].map(|()| send(&engine, &[user("go")]).reservation.is_some());
+    assert_eq!(turns, [true, false]);
 }

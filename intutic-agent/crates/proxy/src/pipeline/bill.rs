@@ -16,6 +16,10 @@ pub(super) struct Bill {
 }
 
 impl Bill {
+    pub(super) fn is_settled(&self) -> bool {
+        self.reservation.is_none()
+    }
+
     /// Stores the spend. Calling it again does nothing.
     pub(super) fn settle(&mut self, host: &Host) {
         let Some(reservation) = self.reservation.take() else { return };

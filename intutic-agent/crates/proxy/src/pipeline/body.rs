@@ -7,6 +7,7 @@ use http::header::CONTENT_ENCODING;
 use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
+use intutic_host::blocking;
 use intutic_wire::coding::{self, CodingError};
 use tokio::time::timeout;
 
@@ -66,8 +67,8 @@ impl Pipeline {
         }
         let (encoding, limit) =
             (head::content_encoding(&head.headers), self.limits.model.request_bytes);
-        // Even a small body may expand to the limit.
-        match self.host.work(limit, || coding::decode(&encoding, body, limit)) {
+        // Even a small body may expand to the limit, so none is decoded on an async worker.
+        match blocking("decoding a request", || coding::decode(&encoding, body, limit)) {
             Ok(decoded) => Ok(decoded.into()),
             Err(CodingError::TooLarge(_)) => Err(too_large(limit)),
             Err(error) => {

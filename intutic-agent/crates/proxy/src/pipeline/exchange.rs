@@ -7,21 +7,19 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use intutic_dlp::Scanner;
-use intutic_evidence::event::{
-    self, Event, Http, Llm, Mcp, McpMessage, Process, ToolCall, Verdict,
-};
-use intutic_host::{Host, Journal, Unlogged};
-use intutic_policy::budget::Meter;
+use intutic_evidence::event::{self, Event, Llm, McpMessage, Process, ToolCall, Verdict};
+use intutic_host::{Host, Journal, ResponseGate, Unlogged};
 use intutic_policy::judge::{Decision, JudgedCall, Judgement, McpReport, ResponseReport, WirePass};
 use intutic_policy::{Caller, Finding, Handling, Prefix};
 use intutic_wire::{Protocol, Refusal};
 
 use super::bill::Bill;
+use super::closer::{Closer, Ended};
 use super::in_flight::Lease;
-use super::records::{decided, loggable, loggable_path, loggable_text, logged, placed};
+use super::records::{decided, loggable, loggable_path, loggable_text, placed};
 use super::stop::{failure_response, refusal_response};
 use super::trace::Details;
-use super::{Launches, Pipeline, Sender, Stop, Tracer, identity, is_websocket};
+use super::{Launches, Pipeline, Sender, Stop, identity, is_websocket};
 use crate::aws::Echo;
 
 pub(crate) struct Origin<'a> {
@@ -34,14 +32,14 @@ pub(crate) struct Origin<'a> {
     pub(crate) port: u16,
 }
 
-/// One request and its response, whose bodies share this handle. The final record is written when
-/// the last handle is dropped, so it is written however the exchange ends.
+/// One request and its response, whose bodies share this handle. The last handle that is dropped
+/// passes the exchange to the [`Closer`], so its final record is written however it ends.
 #[derive(Clone)]
 pub(crate) struct Exchange(Arc<Shared>);
 
 struct Shared {
     journal: Arc<Journal>,
-    tracer: Option<Arc<Tracer>>,
+    closer: Arc<Closer>,
     host: Arc<Host>,
     scanner: Arc<Scanner>,
     process: Process,
@@ -97,7 +95,7 @@ impl Pipeline {
             event::Exchange { flow, request: id, host: host.clone(), port, ..Default::default() };
         let shared = Shared {
             journal: self.journal.clone(),
-            tracer: self.tracer.clone(),
+            closer: self.closer.clone(),
             host: self.host.clone(),
             scanner: self.scanner.clone(),
             process: process.clone(),
@@ -134,7 +132,7 @@ impl Exchange {
             Stop::Failed { status, cause } => failure_response(path, status, &self.redact(&cause)),
         };
         self.note_status(response.status());
-        self.settle();
+        self.settle(None);
         response
     }
 
@@ -205,18 +203,14 @@ impl Exchange {
         self.state().lease.iter_mut().for_each(|lease| lease.shrink_to(bytes));
     }
 
-    /// Stores what a model exchange has cost. Call it before the agent gets the end of the reply.
-    pub(super) fn settle(&self) {
-        self.state().bill.settle(&self.0.host);
-    }
-
-    /// The same for a reply that has been read, whose usage `meter` gives.
-    pub(super) fn settle_by(&self, meter: impl FnOnce() -> Meter) {
+    /// Stores what a model exchange has cost, by the usage that its `gate` has read, if it has one.
+    /// Call it before the agent gets the end of the reply. Calling it again does nothing.
+    pub(super) fn settle(&self, gate: Option<&ResponseGate>) {
         let bill = &mut self.state().bill;
-        if bill.reservation.is_some() {
-            bill.meter = Some(meter());
-            bill.settle(&self.0.host);
+        if let Some(gate) = gate.filter(|_| !bill.is_settled()) {
+            bill.meter = Some(gate.report().meter);
         }
+        bill.settle(&self.0.host);
     }
 
     pub(super) fn note_pass(&self, pass: WirePass) {
@@ -248,6 +242,7 @@ impl Exchange {
 
     pub(super) fn note_judgement(&self, judgement: &mut Judgement) {
         let State { record, llm, details, bill, .. } = &mut *self.state();
+        bill.reservation = judgement.reservation.take();
         let verdict = match judgement.verdict {
             intutic_policy::judge::Verdict::Allowed => Verdict::Allowed,
             intutic_policy::judge::Verdict::Hijacked => Verdict::Hijacked,
@@ -267,7 +262,6 @@ impl Exchange {
             llm.side = judgement.is_side;
             llm.node = judgement.placement.take().map(placed);
         }
-        bill.reservation = judgement.reservation.take();
     }
 
     pub(super) fn note_reply(&self, reply: ResponseReport) {
@@ -340,28 +334,7 @@ impl Exchange {
 impl Drop for Shared {
     fn drop(&mut self) {
         let state = std::mem::take(self.state.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let State { record, llm, mcp, ungated_api, details, mut bill, .. } = state;
-        // This matters only if the client disconnected or the reply broke off. Any other exchange
-        // is settled by now.
-        bill.settle(&self.host);
-        let exchange =
-            event::Exchange { findings: details.findings.iter().map(logged).collect(), ..record };
-        let event = match (llm, mcp) {
-            (Some(mut llm), _) => {
-                bill.enter_in(&mut llm);
-                Event::Llm(Box::new(Llm { exchange, ..llm }))
-            }
-            (None, Some(messages)) => Event::Mcp(Mcp { exchange, messages }),
-            (None, None) => {
-                Event::Http(Http { exchange, ungated_model: ungated_api.is_some(), ungated_api })
-            }
-        };
-        self.journal.record(&event);
-        if let Some(event::Exchange { request, host, status, verdict, .. }) = event.exchange() {
-            tracing::debug!(request, host, status, ?verdict, "an exchange has ended");
-        }
-        if let (Event::Llm(llm), Some(tracer)) = (event, &self.tracer) {
-            tracer.trace(llm, details);
-        }
+        let State { record, llm, mcp, ungated_api, details, bill, .. } = state;
+        self.closer.close(Ended { record, llm, mcp, ungated_api, details, bill });
     }
 }

@@ -179,9 +179,9 @@ impl Filter {
         }
         if step.is_ok() && !is_alive {
             self.report();
-            self.exchange.settle();
+            self.exchange.settle(None);
         } else if step.is_ok() && gate.has_last_event() && !gate.is_waiting() {
-            self.exchange.settle_by(|| gate.report().meter);
+            self.exchange.settle(Some(gate));
         }
         self.send_masked(&gated, out);
         step.map_err(|error| error.to_string())
@@ -197,10 +197,12 @@ impl Filter {
         }
     }
 
-    /// Adds an error event to a model's stream, to tell the client why it ends here.
+    /// Adds an error event to a model's stream, to tell the client why it ends here. What was read
+    /// of the reply is paid for first.
     pub(super) fn write_failure(&mut self, cause: &str, out: &mut Vec<u8>) {
         self.exchange.note_error(cause);
         let Some(gate) = &self.gate else { return };
+        self.exchange.settle(Some(gate));
         let event = gate.error_event(&self.exchange.redact(cause));
         match &mut self.mask {
             Some(mask) => mask.push(&event, out),

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use intutic_host::{Entered, Gauge};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// An uncompressed body up to this size is not counted, so it never queues behind large uploads. A
@@ -15,21 +16,25 @@ const UNIT: usize = 1 << 10;
 const JUDGED_AT_ONCE: usize = 8;
 
 pub(super) struct InFlight {
-    /// Each request that has a lease, or waits for one, holds a reference.
     free: Arc<Semaphore>,
+    /// The requests that have a lease or wait for one.
+    requests: Gauge,
     all: u32,
     judging: Semaphore,
     pub(super) trim_heap: fn(),
 }
 
 /// One request's part of the cap. Dropping it releases that part.
-pub(super) struct Lease(OwnedSemaphorePermit);
+pub(super) struct Lease {
+    permit: OwnedSemaphorePermit,
+    _request: Entered,
+}
 
 impl InFlight {
     pub(super) fn new(bytes: usize, trim_heap: fn()) -> Self {
         let all = units(bytes);
         let (free, judging) = (Semaphore::new(all as usize), Semaphore::new(JUDGED_AT_ONCE));
-        Self { free: Arc::new(free), all, judging, trim_heap }
+        Self { free: Arc::new(free), requests: Gauge::default(), all, judging, trim_heap }
     }
 
     /// Runs `judge`, which reads a body of this many bytes.
@@ -42,7 +47,7 @@ impl InFlight {
         }
         let _turn = self.judging.acquire().await;
         let result = judge();
-        if Arc::strong_count(&self.free) > JUDGED_AT_ONCE {
+        if self.requests.count() >= JUDGED_AT_ONCE {
             (self.trim_heap)();
         }
         result
@@ -54,9 +59,9 @@ impl InFlight {
     /// A request takes all that it can need at once. Two that each took half and waited for more
     /// would deadlock.
     pub(super) async fn lease(&self, bytes: usize) -> Option<Lease> {
-        let wanted = units(bytes).min(self.all);
+        let (wanted, _request) = (units(bytes).min(self.all), self.requests.enter());
         if let Ok(permit) = self.free.clone().try_acquire_many_owned(wanted) {
-            return Some(Lease(permit));
+            return Some(Lease { permit, _request });
         }
         tracing::info!("a request waits for {bytes} bytes of limits.in_flight_bytes");
         let started = Instant::now();
@@ -65,14 +70,14 @@ impl InFlight {
             "a request waited {} ms for limits.in_flight_bytes",
             started.elapsed().as_millis()
         );
-        Some(Lease(permit))
+        Some(Lease { permit, _request })
     }
 }
 
 impl Lease {
     /// Releases all but `bytes`.
     pub(super) fn shrink_to(&mut self, bytes: usize) {
-        drop(self.0.split(self.0.num_permits().saturating_sub(units(bytes) as usize)));
+        drop(self.permit.split(self.permit.num_permits().saturating_sub(units(bytes) as usize)));
     }
 }
 

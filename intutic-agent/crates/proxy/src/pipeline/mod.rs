@@ -9,6 +9,7 @@ mod answer;
 mod bill;
 mod body;
 mod cleared;
+mod closer;
 mod exchange;
 mod filter;
 mod head;
@@ -32,11 +33,13 @@ mod upload;
 mod websocket;
 
 use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
+use closer::Closer;
 pub(crate) use exchange::{Exchange, Origin};
 pub(crate) use head::{Scheme, is_websocket};
 use in_flight::InFlight;
@@ -77,7 +80,7 @@ pub struct PipelineParts {
 pub struct Pipeline {
     host: Arc<Host>,
     journal: Arc<Journal>,
-    tracer: Option<Arc<Tracer>>,
+    closer: Arc<Closer>,
     scanner: Arc<Scanner>,
     credentials: Arc<Credentials>,
     vault: Arc<Vault>,
@@ -94,10 +97,10 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(parts: PipelineParts) -> Self {
+    pub fn new(parts: PipelineParts) -> io::Result<Self> {
         let PipelineParts { host, journal, scanner, aws, limits, repository_of, .. } = parts;
-        Self {
-            tracer: parts.tracer.map(Arc::new),
+        Ok(Self {
+            closer: Arc::new(Closer::start(host.clone(), journal.clone(), parts.tracer)?),
             credentials: Arc::new(parts.credentials),
             vault: Arc::new(parts.vault),
             redirects: Redirects::default(),
@@ -111,7 +114,12 @@ impl Pipeline {
             aws,
             limits,
             repository_of,
-        }
+        })
+    }
+
+    /// See [`Closer::drain`].
+    pub(crate) fn drain(&self) {
+        self.closer.drain();
     }
 
     pub(crate) fn trim_heap(&self) {

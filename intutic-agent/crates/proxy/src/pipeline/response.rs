@@ -68,7 +68,7 @@ impl Pipeline {
             _ => {}
         }
         if filter.gate.is_none() {
-            exchange.settle();
+            exchange.settle(None);
         }
         if !body.is_end_stream() {
             // AWS quotes the request in its errors, and with it the session token.

@@ -160,8 +160,15 @@ impl Running {
         self.settle_within(DELIVERY_GRACE);
         self.proxy.stop.send_replace(true);
         self.settle_within(CLOSING_GRACE);
-        // Dropping the tasks records the exchanges that they were in.
+        // Dropping the tasks ends the exchanges that they were in.
         self.runtime.shutdown_timeout(DELIVERY_GRACE);
+        self.proxy.pipeline.drain();
+    }
+
+    /// Ends every flow at once. The exchanges that were open are still settled and logged.
+    pub fn abort(self) {
+        drop(self.runtime);
+        self.proxy.pipeline.drain();
     }
 
     fn settle_within(&self, time: Duration) {

@@ -1,0 +1,52 @@
+//! `intutic tail`.
+
+use anyhow::Result;
+use intutic_evidence::event::Event;
+
+use super::show::{Printer, ShowArguments, evidence_status};
+use crate::audit::FOLLOW_INTERVAL;
+use crate::audit::session::{self, Session};
+use crate::audit::sessions::{self, Status};
+use crate::audit::timeline::Timeline;
+use crate::home::State;
+use crate::support::terminal;
+
+/// Prints rows until the session ends, and then says whether its evidence verifies.
+pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
+    let state = State::of_a_person()?;
+    let folder = sessions::find(&state, named.session.as_deref())?;
+    let (mut reader, mut timeline) = (sessions::open_log(&folder)?, Timeline::default());
+    let (printer, mut id, mut is_over) = (Printer::new(), None, false);
+    loop {
+        let whole = reader.next_line()?;
+        let is_last = whole.is_none() && is_over;
+        match whole.or_else(|| reader.cut().filter(|_| is_last)) {
+            Some(line) => {
+                timeline.add(&line);
+                for row in timeline.settled().filter(|row| filter.admits(row)) {
+                    let text = if *json {
+                        terminal::json(row, terminal::is_hidden)?
+                    } else {
+                        printer.line(row)
+                    };
+                    if !terminal::keep_printing(&text) {
+                        return Ok(0);
+                    }
+                }
+                if let Some((_, Event::Start(start))) = line.record {
+                    id.get_or_insert(start.session);
+                }
+            }
+            None if is_last => {}
+            None => {
+                std::thread::sleep(FOLLOW_INTERVAL);
+                is_over = id.as_ref().is_none_or(|id| Status::of(id, &folder) != Status::Live);
+            }
+        }
+        if is_last {
+            let session = Session::read(&folder, &session::keys(&state, &named.key)?)?;
+            terminal::say(format_args!("session {}: {}", session.id, evidence_status(&session)));
+            return Ok(0);
+        }
+    }
+}
