@@ -43,7 +43,14 @@ run_agent() {
 }
 
 verify_evidence() {
-    local said
+    local said line
+    while read -r line; do
+        case $line in
+        true) demands+=(--tested) ;;
+        false) ;;
+        *) demands+=("--tested=$line") ;;
+        esac
+    done < <(lines "${INPUT_TESTED:-}")
     said=$(intutic verify "$EVIDENCE" --key "$public_key" "${demands[@]}")
     said=${said%%$'\n'*}
     echo "$said"

@@ -16,6 +16,8 @@ inputs:
   fail-on:
     description: The classes of finding that fail the job, with commas between
     default: withheld
+  tested:
+    description: Test commands, one to a line, that must have passed on the tree that the agent left. `true` stands for whichever ran last
   signing-key:
     description: A private key from `intutic key --new`. Without one, the evidence proves nothing outside this job
   artifact:
@@ -56,6 +58,7 @@ runs:
         EVIDENCE: ${{ runner.temp }}/${{ inputs.artifact }}
         INPUT_REQUIRE: ${{ inputs.require }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_TESTED: ${{ inputs.tested }}
     - name: Upload the evidence
       if: ${{ always() && steps.run.outcome != 'skipped' }}
       uses: actions/upload-artifact@v4

@@ -20,4 +20,5 @@ jobs:
             --budget=5
             --timeout=30m
           fail-on: withheld,dlp
+          tested: npm test
           signing-key: ${{ secrets.INTUTIC_SIGNING_KEY }}

@@ -12,6 +12,7 @@ pub(crate) mod search;
 pub(crate) mod session;
 pub(crate) mod sessions;
 pub(crate) mod summary;
+pub(crate) mod test_results;
 pub(crate) mod timeline;
 pub(crate) mod trail;
 mod trail_writer;

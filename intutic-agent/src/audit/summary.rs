@@ -6,10 +6,11 @@ use std::path::Path;
 
 use intutic_egress::{Host, spelled};
 use intutic_evidence::event::{Approval, ApprovalState, Changes, Distrust, Ungated};
-use intutic_evidence::predicate::Destination;
+use intutic_evidence::predicate::{Destination, StoppedAction, Traffic};
 use intutic_evidence::{Grade, Predicate};
 use intutic_policy::budget::Usd;
 
+use super::test_results;
 use crate::support::terminal::{counted, plain, size};
 
 /// The most lines under one label. The log has the rest.
@@ -36,16 +37,12 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
         let totals = destination.totals;
         format!(
             "{} ({} out, {} in)",
-            name(destination),
+            name(&destination.host, destination.port),
             size(totals.bytes_sent),
             size(totals.bytes_received)
         )
     });
-    let mut refused: Vec<_> = destinations()
-        .flat_map(|to| {
-            to.notable_refusals().map(|(rule, n)| format!("{}: {rule}{}", name(to), times(*n)))
-        })
-        .collect();
+    let mut refused = refusals(traffic);
     let counters = ledgers.counters;
     let dropped =
         [(counters.refused_datagrams, "UDP datagram"), (counters.refused_sockets, "socket")];
@@ -66,6 +63,9 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
     let ungated_apis = tallied(&traffic.ungated_apis).into_iter();
     let ungated_apis =
         ungated_apis.map(|api| format!("{api}: no rule saw its tool calls or its cost"));
+    // Evidence from before processes were witnessed names no cause, and gets no row.
+    let has_cause = predicate.run.unwitnessed.is_some() || counters.lost_process_events > 0;
+    let unwitnessed = test_results::gap(predicate).filter(|_| has_cause);
     let rows = [
         ("hosts", hosts.collect()),
         ("allowed", traffic.allowed_later.clone()),
@@ -93,6 +93,8 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
             "stopped",
             traffic.limit_passed.iter().map(|limit| format!("past its --{limit}")).collect(),
         ),
+        ("tests", test_results::lines(predicate)),
+        ("processes", Vec::from_iter(unwitnessed)),
         ("changed", changed(&changes)),
         ("ungated", ungated_apis.chain(changes.ungated.iter().map(ungated)).collect()),
         ("config", changes.changed_agent_files().map(|name| format!("{name} changed")).collect()),
@@ -104,6 +106,27 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
         let more = (lines.len() > LISTED).then(|| format!("and {} more", lines.len() - LISTED));
         (label, lines.into_iter().take(LISTED).chain(more).collect())
     })
+}
+
+/// A line for each host and rule. Below it are the commands that the rule stopped there, with the
+/// reasons. Those hosts come first, so that a long list keeps them.
+fn refusals(Traffic { destinations, stopped_actions, .. }: &Traffic) -> Vec<String> {
+    let mut groups = BTreeMap::<_, (u64, Vec<String>)>::new();
+    for to in destinations {
+        for (rule, count) in to.notable_refusals() {
+            groups.insert((&to.host, to.port, rule), (*count, Vec::new()));
+        }
+    }
+    for StoppedAction { command, host, port, rule, reason } in stopped_actions {
+        let (_, commands) = groups.entry((host, *port, rule)).or_insert((1, Vec::new()));
+        commands.push(format!("  `{command}`: {reason}"));
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, (_, commands))| commands.is_empty());
+    let lines = groups.into_iter().flat_map(|((host, port, rule), (count, commands))| {
+        [format!("{}: {rule}{}", name(host, port), times(count))].into_iter().chain(commands)
+    });
+    lines.collect()
 }
 
 fn fingerprints((pattern, listed): (&String, &BTreeSet<String>)) -> String {
@@ -162,9 +185,9 @@ fn cost(Predicate { traffic, .. }: &Predicate) -> Vec<String> {
     total.into_iter().chain(unpriced).collect()
 }
 
-fn name(destination: &Destination) -> String {
-    match (&destination.host, destination.port) {
-        (host, 443) => host.clone(),
+fn name(host: &str, port: u16) -> String {
+    match (host, port) {
+        (host, 443) => host.to_owned(),
         (host, port) if host.contains(':') => format!("[{host}]:{port}"),
         (host, port) => format!("{host}:{port}"),
     }

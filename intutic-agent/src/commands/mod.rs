@@ -193,7 +193,7 @@ impl Command {
             Self::Search(arguments) => search::search(&arguments),
             Self::Console(arguments) => console::console(&arguments),
             Self::Report(arguments) => report::report(&arguments),
-            Self::Verify(arguments) => verify::verify(&arguments),
+            Self::Verify(arguments) => verify::verify(arguments),
             Self::Check(arguments) => check::check(&arguments),
             Self::Replay(arguments) => replay::replay(&arguments),
             Self::Explain { id } => explain::explain(id.as_deref()),

@@ -163,7 +163,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
             Heartbeat::start(host.clone(), live_run.clone(), launches)
         })?;
 
-    recording.start();
+    recording.start(services.test_listings.clone());
     let exit_status = control.run_agent(&signals, log_failure, (&mut file_watcher, &work_folder));
     let reload_remarks = reloading.stop();
     match exit_status {
@@ -175,7 +175,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     // The supervisor takes the sandbox down while the workspace is examined.
     let ended = exit_status.and_then(|status| Ok((status, control.finish()?)));
     let changes = file_watcher.close(&work_folder, &recording.scratch_folder(), &scanner);
-    let Ending { diff, changed, patch_sha256, rows } =
+    let Ending { diff, changed, patch_sha256, since_tests, rows } =
         recording.end(&temporary, !changes.kept_out.is_empty(), &signals);
     let (diff, error) = plan::recorded(diff.or(no_diff.map(Err)), &scanner);
     let ungated = is_gated
@@ -186,6 +186,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
         error,
         ungated,
         patch_sha256,
+        since_tests: plan::scrubbed(since_tests, &scanner),
         ..changes
     })));
     let unsealed = || {

@@ -27,6 +27,7 @@ use crate::git::{ObjectStore, Repository};
 use crate::home::State;
 use crate::run::RunArguments;
 use crate::support::heap;
+use crate::workspace::TestListings;
 
 pub(super) struct Services {
     pub(super) journal: Arc<Journal>,
@@ -35,6 +36,7 @@ pub(super) struct Services {
     pub(super) host: Arc<Host>,
     pub(super) live_run: Arc<LiveRun>,
     pub(super) egress: Arc<Egress>,
+    pub(super) test_listings: Arc<TestListings>,
     scanner: Arc<Scanner>,
     environment: Arc<RunEnvironment>,
     background: Background,
@@ -61,7 +63,8 @@ impl Services {
         let collectors = Vec::from_iter(oversight.otlp.iter().chain(&arguments.otlp).cloned());
         let exporter = Exporter::start(collectors, session)?.map(Arc::new);
         let exporting = exporter.iter().map(|exporter| exporter.clone() as Arc<dyn Follower>);
-        let followers = exporting.chain([trail.clone() as _]).collect();
+        let test_listings = Arc::new(TestListings::default());
+        let followers = exporting.chain([test_listings.clone() as _, trail.clone() as _]).collect();
         let (journal, log_failure) = Journal::new(folder.log()?, followers)?;
         let journal = Arc::new(journal);
 
@@ -102,6 +105,7 @@ impl Services {
             background,
             trail,
             exporter,
+            test_listings,
         })
     }
 

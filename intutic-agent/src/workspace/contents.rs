@@ -24,6 +24,8 @@ const CHUNK_BYTES: u64 = 1 << 20;
 const MIN_SNAPSHOT_BYTES: u64 = 256 << 20;
 /// How often a file is read if another program truncates it during the read.
 const ATTEMPTS: usize = 3;
+/// The most bytes that are hashed for one listing of the working tree while the agent runs.
+const MAX_LIVE_BYTES: u64 = 16 << 20;
 
 pub(super) struct Reader<'a> {
     scope: &'a Scope,
@@ -71,6 +73,40 @@ impl<'a> Reader<'a> {
             io::Result::Ok(())
         })?;
         Ok(unkept)
+    }
+
+    /// Hashes the files below `root` that have no digest and are not ignored, while the agent runs.
+    /// A file is left without one if it is too large, cannot be read, or changes meanwhile.
+    pub(super) fn hash_changed(&self, root: &mut Node) {
+        let (mut place, mut bytes_left) = (self.scope.place(root.name()), MAX_LIVE_BYTES);
+        self.hash_below(root, &mut place, &mut bytes_left);
+    }
+
+    fn hash_below(&self, node: &mut Node, place: &mut PathBuf, bytes_left: &mut u64) {
+        if !has_unhashed_file(node, *bytes_left) {
+            return;
+        }
+        match &mut node.body {
+            Body::File(state) => {
+                *bytes_left -= state.stamp.size;
+                let is_as_listed =
+                    |file: &File| fstat(file).is_ok_and(|stat| Stamp::of(&stat) == state.stamp);
+                if let Some(file) = disk::open_file(place).ok().filter(is_as_listed)
+                    && let Ok(Some(read)) = self.read_opened(&file, None)
+                    && is_as_listed(&file)
+                {
+                    *state = read;
+                }
+            }
+            Body::Folder(folder) => {
+                for child in folder.children.make_mut() {
+                    place.push(child.name());
+                    self.hash_below(child, place, bytes_left);
+                    place.pop();
+                }
+            }
+            Body::Link(_) | Body::PackedRef(_) => {}
+        }
     }
 
     /// Hashes the file at `place`, and stores it if a `store` is given. Gives `None` if the file
@@ -177,6 +213,13 @@ impl<'a> FilesToStore<'a> {
 
 fn has_unkept_file(node: &Node) -> bool {
     node.file().is_some_and(|file| !file.is_kept) || node.children().iter().any(has_unkept_file)
+}
+
+fn has_unhashed_file(node: &Node, max_size: u64) -> bool {
+    let is_unhashed = |file: &FileState| file.content.is_none() && file.stamp.size <= max_size;
+    !node.is_ignored
+        && (node.file().is_some_and(is_unhashed)
+            || node.children().iter().any(|child| has_unhashed_file(child, max_size)))
 }
 
 fn kept_bytes(node: &Node) -> u64 {

@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use intutic_actions::is_secret_path;
-use intutic_evidence::event::Diff;
+use intutic_evidence::event::{Diff, SinceTest};
 use intutic_sandbox::signals::Signals;
 
 use super::changes::{Change, Comparison, Role, unpack_refs};
@@ -20,15 +21,19 @@ use super::record::Record;
 use super::reverts::{self, Edit};
 use super::scope::Scope;
 use super::scratch::{self, TemporaryFolder};
+use super::since_test::{self, FinalTree};
 use super::snapshot::Snapshot;
 use super::staging::Staging;
 use super::store::Store;
+use super::test_listings::TestListings;
 use super::tree::Tree;
 use super::{scan, sweep};
 use crate::home::State;
 use crate::support::digest;
 use crate::support::progress::Progress;
 use crate::support::terminal::{self, counted};
+
+const NOT_RECORDED: &str = "the workspace could not be recorded at the end";
 
 type Rows = Vec<(&'static str, Vec<String>)>;
 
@@ -40,6 +45,7 @@ pub(crate) struct Recording {
     pub(super) isolation: Option<Isolation>,
     _live: File,
     before: Snapshot,
+    test_listings: Arc<TestListings>,
     has_started: bool,
 }
 
@@ -51,6 +57,8 @@ pub(crate) struct Ending {
     /// for ignored files that hold secrets.
     pub(crate) changed: Result<Vec<PathBuf>, String>,
     pub(crate) patch_sha256: Option<String>,
+    /// What changed after the latest run of each test command started. Its text is not scrubbed.
+    pub(crate) since_tests: Vec<SinceTest>,
     /// The labelled lines that the run's summary prints.
     pub(crate) rows: Rows,
 }
@@ -115,12 +123,15 @@ impl Recording {
             isolation,
             _live,
             before,
+            test_listings: Arc::default(),
             has_started: false,
         })
     }
 
-    /// Call this just before the agent starts.
-    pub(crate) fn start(&mut self) {
+    /// Call this just before the agent starts. `test_listings` must follow the run's log.
+    pub(crate) fn start(&mut self, test_listings: Arc<TestListings>) {
+        test_listings.begin(&self.record.scope, &self.before);
+        self.test_listings = test_listings;
         self.has_started = true;
         self.isolation.iter_mut().for_each(Isolation::begin);
         // The open record protects this run's snapshot, so other runs may now delete old ones.
@@ -142,9 +153,7 @@ impl Recording {
     ) -> Ending {
         self.isolation.iter_mut().for_each(|own| own.has_kept_out = has_kept_out);
         Progress::show("recording what the run changed", Some(signals), |progress| {
-            let mut ending = self
-                .compare(progress)
-                .unwrap_or_else(|error| self.without_snapshot(&format!("{error:#}")));
+            let mut ending = self.examine(progress);
             let labelled = ending
                 .rows
                 .iter()
@@ -169,11 +178,27 @@ impl Recording {
         })
     }
 
-    fn compare(&mut self, progress: &Progress) -> Result<Ending> {
+    fn examine(&mut self, progress: &Progress) -> Ending {
+        let tests = self.test_listings.finish();
+        let Self { store, record: Record { scope, .. }, before, .. } = &*self;
+        let after =
+            store.lock.lock_shared().and_then(|()| scan::take(scope, store, before, progress));
+        let since_tests = match &after {
+            _ if tests.is_empty() => Vec::new(),
+            Ok((after, _)) => {
+                since_test::changes(&tests, &FinalTree::of(scope, store, [before, after]))
+            }
+            Err(error) => since_test::changes(&tests, &Err(format!("{NOT_RECORDED}: {error}"))),
+        };
+        drop(tests);
+        let ending = after.map_err(Into::into).and_then(|(after, _)| self.compare(after, progress));
+        let ending = ending.unwrap_or_else(|error| self.without_snapshot(&format!("{error:#}")));
+        Ending { since_tests, ..ending }
+    }
+
+    fn compare(&mut self, mut after: Snapshot, progress: &Progress) -> Result<Ending> {
         let Self { store, record, before, isolation, .. } = self;
         let scope = &record.scope;
-        store.lock.lock_shared()?;
-        let (mut after, _) = scan::take(scope, store, before, progress)?;
         let is_unchanged = after == *before;
         record.after =
             Some(if is_unchanged { record.before.clone() } else { store.save(&after)? });
@@ -184,6 +209,7 @@ impl Recording {
                 diff: known.map(Ok),
                 changed: Ok(Vec::new()),
                 patch_sha256: None,
+                since_tests: Vec::new(),
                 rows: Vec::new(),
             });
         }
@@ -226,12 +252,12 @@ impl Recording {
                 IsolationReport { patch_sha256: None, rows }
             }
         };
-        Ok(Ending { diff, changed, patch_sha256, rows })
+        Ok(Ending { diff, changed, patch_sha256, since_tests: Vec::new(), rows })
     }
 
     fn without_snapshot(&mut self, cause: &str) -> Ending {
         let Record { id, scope, .. } = &self.record;
-        let cause = format!("the workspace could not be recorded at the end: {cause}");
+        let cause = format!("{NOT_RECORDED}: {cause}");
         let rows = match &mut self.isolation {
             Some(isolation) => isolation.close(scope, Err(&cause)).rows,
             None => vec![(
@@ -243,7 +269,7 @@ impl Recording {
             )],
         };
         let diff = scope.git.is_some().then(|| Err(cause.clone()));
-        Ending { diff, changed: Err(cause), patch_sha256: None, rows }
+        Ending { diff, changed: Err(cause), patch_sha256: None, since_tests: Vec::new(), rows }
     }
 }
 

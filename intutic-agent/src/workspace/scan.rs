@@ -2,7 +2,7 @@
 //! read again.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -10,7 +10,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use intutic_actions::is_rebuilt;
 use jiff::Timestamp;
@@ -25,6 +25,7 @@ use super::contents::Reader;
 use super::disk::{self, TemporaryPermissions};
 use super::ignore::Patterns;
 use super::scope::Scope;
+use super::since_test::is_disposable;
 use super::snapshot::{Body, FileState, Folder, Node, Snapshot, Stamp};
 use super::store::Store;
 use crate::git::Index;
@@ -61,6 +62,15 @@ pub(super) struct Scan<'a> {
     local_device: Option<u64>,
     /// When the scan started, in nanoseconds since the epoch.
     started: i64,
+    /// Set if only the working tree is listed, while the agent runs.
+    live: Option<Live>,
+}
+
+struct Live {
+    /// In nanoseconds since the epoch.
+    since: i64,
+    /// The folders that may have changed between `since` and the reading of their entries.
+    recent_folders: Mutex<HashMap<Vec<u8>, Stamp>>,
 }
 
 /// A folder to list, with the state that its contents inherit.
@@ -100,21 +110,8 @@ pub(super) fn take(
     last: &Snapshot,
     progress: &Progress,
 ) -> io::Result<(Snapshot, u64)> {
-    let hidden = HashSet::from_iter(scope.hidden.iter().map(|path| scope.place(path.as_ref())));
-    let scan = Scan {
-        hiding: hidden.iter().filter_map(|path: &PathBuf| Some(path.parent()?.into())).collect(),
-        common: scope.placed_repository().map(|own| own.common),
-        permissions: TemporaryPermissions::default(),
-        index: OnceLock::new(),
-        local_device: local_device(&scope.place(scope.root())),
-        started: Timestamp::now().as_nanosecond() as i64,
-        scope,
-        progress,
-        hidden,
-    };
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build();
-    pool.map_err(io::Error::other)?.install(|| {
+    let scan = Scan::new(scope, progress, None);
+    thread_pool()?.install(|| {
         let roots = scope.roots().into_iter().map(|root| scan.root(&root, last.get(&root)));
         let mut snapshot = Snapshot(roots.collect::<io::Result<_>>()?);
         let unkept = Reader::new(scope, progress).keep_all(&mut snapshot, &scan, store)?;
@@ -122,7 +119,49 @@ pub(super) fn take(
     })
 }
 
-impl Scan<'_> {
+/// Lists the working tree while the agent runs. It stores nothing, changes no permissions, and
+/// enters neither git folders nor ignored and build folders in which nothing is tracked. Also gives
+/// the stamps of the folders that may have changed between `since` and their listing.
+pub(super) fn list_working_tree(
+    scope: &Scope,
+    last: &Node,
+    since: Timestamp,
+) -> io::Result<(Node, HashMap<Vec<u8>, Stamp>)> {
+    let live = Live { since: since.as_nanosecond() as i64, recent_folders: Mutex::default() };
+    let progress = Progress::default();
+    let scan = Scan::new(scope, &progress, Some(live));
+    let mut root = thread_pool()?.install(|| scan.root(scope.root(), Some(last)))?;
+    Reader::new(scope, &progress).hash_changed(&mut root);
+    let recent = scan.live.map(|live| live.recent_folders).unwrap_or_default();
+    Ok((root, recent.into_inner().unwrap_or_else(PoisonError::into_inner)))
+}
+
+fn thread_pool() -> io::Result<rayon::ThreadPool> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(8 << 20).build();
+    pool.map_err(io::Error::other)
+}
+
+impl<'a> Scan<'a> {
+    fn new(scope: &'a Scope, progress: &'a Progress, live: Option<Live>) -> Self {
+        let hidden = HashSet::from_iter(scope.hidden.iter().map(|path| scope.place(path.as_ref())));
+        Self {
+            hiding: hidden
+                .iter()
+                .filter_map(|path: &PathBuf| Some(path.parent()?.into()))
+                .collect(),
+            common: scope.placed_repository().map(|own| own.common),
+            permissions: TemporaryPermissions::default(),
+            index: OnceLock::new(),
+            local_device: local_device(&scope.place(scope.root())),
+            started: Timestamp::now().as_nanosecond() as i64,
+            scope,
+            progress,
+            hidden,
+            live,
+        }
+    }
+
     /// The size up to which a file of the working tree is stored, or `None` if it is never stored.
     pub(super) fn max_stored_size(&self, path: &[u8], is_ignored: bool) -> Option<u64> {
         let most = self.scope.limits.max_file_size;
@@ -203,7 +242,7 @@ impl Scan<'_> {
         stat: &FileStat,
         last: Option<&Node>,
     ) -> Result<Folder, Stop> {
-        if stat.st_mode & 0o500 != 0o500 {
+        if stat.st_mode & 0o500 != 0o500 && self.live.is_none() {
             self.permissions.add(&at.place, 0o500);
         }
         let partial = Some(Stamp::of(stat));
@@ -246,6 +285,7 @@ impl Scan<'_> {
             self.entry((&dir, &at), name, last, has_same_patterns)
         });
         let mut entries: Vec<_> = entries.collect();
+        self.live.as_ref().map_or(Ok(()), |live| live.note_folder(&at.path, &dir))?;
         drop(dir);
         if at.is_ignored {
             let sizes = entries.iter().filter_map(|entry| Some(entry.node.file()?.stamp.size));
@@ -270,7 +310,10 @@ impl Scan<'_> {
                 place,
                 ..at.clone()
             };
-            let folder = self.enter(inner, &stat, last.and_then(|own| own.child(&node.name)))?;
+            let folder = match self.skips(node, &inner) {
+                true => Folder { partial: Some(Stamp::of(&stat)), ..Folder::default() },
+                false => self.enter(inner, &stat, last.and_then(|own| own.child(&node.name)))?,
+            };
             node.body = Body::Folder(Folder { is_git, ..folder });
             Ok::<_, Stop>(())
         })?;
@@ -286,6 +329,12 @@ impl Scan<'_> {
             None => Vec::from_iter(entries.into_iter().map(|entry| entry.node.into_owned())).into(),
         };
         Ok(Folder { children, partial, listed, is_git: false, patterns })
+    }
+
+    fn skips(&self, folder: &Node, at: &Position<'_>) -> bool {
+        let is_tracked =
+            || self.index().has_below(&at.path) || self.index().get(&at.path).is_some();
+        self.live.is_some() && (at.is_in_git || is_disposable(folder) && !is_tracked())
     }
 
     /// Looks at `name` in the open folder `dir`. Gives `None` if it is gone, or is a special file.
@@ -358,6 +407,18 @@ impl Scan<'_> {
                 && name != b".git"
                 && (is_folder && (self.scope.holds_a_home || is_build())
                     || at.patterns.cover(&joined(&at.path, name), is_folder))
+    }
+}
+
+impl Live {
+    /// Call this after the folder's entries have been read, so that its stamp covers that time too.
+    fn note_folder(&self, path: &[u8], folder: &File) -> io::Result<()> {
+        let stamp = Stamp::of(&fstat(folder)?);
+        if !stamp.is_settled_at(self.since) {
+            let mut recent = self.recent_folders.lock().unwrap_or_else(PoisonError::into_inner);
+            recent.insert(path.to_vec(), stamp);
+        }
+        Ok(())
     }
 }
 

@@ -16,6 +16,7 @@ mod reader;
 mod reconcile;
 mod statement;
 mod tally;
+mod test_commands;
 mod verify;
 
 pub use failure::Failure;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::{Approval, Changes, Counters, Distrust, Relay, Start, Verdict};
 use crate::grade::Grade;
+pub use crate::test_commands::{TestCommand, TestCommands};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Predicate {
@@ -22,6 +23,8 @@ pub struct Predicate {
     pub ledgers: Ledgers,
     #[serde(default)]
     pub changes: Option<Changes>,
+    #[serde(flatten)]
+    pub tests: TestCommands,
     #[serde(flatten)]
     pub traffic: Traffic,
 }
@@ -112,6 +115,8 @@ pub struct Traffic {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoppedAction {
     pub command: String,
+    pub host: String,
+    pub port: u16,
     pub rule: String,
     pub reason: String,
 }

@@ -9,7 +9,7 @@ use crate::event::{
     Verdict,
 };
 use crate::grade::Grade;
-use crate::predicate::{Destination, Predicate, StoppedAction, Traffic};
+use crate::predicate::{Destination, Predicate, StoppedAction, TestCommands, Traffic};
 use crate::reconcile::Reconciler;
 
 /// The most names in a list of models, APIs or programs, which the agent could grow without bound.
@@ -31,6 +31,7 @@ pub(crate) struct Tally {
     destinations: BTreeMap<(String, u16), Destination>,
     traffic: Traffic,
     changes: Option<Changes>,
+    tests: TestCommands,
     cost: u64,
 }
 
@@ -94,7 +95,11 @@ impl Tally {
             Event::Killed { .. } => self.traffic.killed = true,
             Event::Allowed { rule, .. } => self.traffic.allowed_later.push(rule.clone()),
             Event::LimitPassed { limit } => self.traffic.limit_passed = Some(limit.clone()),
-            Event::Changes(changes) => self.changes = Some(Changes::clone(changes)),
+            Event::Changes(changes) => {
+                self.tests.note_changes(&changes.since_tests);
+                self.changes = Some(Changes { since_tests: Vec::new(), ..Changes::clone(changes) });
+            }
+            Event::Test(run) => _ = self.tests.add(run),
             Event::Published { port, .. } => {
                 count(&mut self.traffic.published_connections, &port.to_string());
             }
@@ -126,7 +131,6 @@ impl Tally {
             | Event::Call(_)
             | Event::Exec(_)
             | Event::Exit(_)
-            | Event::Test(_)
             | Event::RefusedSocket { .. }
             | Event::ReloadFailed { .. }
             | Event::StateRestored { .. }
@@ -179,6 +183,7 @@ impl Tally {
             records: self.records,
             ledgers,
             changes: self.changes,
+            tests: self.tests,
             traffic,
         })
     }
@@ -225,6 +230,8 @@ impl Tally {
         self.add_findings(&action.findings);
         let stopped = StoppedAction {
             command: action.summary.clone(),
+            host: action.host.clone(),
+            port: action.port,
             rule: action.rule.clone().unwrap_or_default(),
             reason: action.reason.clone().unwrap_or_default(),
         };

@@ -95,11 +95,18 @@ fn compare(chain: Chain, (log_digest, claimed): (String, Predicate)) -> Result<P
         return Err(Failure::LogChanged);
     }
     match chain.tally.finish() {
-        Some(shown) if shown.grade >= claimed.grade && shown.run.monitor == claimed.run.monitor => {
-            Ok(claimed)
-        }
+        Some(shown) if bears_out(&shown, &claimed) => Ok(claimed),
         _ => Err(Failure::Overclaims),
     }
+}
+
+fn bears_out(shown: &Predicate, claimed: &Predicate) -> bool {
+    let witness =
+        |own: &Predicate| (own.run.witnesses_processes(), own.ledgers.counters.lost_process_events);
+    let has_same_tests = shown.tests == claimed.tests && witness(shown) == witness(claimed);
+    shown.grade >= claimed.grade
+        && shown.run.monitor == claimed.run.monitor
+        && (claimed.tests.listed.is_empty() || has_same_tests)
 }
 
 fn open(path: &Path, if_missing: Failure) -> Result<File, Failure> {

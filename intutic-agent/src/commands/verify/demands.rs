@@ -37,7 +37,7 @@ impl<'a> Demands<'a> {
 
     /// Describes the first condition that the run does not meet, if any.
     pub(super) fn unmet(&self, predicate: &Predicate) -> Option<String> {
-        let VerifyArguments { commit, tree, fail_on, .. } = self.arguments;
+        let VerifyArguments { commit, tree, tested, fail_on, .. } = self.arguments;
         let diff = predicate.changes.as_ref().and_then(|changes| changes.diff.as_ref());
         let inexact = tree.as_ref().and(diff).and_then(|diff| diff.inexact.first());
         (differs("started from the commit", commit, predicate.run.git_commit.as_ref()))
@@ -45,6 +45,7 @@ impl<'a> Demands<'a> {
                 inexact.map(|at| format!("the tree that the run left is not known at {at}"))
             })
             .or_else(|| differs("left the tree", tree, diff.map(|diff| &diff.tree)))
+            .or_else(|| tested.iter().find_map(|demand| demand.unmet(predicate)))
             .or_else(|| self.other_policy(predicate))
             .or_else(|| self.too_old(predicate))
             .or_else(|| self.other_host(predicate))

@@ -2,10 +2,11 @@
 
 mod demands;
 mod markdown;
+mod tested;
 
 use std::fs::File;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -15,16 +16,19 @@ use intutic_evidence::{Expectation, Grade, Predicate, Verdict};
 use serde_json::json;
 
 use self::demands::Demands;
+use self::tested::{ANY_COMMAND, Tested};
 use crate::audit::fail_on::Class;
+use crate::audit::test_results;
 use crate::home::read_keys;
 use crate::support::terminal::{self, counted, plain_lines};
 use crate::support::units;
 
 #[derive(Args)]
+#[command(override_usage = "intutic verify [OPTIONS] --key <PUBLIC.pem> <DIR>")]
 pub(crate) struct VerifyArguments {
     /// The folder with events.jsonl and attestation.json
-    #[arg(value_name = "DIR")]
-    pub(crate) folder: PathBuf,
+    #[arg(value_name = "DIR", required_unless_present = "tested")]
+    pub(crate) folder: Option<PathBuf>,
     /// The public key that must have signed, as `intutic key` prints it. If several are given, any
     /// one may have signed
     #[arg(long, value_name = "PUBLIC.pem", required = true)]
@@ -41,6 +45,10 @@ pub(crate) struct VerifyArguments {
     /// The run must have left the workspace as this git tree
     #[arg(long, value_name = "ID", value_parser = object_id)]
     pub(crate) tree: Option<String>,
+    /// The last test run, or the last that starts with COMMAND, must have passed on the tree that
+    /// the run left
+    #[arg(long, value_name = "COMMAND", num_args = 0..=1, default_missing_value = ANY_COMMAND)]
+    pub(crate) tested: Vec<Tested>,
     /// The run must have used exactly this policy file, or all of this .intutic folder
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Vec<PathBuf>,
@@ -61,8 +69,22 @@ pub(crate) struct VerifyArguments {
     pub(crate) json: bool,
 }
 
-pub(crate) fn verify(arguments: &VerifyArguments) -> Result<u8> {
-    let VerifyArguments { folder, key, require, accept_monitor, json, summary, .. } = arguments;
+impl VerifyArguments {
+    /// In `verify --tested DIR`, the parser takes DIR for the flag's value.
+    fn take_folder(&mut self) -> Result<PathBuf> {
+        if let Some(folder) = self.folder.take() {
+            return Ok(folder);
+        }
+        let flag = self.tested.iter_mut().rfind(|own| Path::new(&own.typed).is_dir()).context(
+            "the evidence folder is missing; write `intutic verify DIR --tested [COMMAND]`",
+        )?;
+        Ok(std::mem::take(flag).typed.into())
+    }
+}
+
+pub(crate) fn verify(mut arguments: VerifyArguments) -> Result<u8> {
+    let (folder, arguments) = (&arguments.take_folder()?, &arguments);
+    let VerifyArguments { key, require, accept_monitor, json, summary, .. } = arguments;
     let keys = read_keys(key)?;
     ensure!(folder.is_dir(), "{} is not a folder; give the run's --out folder", folder.display());
     let demands = Demands::read(arguments)?;
@@ -110,6 +132,7 @@ fn describe(predicate: &Predicate) -> String {
         let (flows, sent) = (counted(totals.flows, "flow"), counted(totals.bytes_sent, "byte"));
         lines.push(format!("  {witness:<8} {flows}, {sent} from the agent"));
     }
+    lines.extend(test_results::lines(predicate).iter().map(|test| format!("  test     {test}")));
     lines.extend(predicate.reasons.iter().map(|reason| format!("  because  {reason}")));
     plain_lines(&lines)
 }

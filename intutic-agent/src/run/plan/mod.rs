@@ -12,6 +12,6 @@ mod read_only_files;
 mod settings_secrets;
 
 pub(crate) use exposure::exposure;
-pub(super) use file_watcher::{FileWatcher, LISTED, MAX_NAME_BYTES, recorded};
+pub(super) use file_watcher::{FileWatcher, LISTED, MAX_NAME_BYTES, recorded, scrubbed};
 pub(super) use layout::{Layout, RunParts};
 pub(super) use settings_secrets::bindings;

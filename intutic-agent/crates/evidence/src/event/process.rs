@@ -39,7 +39,7 @@ pub struct Exit {
 }
 
 /// A test command that has ended.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TestRun {
     pub exec: u64,
     /// The runner and its arguments, without the interpreter: `python -m pytest -q` is `pytest -q`.
@@ -51,6 +51,12 @@ pub struct TestRun {
     pub status: u8,
     /// False if `status` is not 0, and also for a script or a target that hid a runner's failure.
     pub passed: bool,
+}
+
+impl TestRun {
+    pub fn is_in_workspace(&self) -> bool {
+        !self.folder.is_empty() && !self.folder.starts_with('/')
+    }
 }
 
 /// The verdict on a program's actions, given when it or a descendant connected.

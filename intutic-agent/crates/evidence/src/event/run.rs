@@ -73,6 +73,34 @@ pub struct Changes {
     /// The digest of the patch that an isolated run produced.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub patch_sha256: Option<String>,
+    /// One entry for the latest run of each test command. A predicate has these in its `tests`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub since_tests: Vec<SinceTest>,
+}
+
+/// The files of the final tree that changed after a test run started.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SinceTest {
+    pub exec: u64,
+    #[serde(flatten)]
+    pub changed: ChangedFiles,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangedFiles {
+    /// `None` if it is not known, so that no reader takes that for 0.
+    pub changed_files: Option<u64>,
+    /// The first few changed files.
+    pub files: Vec<String>,
+    /// Why the changed files could not be determined.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl ChangedFiles {
+    pub fn unknown(cause: String) -> Self {
+        Self { changed_files: None, files: Vec::new(), error: Some(cause) }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
