@@ -111,6 +111,7 @@ interface Run {
   monitor: boolean;
   autonomy?: Mode;
   isolated?: boolean;
+  unwitnessed?: string;
   egress_rules: string[];
   guards_off: string[];
   protections: string[];
@@ -128,6 +129,7 @@ interface Session {
   records: number;
   breaks: { line: number; cause: string }[];
   usage: Usage;
+  processes: { witnessed: boolean; recorded: number; only_counted: number; lost_events: number };
   agents: Agent[];
   spend: Point[];
   hosts: Destination[];

@@ -1,7 +1,7 @@
 // A session's rows, with a filter.
 
 import { badge, card, choices, empty, fill, h } from "./dom.js";
-import { clock, number, shownOutcome } from "./format.js";
+import { clock, counted, number, shownOutcome } from "./format.js";
 
 export const PAGE_ROWS = 300;
 
@@ -10,6 +10,7 @@ const SIEVES = {
   All: () => true,
   Problems: ({ tone }) => tone === "warning" || tone === "bad",
   Calls: ({ kind }) => kind === "call" || kind === "approval",
+  Processes: ({ kind }) => ["process", "test", "action"].includes(kind),
   Network: ({ kind }) => ["connection", "request", "lookup"].includes(kind),
 };
 
@@ -60,7 +61,25 @@ export function timelineCard(session, filter, fetchAll) {
     (sieve) => draw({ sieve, shown: PAGE_ROWS }),
   );
   draw({});
-  return card("Timeline", h("div", "tools", field, sieves), list, foot);
+  return card("Timeline", h("div", "tools", field, sieves), witnessNote(session), list, foot);
+}
+
+/**
+ * Says how far the timeline's processes can be relied on.
+ * @param {Session} session
+ */
+function witnessNote({ run, processes: { witnessed, recorded, only_counted, lost_events } }) {
+  if (!run) return null;
+  const cause = run.unwitnessed ? `: ${run.unwitnessed}` : "";
+  const counts = [
+    `${number(recorded)} recorded`,
+    only_counted > 0 && `${number(only_counted)} more only counted`,
+    lost_events > 0 && `${counted(lost_events, "event")} lost`,
+  ];
+  const note = witnessed
+    ? `Processes: ${counts.filter(Boolean).join(", ")}.`
+    : `Processes were not witnessed, so they are matched to calls by time${cause}.`;
+  return h("p", "muted witness-note", note);
 }
 
 /**

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use intutic_evidence::event::{Exchange, Finding};
+use intutic_evidence::event::{Event, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -57,9 +57,22 @@ pub(crate) struct Rate {
 }
 
 impl Found {
-    pub(super) fn all(session: &str, exchange: &Exchange) -> impl Iterator<Item = Self> {
-        exchange.findings.iter().enumerate().map(move |(number, finding)| Self {
-            id: format!("{session}-{}-{number}", exchange.request),
+    /// The findings in the record that was written at `time`.
+    pub(super) fn all(
+        session: &str,
+        time: Timestamp,
+        event: &Event,
+    ) -> impl ExactSizeIterator<Item = Self> {
+        let (record, findings) = match (event, event.exchange()) {
+            // An action has no number of its own, and one process can get several verdicts.
+            (Event::Action(own), _) => {
+                (format!("{}-{}", own.exec, time.as_microsecond()), &own.findings[..])
+            }
+            (_, Some(own)) => (own.request.to_string(), &own.findings[..]),
+            _ => Default::default(),
+        };
+        findings.iter().enumerate().map(move |(number, finding)| Self {
+            id: format!("{session}-{record}-{number}"),
             session: session.to_owned(),
             snippet: finding.snippet.clone(),
             finding: finding.clone(),

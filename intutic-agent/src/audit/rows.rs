@@ -1,9 +1,11 @@
 //! Describes each kind of log record as a row of the timeline.
 
+use std::path::Path;
+
 use clap::ValueEnum;
 use intutic_evidence::event::{
-    Approval, ApprovalState, Call, Changes, Distrust, Event, Exchange, Fate, Finding, Llm, Process,
-    Verdict,
+    Approval, ApprovalState, Call, Changes, Distrust, Event, Exchange, Exec, Fate, Finding, Llm,
+    Process, ProcessAction, TestRun, Verdict,
 };
 use intutic_evidence::predicate::MODEL_WEBSOCKET;
 use intutic_policy::budget::Usd;
@@ -26,7 +28,7 @@ impl Row {
         self
     }
 
-    pub(super) fn add_detail(&mut self, detail: &str) {
+    pub(crate) fn add_detail(&mut self, detail: &str) {
         if !self.detail.is_empty() && !detail.is_empty() {
             self.detail += "; ";
         }
@@ -61,15 +63,52 @@ impl Row {
             .with(executable.as_deref().unwrap_or_default())
     }
 
+    pub(super) fn of_exec(exec: &Exec, workspace: &str) -> Self {
+        // The detail has the executable's whole path.
+        let program = exec.command.split(' ').next().filter(|word| word.starts_with('/'));
+        let name = program.and_then(|path| path.rfind('/')).map_or(0, |slash| slash + 1);
+        let folder = Path::new(&exec.folder);
+        let row = Self::new(Kind::Process, &exec.command[name..])
+            .with(&format!("pid {}", exec.pid))
+            .with(&exec.executable)
+            .with(&place(folder.strip_prefix(workspace).unwrap_or(folder)))
+            .with(&exec.actions.join(", "));
+        Self { time: exec.started, ..row }
+    }
+
+    pub(super) fn of_test(TestRun { command, folder, status, passed, .. }: &TestRun) -> Self {
+        let (tone, outcome) =
+            if *passed { (Tone::Good, "passed") } else { (Tone::Warning, "failed") };
+        let why = if *passed || *status != 0 { "" } else { "it hid a test runner's failure" };
+        let row = Self::new(Kind::Test, command.join(" ")).marked(tone, outcome);
+        row.with(&place(Path::new(folder))).with(why)
+    }
+
+    pub(super) fn of_action(action: &ProcessAction) -> Self {
+        let ProcessAction { summary, actions, host, port, fate, rule, reason, .. } = action;
+        let why = rule.iter().chain(reason).map(String::as_str);
+        let row = Self::new(Kind::Action, summary)
+            .decided(*fate)
+            .with(&actions.join(", "))
+            .with(&format!("at {host}:{port}"))
+            .with(&Vec::from_iter(why).join(": "));
+        Self { host: Some(host.clone()), ..row }
+    }
+
+    fn decided(self, fate: Fate) -> Self {
+        match fate {
+            Fate::Allowed => self.marked(Tone::Good, "allowed"),
+            Fate::Approved => self.marked(Tone::Good, "approved"),
+            Fate::Held => self.marked(Tone::Warning, "held"),
+            Fate::Denied => self.marked(Tone::Bad, "denied"),
+        }
+    }
+
     pub(super) fn of_call(call: &Call) -> Self {
-        let (tone, outcome) = match call.fate {
-            Fate::Allowed if !call.canary.is_empty() => (Tone::Warning, "allowed"),
-            Fate::Allowed => (Tone::Good, "allowed"),
-            Fate::Approved => (Tone::Good, "approved"),
-            Fate::Held => (Tone::Warning, "held"),
-            Fate::Denied => (Tone::Bad, "denied"),
-        };
-        let mut row = Self::new(Kind::Call, &call.summary).marked(tone, outcome);
+        let mut row = Self::new(Kind::Call, &call.summary).decided(call.fate);
+        if call.fate == Fate::Allowed && !call.canary.is_empty() {
+            row.tone = Tone::Warning;
+        }
         let details = [
             (!call.summary.starts_with(&call.tool)).then(|| call.tool.clone()),
             call.rule
@@ -210,6 +249,14 @@ impl Row {
         let row = Self::new(Kind::Session, counted(count, "file")).marked(tone, "changed");
         let row = row.with(&files[..files.len().min(12)].join(", ")).with(&notes.join("; "));
         Some(row).filter(|row| !row.detail.is_empty())
+    }
+}
+
+/// Says where a command ran, unless that is the top of the workspace.
+fn place(folder: &Path) -> String {
+    match folder.to_str() {
+        Some("" | ".") => String::new(),
+        _ => format!("in {}", folder.display()),
     }
 }
 

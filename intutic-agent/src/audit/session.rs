@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use intutic_evidence::event::{Event, Start};
+use intutic_evidence::event::{End, Event, Start};
 use intutic_evidence::predicate::{Destination, Ledgers};
 use intutic_evidence::{Failure, Grade, Predicate, PublicKey};
 use jiff::Timestamp;
@@ -48,6 +48,7 @@ pub(crate) struct Session {
     pub(crate) records: u64,
     pub(crate) breaks: Vec<Break>,
     pub(crate) usage: Usage,
+    pub(crate) processes: ProcessCounts,
     agents: Vec<Agent>,
     spend: Vec<Point>,
     /// The destinations, sorted with the most traffic first.
@@ -57,6 +58,16 @@ pub(crate) struct Session {
     /// The number of rows in the whole timeline, which `timeline` may have only some of.
     rows: usize,
     pub(crate) timeline: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct ProcessCounts {
+    /// If false, the timeline matches processes to calls by time.
+    pub(crate) witnessed: bool,
+    pub(crate) recorded: u64,
+    /// This count and the next are 0 until the run has ended.
+    pub(crate) only_counted: u64,
+    pub(crate) lost_events: u64,
 }
 
 #[derive(Serialize)]
@@ -160,23 +171,29 @@ impl Session {
     fn add(&mut self, time: Timestamp, event: Event, graph: &mut Graph) {
         self.started.get_or_insert(time);
         self.latest = Some(time);
-        if let Some(exchange) = event.exchange() {
-            self.finding_count += exchange.findings.len();
-            let found = Found::all(&self.id, exchange).take(LISTED_FINDINGS - self.findings.len());
-            self.findings.extend(found.map(|found| Ruled {
-                time,
-                found,
-                ruling: None,
-                ruled_by: None,
-            }));
-        }
+        let found = Found::all(&self.id, time, &event);
+        self.finding_count += found.len();
+        let listed = found.take(LISTED_FINDINGS - self.findings.len());
+        self.findings.extend(listed.map(|found| Ruled {
+            time,
+            found,
+            ruling: None,
+            ruled_by: None,
+        }));
         match event {
             Event::Start(start) if self.run.is_none() => {
                 self.id.clone_from(&start.session);
+                self.processes.witnessed = start.witnesses_processes();
                 self.run = Some(start);
             }
             Event::Llm(llm) => graph.add(time, &llm),
-            Event::End(end) => self.exit_status = Some(end.exit_status),
+            Event::Exec(_) => self.processes.recorded += 1,
+            Event::End(End { exit_status, counters }) => {
+                self.exit_status = Some(exit_status);
+                self.processes.only_counted =
+                    counters.execs.saturating_sub(self.processes.recorded);
+                self.processes.lost_events = counters.lost_process_events;
+            }
             _ => {}
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use intutic_evidence::event::{
-    Approval, ApprovalState, Call, Effect, Event, Fate, Input, InputKind, Refusal,
+    Approval, ApprovalState, Call, Effect, Event, Fate, Input, InputKind, ProcessAction, Refusal,
 };
 use intutic_host::{Background, Follower};
 use jiff::Timestamp;
@@ -18,6 +18,8 @@ pub(crate) struct TrailWriter {
     session: String,
     /// The method, host and path of each request that is in progress.
     requests: Mutex<HashMap<u64, String>>,
+    /// The rule that stopped an action on each open connection.
+    stopped: Mutex<HashMap<u64, String>>,
     queue: Arc<Queue>,
     background: Background,
 }
@@ -46,7 +48,8 @@ impl TrailWriter {
     pub(crate) fn new(trail: Trail, session: &str, background: Background) -> Self {
         let queue =
             Arc::new(Queue { trail, entries: Mutex::default(), complaint: OnceLock::new() });
-        Self { session: session.to_owned(), requests: Mutex::default(), queue, background }
+        let (requests, stopped) = Default::default();
+        Self { session: session.to_owned(), requests, stopped, queue, background }
     }
 
     /// The first failure to write the trail, if any. It does not stop the run, since the log has
@@ -64,11 +67,32 @@ impl TrailWriter {
         let summary = requests.remove(&exchange.request).unwrap_or_default();
         Some(refused(summary, exchange.refusal.as_ref()?))
     }
+
+    /// Whether `event` is the refusal that carries out a verdict on an action, which has its own
+    /// entry.
+    fn repeats_verdict(&self, event: &Event) -> bool {
+        let mut stopped = self.stopped.lock().unwrap_or_else(PoisonError::into_inner);
+        let refusal = match event {
+            Event::Action(own) if matches!(own.fate, Fate::Held | Fate::Denied) => {
+                stopped.insert(own.flow, own.rule.clone().unwrap_or_default());
+                None
+            }
+            Event::Flow(own) => {
+                stopped.remove(&own.flow);
+                None
+            }
+            Event::Denied { flow, refusal, .. } => Some((flow, refusal)),
+            _ => event.exchange().and_then(|own| Some((&own.flow, own.refusal.as_ref()?))),
+        };
+        refusal.is_some_and(|(flow, refusal)| stopped.get(flow) == Some(&refusal.rule))
+    }
 }
 
 impl Follower for TrailWriter {
-    fn follow(&self, _: Timestamp, event: &Event) {
-        if let Some(entry) = self.of_request(event).or_else(|| entry(event)) {
+    fn follow(&self, time: Timestamp, event: &Event) {
+        let is_repeat = self.repeats_verdict(event);
+        if let Some(entry) = self.of_request(event).or_else(|| entry(event)).filter(|_| !is_repeat)
+        {
             let (queue, session) = (self.queue.clone(), Some(self.session.clone()));
             queue
                 .entries
@@ -80,10 +104,13 @@ impl Follower for TrailWriter {
                 Event::Call(call) if call.fate == Fate::Allowed => {
                     self.background.add(move || queue.write_all())
                 }
+                Event::Action(action) if action.fate == Fate::Allowed => {
+                    self.background.add(move || queue.write_all())
+                }
                 _ => queue.write_all(),
             }
         }
-        for found in event.exchange().into_iter().flat_map(|own| Found::all(&self.session, own)) {
+        for found in Found::all(&self.session, time, event) {
             self.queue.write(&Note::Finding(found.into()));
         }
     }
@@ -117,6 +144,12 @@ fn entry(event: &Event) -> Option<Entry> {
         }
         Event::Denied { host, port, refusal, .. } => refused(format!("{host}:{port}"), refusal),
         Event::Call(call) => decided(call)?,
+        Event::Action(action) => {
+            let ProcessAction { summary, host, port, fate, rule, reason, .. } = &**action;
+            let summary = format!("{summary}, at {host}:{port}");
+            let entry = verdict("action", *fate, &summary, rule.as_deref(), reason.as_deref());
+            Entry { approval_id: action.approval_id.clone(), ..entry }
+        }
         Event::Approval(approval) => {
             let Approval { approval_id, state, actor, summary, rule, reason } = &**approval;
             let name = match state {
@@ -140,15 +173,25 @@ fn decided(call: &Call) -> Option<Entry> {
         (Effect::Other, Fate::Allowed) => return None,
         (Effect::Other, _) => "call",
     };
-    let outcome = match call.fate {
+    let (rule, reason) = (call.rule.as_deref(), call.reason.as_deref());
+    let entry = verdict(subject, call.fate, &call.summary, rule, reason);
+    Some(Entry { approval_id: call.approval_id.clone(), canary: call.canary.clone(), ..entry })
+}
+
+fn verdict(
+    subject: &str,
+    fate: Fate,
+    summary: &str,
+    rule: Option<&str>,
+    reason: Option<&str>,
+) -> Entry {
+    let outcome = match fate {
         Fate::Allowed | Fate::Approved => "executed",
         Fate::Held => "escalated",
         Fate::Denied => "denied",
     };
-    let (rule, reason) = (call.rule.as_deref(), call.reason.as_deref());
     let (rule, reason) = (rule.unwrap_or("default"), reason.unwrap_or("no rule stands against it"));
-    let entry = new(&format!("{subject}_{outcome}"), AGENT, &call.summary, rule, reason);
-    Some(Entry { approval_id: call.approval_id.clone(), canary: call.canary.clone(), ..entry })
+    new(&format!("{subject}_{outcome}"), AGENT, summary, rule, reason)
 }
 
 fn refused(summary: String, refusal: &Refusal) -> Entry {

@@ -4,11 +4,12 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use clap::Args;
+use intutic_evidence::event::Start;
 use intutic_policy::budget::Usd;
 use jiff::tz::TimeZone;
 
 use crate::audit::filter::RowFilter;
-use crate::audit::session::{self, Named, Session, Verification};
+use crate::audit::session::{self, Named, ProcessCounts, Session, Verification};
 use crate::audit::sessions::{self, Status};
 use crate::audit::timeline::{Row, Tone};
 use crate::home::State;
@@ -64,10 +65,27 @@ fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
         counted(*records, "record"),
     ];
     lines.push(format!("  totals    {}", totals.join(", ")));
+    if let Some(run) = run {
+        lines.push(format!("  processes {}", processes(&session.processes, run)));
+    }
     lines.push(format!("  evidence  {}", evidence_status(session)));
     lines.extend(session.verification.reasons.iter().map(|reason| format!("            {reason}")));
     lines.push(String::new());
     lines
+}
+
+fn processes(counts: &ProcessCounts, run: &Start) -> String {
+    let ProcessCounts { witnessed, recorded, only_counted, lost_events } = *counts;
+    if !witnessed {
+        let cause = run.unwitnessed.as_ref().map(|cause| format!(": {cause}"));
+        return format!("not witnessed, so matched to calls by time{}", cause.unwrap_or_default());
+    }
+    let parts = [
+        Some(format!("{recorded} recorded")),
+        (only_counted > 0).then(|| format!("{only_counted} more only counted")),
+        (lost_events > 0).then(|| format!("{} lost", counted(lost_events, "event"))),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
 }
 
 pub(super) fn evidence_status(session: &Session) -> String {

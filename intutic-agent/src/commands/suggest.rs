@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use intutic_egress::{Egress, Host, Rule, spelled};
 use intutic_evidence::LOG_FILE;
-use intutic_evidence::event::{Event, Exchange};
+use intutic_evidence::event::{Event, Exchange, Fate, Refusal};
 use serde_json::json;
 
 use crate::audit::sessions;
@@ -160,6 +160,8 @@ impl Seen {
         let mut asked = HashMap::new();
         // A denied connection may have sent no HTTP request, so track whether each one did.
         let (mut denied, mut left_out) = (HashMap::new(), BTreeSet::new());
+        // The connections on which an action was stopped. No egress rule would let it through.
+        let mut stopped = BTreeSet::new();
         for line in BufReader::new(File::open(folder.join(LOG_FILE))?).split(b'\n') {
             // If the run died, its last line may be incomplete.
             let Ok(event) = serde_json::from_slice::<Event>(&line?) else { continue };
@@ -169,7 +171,12 @@ impl Seen {
                     denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
                     asked.insert(request, (method, path));
                 }
-                Event::Denied { flow, refusal, .. } if LEFT_OUT.contains(&&*refusal.rule) => {
+                Event::Action(action) if matches!(action.fate, Fate::Held | Fate::Denied) => {
+                    stopped.insert(action.flow);
+                }
+                Event::Denied { flow, refusal, .. }
+                    if !is_egress(&refusal) || LEFT_OUT.contains(&&*refusal.rule) =>
+                {
                     left_out.insert(flow);
                 }
                 Event::Denied { flow, host, port, .. } => {
@@ -181,7 +188,13 @@ impl Seen {
                 Event::Relay(relay) => _ = self.raw.insert((relay.host, relay.port)),
                 Event::CertificateRefused(own) => _ = self.distrusted.insert((own.host, own.port)),
                 other => {
-                    let exchange = other.exchange().filter(|own| !left_out.contains(&own.flow));
+                    let is_stopped = |own: &Exchange| {
+                        stopped.contains(&own.flow)
+                            && own.refusal.as_ref().is_some_and(|own| !is_egress(own))
+                    };
+                    let exchange = other
+                        .exchange()
+                        .filter(|own| !left_out.contains(&own.flow) && !is_stopped(own));
                     if let Some(exchange) = exchange {
                         self.note(asked.remove(&exchange.request), exchange.clone());
                     }
@@ -252,6 +265,10 @@ impl Seen {
         };
         places.filter(is_new).map(|((_, port), host)| spelled(&host, *port)).collect()
     }
+}
+
+fn is_egress(refusal: &Refusal) -> bool {
+    refusal.rule.starts_with("egress.")
 }
 
 /// Parses a destination's host. Gives `None` for loopback, which `--host-port` opens and no rule

@@ -7,7 +7,7 @@ use super::show::{Printer, ShowArguments, evidence_status};
 use crate::audit::FOLLOW_INTERVAL;
 use crate::audit::session::{self, Session};
 use crate::audit::sessions::{self, Status};
-use crate::audit::timeline::Timeline;
+use crate::audit::timeline::{Row, Settled, Timeline};
 use crate::home::State;
 use crate::support::terminal;
 
@@ -23,11 +23,11 @@ pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Res
         match whole.or_else(|| reader.cut().filter(|_| is_last)) {
             Some(line) => {
                 timeline.add(&line);
-                for row in timeline.settled().filter(|row| filter.admits(row)) {
+                for settled in timeline.settled().filter(|own| filter.admits(own.row)) {
                     let text = if *json {
-                        terminal::json(row, terminal::is_hidden)?
+                        terminal::json(&settled, terminal::is_hidden)?
                     } else {
-                        printer.line(row)
+                        printer.line(&with_origin(&settled))
                     };
                     if !terminal::keep_printing(&text) {
                         return Ok(0);
@@ -49,4 +49,13 @@ pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Res
             return Ok(0);
         }
     }
+}
+
+/// `tail` prints no tree, so each row names the process and the call that it is from.
+fn with_origin(Settled { row, process, call }: &Settled<'_>) -> Row {
+    let mut row = Row::clone(row);
+    let process = process.filter(|own| *own != row.title).map(|own| format!("by `{own}`"));
+    let call = call.map(|own| format!("for the call `{own}`"));
+    process.into_iter().chain(call).for_each(|origin| row.add_detail(&origin));
+    row
 }

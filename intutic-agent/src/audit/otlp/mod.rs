@@ -94,12 +94,16 @@ impl Exporter {
 
 impl Follower for Exporter {
     fn follow(&self, time: Timestamp, event: &Event) {
-        let ends_span =
-            matches!(event, Event::Call(_) | Event::End(_)) || event.exchange().is_some();
-        if ends_span || matches!(event, Event::Start(_) | Event::Request { .. }) {
-            self.tally.due.fetch_add(ends_span.into(), Ordering::Relaxed);
-            let _ = self.queue.try_send((time, event.clone()));
-        }
+        let makes_span = match event {
+            Event::Call(_) | Event::Exec(_) | Event::Test(_) | Event::Action(_) | Event::End(_) => {
+                true
+            }
+            Event::Start(_) | Event::Request { .. } | Event::Exit(_) => false,
+            _ if event.exchange().is_some() => true,
+            _ => return,
+        };
+        self.tally.due.fetch_add(makes_span.into(), Ordering::Relaxed);
+        let _ = self.queue.try_send((time, event.clone()));
     }
 }
 
@@ -113,6 +117,9 @@ impl Sender {
                     Ok((time, event)) => {
                         is_over = matches!(event, Event::End(_));
                         batch.extend(spans.add(time, event));
+                        if is_over {
+                            batch.extend(spans.of_running_processes(time));
+                        }
                     }
                     Err(RecvTimeoutError::Timeout) => break,
                     Err(RecvTimeoutError::Disconnected) => is_over = true,

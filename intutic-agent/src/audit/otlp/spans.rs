@@ -3,7 +3,9 @@
 
 use std::collections::HashMap;
 
-use intutic_evidence::event::{Call, Event, Exchange, Fate, Finding, Llm};
+use intutic_evidence::event::{
+    Call, Event, Exchange, Exec, Fate, Finding, Llm, ProcessAction, TestRun,
+};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
@@ -19,11 +21,19 @@ pub(super) struct Spans {
     context: Context,
     started: Option<(Timestamp, String)>,
     open: HashMap<u64, Opened>,
+    /// The trace of each call that is not in the session's trace, by the call's number.
+    call_traces: HashMap<u64, [u8; 16]>,
+    /// The call of each process that has one, by its `exec` number.
+    process_calls: HashMap<u64, u64>,
+    /// The processes that have no span yet. One that went on as another program has that time.
+    running: HashMap<u64, (Box<Exec>, Option<Timestamp>)>,
 }
 
 struct Opened {
     time: Timestamp,
-    context: Context,
+    /// The context that the request's own `traceparent` gives.
+    context: Option<Context>,
+    exec: Option<u64>,
     method: String,
     path: String,
 }
@@ -48,7 +58,16 @@ impl Spans {
     pub(super) fn new(session: &str, traceparent: Option<&str>) -> Self {
         let own = Context { trace: derived(session, "trace"), parent: None };
         let context = traceparent.and_then(parse).unwrap_or(own);
-        Self { session: session.to_owned(), context, started: None, open: HashMap::new() }
+        let (started, open, call_traces, process_calls, running) = Default::default();
+        Self {
+            session: session.to_owned(),
+            context,
+            started,
+            open,
+            call_traces,
+            process_calls,
+            running,
+        }
     }
 
     pub(super) fn add(&mut self, time: Timestamp, event: Event) -> Option<Span> {
@@ -58,15 +77,29 @@ impl Spans {
                 self.started = Some((time, program.unwrap_or_default().to_owned()));
                 None
             }
-            Event::Request { request, method, path, traceparent, .. }
+            Event::Request { request, process, method, path, traceparent, .. }
                 if self.open.len() < MOST_OPEN =>
             {
-                let context =
-                    traceparent.as_deref().and_then(parse).unwrap_or(self.below_session());
-                self.open.insert(request, Opened { time, context, method, path });
+                let (context, exec) = (traceparent.as_deref().and_then(parse), process.exec);
+                self.open.insert(request, Opened { time, context, exec, method, path });
                 None
             }
             Event::Call(call) => Some(self.of_call(time, &call)),
+            Event::Exec(exec) => {
+                self.process_calls.extend(exec.call.map(|call| (exec.exec, call)));
+                let parent = exec.parent.and_then(|parent| self.running.get_mut(&parent));
+                if let Some((_, replaced)) = parent.filter(|(parent, _)| parent.pid == exec.pid) {
+                    *replaced = Some(exec.started);
+                }
+                self.running.insert(exec.exec, (exec, None));
+                None
+            }
+            Event::Exit(exit) => {
+                let (exec, _) = self.running.remove(&exit.exec)?;
+                Some(self.of_process(&exec, exit.ended, Some(exit.status)))
+            }
+            Event::Test(test) => Some(self.of_test(&test)),
+            Event::Action(action) => Some(self.of_action(time, &action)),
             Event::End(end) => {
                 let (started, program) = self.started.take()?;
                 let mut span = self.span("session", self.context, (started, time));
@@ -80,7 +113,7 @@ impl Spans {
                 Some(span)
             }
             _ => {
-                let mut span = self.of_exchange(time, event.exchange()?)?;
+                let mut span = self.of_exchange(time, &event)?;
                 if let Event::Llm(llm) = &event {
                     span.name =
                         format!("{} {}", operation(llm), llm.model.as_deref().unwrap_or_default());
@@ -91,8 +124,19 @@ impl Spans {
         }
     }
 
-    fn of_exchange(&mut self, time: Timestamp, exchange: &Exchange) -> Option<Span> {
-        let Opened { time: began, context, method, path } = self.open.remove(&exchange.request)?;
+    /// The spans of the processes whose exit was not recorded by the `end` of the run.
+    pub(super) fn of_running_processes(&self, end: Timestamp) -> impl Iterator<Item = Span> {
+        let running = self.running.values();
+        running.map(move |(exec, replaced)| self.of_process(exec, replaced.unwrap_or(end), None))
+    }
+
+    fn of_exchange(&mut self, time: Timestamp, event: &Event) -> Option<Span> {
+        let exchange = event.exchange()?;
+        let Opened { time: began, context, exec, method, path } =
+            self.open.remove(&exchange.request)?;
+        // As in the timeline, a model's turn is directly below the session.
+        let process = exec.filter(|_| !matches!(event, Event::Llm(_)));
+        let context = context.unwrap_or_else(|| self.below(process));
         let Exchange { host, port, status, refusal, error, verdict, .. } = exchange;
         let mut span = self.span(&exchange.request.to_string(), context, (began, time));
         let failed = status.filter(|status| *status >= 400).map(|status| status.to_string());
@@ -109,8 +153,7 @@ impl Spans {
             ("intutic.verdict", text(&format!("{verdict:?}").to_lowercase())),
             ("intutic.rule", refusal.as_ref().and_then(|own| text(&own.rule))),
         ]);
-        let events =
-            exchange.findings.iter().map(|own| ("intutic.finding", of_finding(own))).collect();
+        let events = exchange.findings.iter().map(of_finding).collect();
         Some(Span {
             name: method,
             kind: SpanKind::Client,
@@ -120,35 +163,96 @@ impl Spans {
         })
     }
 
-    /// The span of a tool call marks only the moment of the decision, since the proxy does not see
-    /// the call run.
+    /// The span of a tool call marks only the moment of the decision. Its processes have their own.
     fn of_call(&mut self, time: Timestamp, call: &Call) -> Span {
-        let trace =
-            self.open.get(&call.request).map_or(self.context.trace, |own| own.context.trace);
+        let own_trace = self.open.get(&call.request).and_then(|own| Some(own.context?.trace));
+        self.call_traces.extend(call.call.zip(own_trace));
+        let trace = own_trace.unwrap_or(self.context.trace);
         let parent = Some(derived(&self.session, &call.request.to_string()));
-        let mut span = self.span(&format!("call {time}"), Context { trace, parent }, (time, time));
-        let (fate, is_stopped) = (
-            format!("{:?}", call.fate).to_lowercase(),
-            matches!(call.fate, Fate::Held | Fate::Denied),
-        );
+        let key = call.call.map_or_else(|| format!("call {time}"), call_key);
+        let mut span = self.span(&key, Context { trace, parent }, (time, time));
         span.attributes.extend([
             ("gen_ai.operation.name", text("execute_tool")),
             ("gen_ai.tool.name", text(&call.tool)),
-            ("error.type", text(&fate).filter(|_| is_stopped)),
-            ("intutic.fate", text(&fate)),
-            ("intutic.summary", text(&call.summary)),
-            ("intutic.rule", call.rule.as_deref().and_then(text)),
-            ("intutic.approval_id", call.approval_id.as_deref().and_then(text)),
         ]);
+        span.attributes.extend(of_verdict(
+            call.fate,
+            &call.summary,
+            call.rule.as_deref(),
+            call.approval_id.as_deref(),
+        ));
         Span {
             name: format!("execute_tool {}", call.tool),
-            error: call.reason.clone().filter(|_| is_stopped),
+            error: call.reason.clone().filter(|_| is_stopped(call.fate)),
             ..span
         }
     }
 
-    fn below_session(&self) -> Context {
-        Context { parent: Some(derived(&self.session, "session")), ..self.context }
+    fn of_process(&self, exec: &Exec, ended: Timestamp, status: Option<u8>) -> Span {
+        let inherited = exec.parent.and_then(|parent| self.process_calls.get(&parent).copied());
+        let context = match exec.call {
+            Some(call) if exec.call != inherited => self.context_of(exec.call, &call_key(call)),
+            _ => self.below(exec.parent),
+        };
+        let mut span = self.span(&process_key(exec.exec), context, (exec.started, ended));
+        span.attributes.extend([
+            ("process.pid", Some(Value::Count(exec.pid.into()))),
+            ("process.executable.path", text(&exec.executable)),
+            ("process.command_line", text(&exec.command)),
+            ("process.working_directory", text(&exec.folder)),
+            ("process.exit.code", status.map(|status| Value::Count(status.into()))),
+        ]);
+        Span {
+            name: format!("process {}", exec.executable.rsplit('/').next().unwrap_or_default()),
+            error: status.filter(|status| *status != 0).map(|status| format!("exit {status}")),
+            ..span
+        }
+    }
+
+    fn of_test(&self, test: &TestRun) -> Span {
+        let (key, context) = (format!("test {}", test.exec), self.below(Some(test.exec)));
+        let mut span = self.span(&key, context, (test.started, test.ended));
+        span.attributes.extend([
+            ("test.suite.name", text(&test.command.join(" "))),
+            ("test.suite.run.status", text(if test.passed { "success" } else { "failure" })),
+        ]);
+        let error = (!test.passed).then(|| "the tests failed".to_owned());
+        Span { name: "test".to_owned(), error, ..span }
+    }
+
+    fn of_action(&self, time: Timestamp, action: &ProcessAction) -> Span {
+        let ProcessAction { exec, host, port, fate, summary, rule, approval_id, .. } = action;
+        let key = format!("action {exec} {time}");
+        let mut span = self.span(&key, self.below(Some(*exec)), (time, time));
+        span.attributes.extend([
+            ("server.address", text(host)),
+            ("server.port", Some(Value::Count((*port).into()))),
+            ("intutic.actions", text(&action.actions.join(","))),
+        ]);
+        span.attributes.extend(of_verdict(*fate, summary, rule.as_deref(), approval_id.as_deref()));
+        Span {
+            name: "action".to_owned(),
+            error: action.reason.clone().filter(|_| is_stopped(*fate)),
+            events: action.findings.iter().map(of_finding).collect(),
+            ..span
+        }
+    }
+
+    /// The context of a span below the process `exec`, or else below the session.
+    fn below(&self, exec: Option<u64>) -> Context {
+        match exec {
+            Some(exec) => {
+                self.context_of(self.process_calls.get(&exec).copied(), &process_key(exec))
+            }
+            None => self.context_of(None, "session"),
+        }
+    }
+
+    /// The context of a span in the trace of `call`, below the span whose key is `parent`.
+    fn context_of(&self, call: Option<u64>, parent: &str) -> Context {
+        let trace =
+            call.and_then(|call| self.call_traces.get(&call)).unwrap_or(&self.context.trace);
+        Context { trace: *trace, parent: Some(derived(&self.session, parent)) }
     }
 
     fn span(&self, key: &str, context: Context, between: (Timestamp, Timestamp)) -> Span {
@@ -157,6 +261,29 @@ impl Spans {
         let (id, kind) = (derived(&self.session, key), SpanKind::Internal);
         Span { context, id, name, kind, between, attributes, events, error }
     }
+}
+
+fn call_key(call: u64) -> String {
+    format!("call {call}")
+}
+
+fn process_key(exec: u64) -> String {
+    format!("process {exec}")
+}
+
+fn is_stopped(fate: Fate) -> bool {
+    matches!(fate, Fate::Held | Fate::Denied)
+}
+
+fn of_verdict(fate: Fate, summary: &str, rule: Option<&str>, approval: Option<&str>) -> Attributes {
+    let name = format!("{fate:?}").to_lowercase();
+    vec![
+        ("error.type", text(&name).filter(|_| is_stopped(fate))),
+        ("intutic.fate", text(&name)),
+        ("intutic.summary", text(summary)),
+        ("intutic.rule", rule.and_then(text)),
+        ("intutic.approval_id", approval.and_then(text)),
+    ]
 }
 
 fn operation(llm: &Llm) -> &'static str {
@@ -200,12 +327,13 @@ fn of_model(llm: &Llm) -> Attributes {
     ]
 }
 
-fn of_finding(finding: &Finding) -> Attributes {
-    vec![
+fn of_finding(finding: &Finding) -> (&'static str, Attributes) {
+    let attributes = vec![
         ("intutic.detector_id", text(&finding.detector_id)),
         ("intutic.kind", text(&finding.kind)),
         ("intutic.disposition", text(&finding.disposition)),
         ("intutic.rule", text(&finding.rule)),
         ("intutic.reason", text(&finding.reason)),
-    ]
+    ];
+    ("intutic.finding", attributes)
 }
