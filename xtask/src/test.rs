@@ -19,6 +19,9 @@ const ACTIONLINT: &str = "actionlint=1.7.12";
 const STRICT_PYTHON: &str = "python=3.13.16=*_cp313 openssl=3 libzlib";
 const GO: &str = "go=1.26.3";
 const GH: &str = "gh=2.102.0";
+const KUBECTL: &str = "kubernetes-client=1.34.3";
+const POSTGRESQL: &str = "postgresql=18.6";
+const PYTEST: &str = "pytest==9.2.0";
 const PYTHON_TOOLS: &[&str] = &["uv==0.14.0", "pre-commit==4.7.0"];
 const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
 /// The compiler, a JSON parser that rules for other hosts use, and the starter's linter.
@@ -49,7 +52,7 @@ const PYTHON_PACKAGES: &[&str] = &[
 const AWS_PYTHON_PACKAGES: &[&str] =
     &["boto3==1.45.10", "types-boto3-lite==1.43.119", "ollama==0.6.5"];
 const FROM_THE_MACHINE: &[&str] =
-    &["chromium", "curl", "git", "java", "mvn", "node", "python3", "ssh", "sudo", "tmux"];
+    &["chromium", "curl", "git", "java", "make", "mvn", "node", "python3", "ssh", "sudo", "tmux"];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let (mut all, mut only_outside) = (false, false);
@@ -125,6 +128,9 @@ fn install_outside_programs() -> Result<()> {
     tools::conda("strict-python", STRICT_PYTHON)?;
     tools::conda("go", GO)?;
     tools::conda("gh", GH)?;
+    tools::conda("kubectl", KUBECTL)?;
+    tools::conda_with_dependencies("postgresql", POSTGRESQL)?;
+    tools::venv("pytest", &[PYTEST])?;
     tools::venv("python-tools", PYTHON_TOOLS)?;
     install_assemblyscript()?;
     tools::npm("vercel", &VERCEL)?;

@@ -11,11 +11,21 @@ use crate::{cargo, process, workspace};
 
 /// A conda prefix named `folder` that holds the packages `spec`, and no others that they depend on.
 pub(crate) fn conda(folder: &str, spec: &str) -> Result<PathBuf> {
+    micromamba(folder, spec, &["--no-deps"])
+}
+
+/// A conda prefix named `folder` that holds the packages `spec` and all that they depend on.
+pub(crate) fn conda_with_dependencies(folder: &str, spec: &str) -> Result<PathBuf> {
+    micromamba(folder, spec, &[])
+}
+
+fn micromamba(folder: &str, spec: &str, flags: &[&str]) -> Result<PathBuf> {
     install_once(folder, spec, |prefix| {
         require(&["micromamba"])?;
         process::run(
             Command::new("micromamba")
-                .args(["create", "--yes", "--quiet", "--no-deps"])
+                .args(["create", "--yes", "--quiet"])
+                .args(flags)
                 .args(["--override-channels", "--channel", "conda-forge", "--prefix"])
                 .arg(prefix)
                 .args(spec.split(' ')),
