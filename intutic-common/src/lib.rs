@@ -1,8 +1,10 @@
 //! Types shared by the eBPF programs and user space.
 //!
-//! The checked-in eBPF object is built from this file: run `cargo xtask ebpf` after a change.
+//! The checked-in eBPF object is built from this crate: run `cargo xtask ebpf` after a change.
 
 #![no_std]
+
+pub mod process;
 
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -106,7 +108,7 @@ impl Process {
     pub const UNKNOWN: Self = Self { pid: 0, name: [0; 16] };
 }
 
-/// The values of [`Event::kind`].
+/// The kinds of record in the ring buffer. Each record starts with its kind.
 pub mod kind {
     /// A steered TCP connection is about to send its SYN.
     pub const CONNECT: u32 = 1;
@@ -118,21 +120,26 @@ pub mod kind {
     pub const REFUSED_DATAGRAM: u32 = 4;
     /// An IP socket that is neither TCP nor UDP was refused.
     pub const REFUSED_SOCKET: u32 = 5;
+
+    /// This kind and those below are of a [`ProcessEvent`](crate::process::ProcessEvent).
+    pub const FORK: u32 = 6;
+    pub const EXEC: u32 = 7;
+    pub const EXIT: u32 = 8;
 }
 
-/// One record in the ring buffer.
+/// A record about a socket.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "user", derive(bytemuck::Pod, bytemuck::Zeroable))]
 pub struct Event {
+    pub kind: u32,
+    /// The TCP state that a flow closed from, or a refused socket's type.
+    pub state: u32,
     pub cookie: u64,
     /// At close, in TCP sequence numbers, which count a SYN and a FIN as one each.
     pub sent: u64,
     pub acked: u64,
     pub received: u64,
-    pub kind: u32,
-    /// The TCP state that a flow closed from, or a refused socket's type.
-    pub state: u32,
     /// A refused socket's protocol.
     pub protocol: u32,
     pub process: Process,
@@ -168,8 +175,10 @@ pub enum Counter {
     RefusedDatagrams,
     RefusedSockets,
     LostEvents,
+    Execs,
+    LostProcessEvents,
 }
 
 impl Counter {
-    pub const SLOTS: u32 = Self::LostEvents as u32 + 1;
+    pub const SLOTS: u32 = Self::LostProcessEvents as u32 + 1;
 }

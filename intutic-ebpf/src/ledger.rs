@@ -2,13 +2,20 @@
 
 use core::intrinsics::{AtomicOrdering, atomic_xadd};
 
+use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, RingBuf};
 use intutic_common::{Counter, Event};
 
-/// Holds the opening and closing of more connections than the proxy takes at once.
+const BUFFER_BYTES: u32 = 2 << 20;
+/// Process events leave the rest of the buffer free, so that a storm of them costs no connection
+/// its record.
+const PROCESS_BYTES: u64 = BUFFER_BYTES as u64 / 4 * 3;
+
+/// Holds the opening and closing of more connections than the proxy takes at once. Process events
+/// share it, so that a program's exec is always read before its connections.
 #[map]
-static EVENTS: RingBuf = RingBuf::with_byte_size(2 << 20, 0);
+static EVENTS: RingBuf = RingBuf::with_byte_size(BUFFER_BYTES, 0);
 
 #[map]
 static COUNTERS: Array<u64> = Array::with_max_entries(Counter::SLOTS, 0);
@@ -27,4 +34,18 @@ pub(crate) fn record(event: &Event) {
     if EVENTS.output::<Event>(event, 0).is_err() {
         count(Counter::LostEvents);
     }
+}
+
+#[inline(always)]
+pub(crate) fn record_of_process<T: ?Sized>(event: &T) {
+    if EVENTS.query(BPF_RB_AVAIL_DATA.into()) > PROCESS_BYTES
+        || EVENTS.output::<T>(event, 0).is_err()
+    {
+        count(Counter::LostProcessEvents);
+    }
+}
+
+#[inline(always)]
+pub(crate) fn counted(counter: Counter) -> u64 {
+    COUNTERS.get(counter as u32).copied().unwrap_or(0)
 }

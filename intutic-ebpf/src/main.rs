@@ -1,4 +1,5 @@
-//! The eBPF programs that steer and witness a sandbox's traffic. They hold no policy.
+//! The eBPF programs that steer and witness a sandbox's traffic, and witness its processes. They
+//! hold no policy.
 //!
 //! The oldest kernel with every helper used here is 5.15.
 
@@ -8,10 +9,13 @@
 #![expect(internal_features, reason = "the BPF target has no stable atomic add")]
 
 mod datagrams;
+mod execs;
 mod flows;
 mod host_ports;
+mod kernel;
 mod ledger;
 mod owners;
+mod processes;
 mod sockets;
 mod steer;
 

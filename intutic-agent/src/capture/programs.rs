@@ -16,6 +16,8 @@ use intutic_evidence::event::Counters;
 use intutic_sandbox::{Cgroup, Network};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::tracepoints::{self, TRACEPOINTS, skipped_runs};
+
 pub(crate) static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../intutic-ebpf/intutic.bpf.o"
@@ -27,6 +29,8 @@ pub(crate) struct Programs {
     links: BTreeMap<String, Link>,
     logger: EbpfLogger<Diagnostics>,
     diagnostics: Receiver<String>,
+    /// Why processes are not witnessed, if they are not.
+    pub(crate) unwitnessed: Option<String>,
 }
 
 /// One attachment of a program, watched through its `fdinfo` file. That file names the program and
@@ -52,15 +56,24 @@ impl Programs {
         host_ports.iter().try_for_each(|port| ports.insert(u32::from(*port), 1, 0))?;
 
         let mut names = BTreeMap::new();
-        for (name, program) in ebpf.programs_mut() {
+        let is_for_traffic = |program: &Program| !matches!(program, Program::RawTracePoint(_));
+        for (name, program) in ebpf.programs_mut().filter(|(_, own)| is_for_traffic(own)) {
             attach(program, network, cgroup).with_context(|| {
                 format!("cannot attach the eBPF program {name} (it needs CONFIG_CGROUP_BPF)")
             })?;
             names.insert(program.info()?.id().to_string(), name.to_owned());
         }
+        let unwitnessed = tracepoints::attach(&mut ebpf, cgroup).err();
+        for (name, program) in ebpf.programs().filter(|_| unwitnessed.is_none()) {
+            if TRACEPOINTS.contains(&name) {
+                names.insert(program.info()?.id().to_string(), name.to_owned());
+            }
+        }
         let links = find_links(&names)?;
         ensure!(links.len() == names.len(), "an eBPF program has no link to watch");
-        Ok(Self { ebpf, links, logger, diagnostics })
+        // The verifier's whole log would follow the first line.
+        let first_line = |error| format!("{error:#}").lines().next().map(str::to_owned);
+        Ok(Self { ebpf, links, logger, diagnostics, unwitnessed: unwitnessed.and_then(first_line) })
     }
 
     /// The ring buffer of events, which [`super::KernelWitness`] reads.
@@ -94,13 +107,14 @@ impl Programs {
             refused_datagrams: read(Counter::RefusedDatagrams)?,
             refused_sockets: read(Counter::RefusedSockets)?,
             lost_events: read(Counter::LostEvents)?,
-            ..Counters::default()
+            execs: read(Counter::Execs)?,
+            lost_process_events: read(Counter::LostProcessEvents)? + skipped_runs(&self.ebpf),
         })
     }
 }
 
 /// Creates the loader without the kernel's type information (BTF), which is slow to parse and which
-/// these programs do not use. `EbpfLoader::new` skips it if it cannot open the file, so the limit
+/// aya does not need for these programs. `EbpfLoader::new` skips it if it cannot open the file, so the limit
 /// on open files is set to zero during that call.
 fn loader<'a>() -> Result<EbpfLoader<'a>> {
     let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;

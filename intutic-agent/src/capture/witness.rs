@@ -12,14 +12,20 @@ use aya::maps::{Map, MapData, RingBuf};
 use intutic_common::kind;
 use intutic_dlp::Scanner;
 use intutic_evidence::event::{Close, Connect, Event, Process, TcpState};
-use intutic_host::Journal;
+use intutic_host::{Image, Journal, ProcessTree};
 use intutic_proxy::lineage::shares_kernel_pids;
 use intutic_proxy::{Opened, Witness};
 use intutic_sandbox::wait_readable;
 
+use super::process_events::ProcessEvents;
+
 /// How long a TCP reset may take to arrive. The kernel records a close before it delivers the
 /// reset, and under load it may delay the delivery.
 const RESET_DELIVERY: Duration = Duration::from_millis(250);
+
+/// The pause after each reading of the events, so that a build does not wake us for every process.
+/// Whoever needs the latest events reads them itself.
+const GATHERING: Duration = Duration::from_millis(2);
 
 const MAX_DNS_SENDERS: usize = 1 << 16;
 
@@ -35,6 +41,7 @@ type Tuple = (SocketAddr, SocketAddr);
 
 struct Ledger {
     ring: RingBuf<MapData>,
+    processes: ProcessEvents,
     flows: u64,
     /// The flow number and addresses of each open connection, by socket cookie.
     open: HashMap<u64, (u64, Tuple)>,
@@ -54,13 +61,15 @@ impl KernelWitness {
     /// Starts the thread that logs the events as they arrive.
     pub(crate) fn start(
         events: OwnedFd,
+        tree: ProcessTree,
         journal: Arc<Journal>,
         scanner: Arc<Scanner>,
     ) -> Result<Arc<Self>> {
         let wakeups = events.try_clone()?;
         let ring = RingBuf::try_from(Map::RingBuf(MapData::from_fd(events)?))?;
         let (open, unclaimed, dns_senders) = Default::default();
-        let ledger = Mutex::new(Ledger { ring, flows: 0, open, unclaimed, dns_senders });
+        let processes = ProcessEvents::new(tree);
+        let ledger = Mutex::new(Ledger { ring, processes, flows: 0, open, unclaimed, dns_senders });
         let witness =
             Arc::new(Self { ledger, wakeups, journal, scanner, shares_pids: shares_kernel_pids() });
         let following = witness.clone();
@@ -70,34 +79,46 @@ impl KernelWitness {
 
     fn follow(&self) {
         while wait_readable([self.wakeups.as_fd()], None).is_ok() {
-            drop(self.caught_up());
+            self.catch_up();
+            std::thread::sleep(GATHERING);
         }
         self.journal.record_hole("the kernel's events could not be waited for");
+    }
+
+    /// Reads the events that have arrived.
+    pub(crate) fn catch_up(&self) {
+        drop(self.caught_up());
     }
 
     fn caught_up(&self) -> MutexGuard<'_, Ledger> {
         let mut ledger = self.ledger.lock().unwrap_or_else(PoisonError::into_inner);
         loop {
-            let Some(event) =
-                ledger.ring.next().map(|bytes| bytemuck::try_pod_read_unaligned(&bytes))
-            else {
-                return ledger;
-            };
+            let Ledger { ring, processes, .. } = &mut *ledger;
+            let Some(event) = ring.next().map(|record| read(&record, processes)) else { break };
             match event {
-                Ok(event) => self.note(&mut ledger, &event),
-                Err(_) => self.journal.record_hole("an event from the kernel could not be read"),
+                Ok(None) => {}
+                Ok(Some(event)) => self.note(&mut ledger, &event),
+                Err(Malformed) => {
+                    self.journal.record_hole("an event from the kernel could not be read")
+                }
             }
         }
+        ledger
     }
 
     fn note(&self, ledger: &mut Ledger, event: &intutic_common::Event) {
         let (source, destination) =
             (event.source.to_socket_addr(), event.destination.to_socket_addr());
-        let process = || self.identify(&event.process);
+        let image =
+            (event.kind != kind::CLOSE).then(|| ledger.processes.keep(event.process.pid)).flatten();
+        let process = || self.identify(&event.process, image.as_deref());
         let record = match event.kind {
-            kind::CONNECT => {
-                Event::Connect(ledger.connect(event.cookie, (source, destination), process()))
-            }
+            kind::CONNECT => Event::Connect(ledger.connect(
+                event.cookie,
+                (source, destination),
+                process(),
+                image,
+            )),
             kind::CLOSE => match ledger.close(event) {
                 Some(close) => Event::Close(close),
                 None => return,
@@ -119,17 +140,32 @@ impl KernelWitness {
         self.journal.record(&record);
     }
 
-    fn identify(&self, process: &intutic_common::Process) -> Process {
+    fn identify(&self, process: &intutic_common::Process, image: Option<&Image>) -> Process {
         let name = process.name.split(|byte| *byte == 0).next().unwrap_or_default();
-        let link = self.shares_pids.then(|| format!("/proc/{}/exe", process.pid));
-        let executable = link.and_then(|link| std::fs::read_link(link).ok());
+        let from_proc = || {
+            let link = self.shares_pids.then(|| format!("/proc/{}/exe", process.pid))?;
+            Some(std::fs::read_link(link).ok()?.to_string_lossy().into_owned())
+        };
+        let executable = image.map(|image| image.executable.clone()).or_else(from_proc);
         Process {
             pid: process.pid,
-            exec: None,
+            exec: image.map(|image| image.number),
             name: self.scanner.scrub(&String::from_utf8_lossy(name)).into_owned(),
-            executable: executable
-                .map(|path| self.scanner.scrub(&path.to_string_lossy()).into_owned()),
+            executable: executable.map(|path| self.scanner.scrub(&path).into_owned()),
         }
+    }
+}
+
+struct Malformed;
+
+/// Returns a record that is about a socket, and gives any other to `processes`.
+fn read(
+    record: &[u8],
+    processes: &mut ProcessEvents,
+) -> Result<Option<intutic_common::Event>, Malformed> {
+    match u32::from_ne_bytes(*record.first_chunk().ok_or(Malformed)?) {
+        ..kind::FORK => bytemuck::try_pod_read_unaligned(record).map(Some).map_err(|_| Malformed),
+        _ => processes.note(record).map(|()| None).ok_or(Malformed),
     }
 }
 
@@ -166,11 +202,17 @@ impl Witness for KernelWitness {
 }
 
 impl Ledger {
-    fn connect(&mut self, cookie: u64, tuple: Tuple, process: Process) -> Connect {
+    fn connect(
+        &mut self,
+        cookie: u64,
+        tuple: Tuple,
+        process: Process,
+        image: Option<Arc<Image>>,
+    ) -> Connect {
         self.flows += 1;
         let flow = self.flows;
         self.open.insert(cookie, (flow, tuple));
-        let opened = Opened { flow, process: process.clone(), destination: tuple.1 };
+        let opened = Opened { flow, process: process.clone(), image, destination: tuple.1 };
         self.unclaimed.entry(tuple).or_default().push_back(Unclaimed { opened, abandoned: None });
         Connect { flow, cookie: cookie.to_string(), process, source: tuple.0, destination: tuple.1 }
     }

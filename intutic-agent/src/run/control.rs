@@ -40,6 +40,8 @@ pub(super) struct Control<'a> {
     pub(super) complaints: Vec<String>,
     /// The agent was ended because a protection was lost.
     pub(super) is_breached: bool,
+    /// Why the kernel cannot witness the sandbox's processes, if it cannot.
+    pub(super) unwitnessed: Option<String>,
 }
 
 impl<'a> Control<'a> {
@@ -55,6 +57,7 @@ impl<'a> Control<'a> {
             appearances: Vec::new(),
             complaints: Vec::new(),
             is_breached: false,
+            unwitnessed: None,
         }
     }
 
@@ -65,7 +68,8 @@ impl<'a> Control<'a> {
         temporary: Vec<PathBuf>,
     ) -> Result<(Sockets, File, Vec<TemporaryFolder>)> {
         match self.link.channel.receive_with()? {
-            Some((Report::Built(remarks), descriptors)) => {
+            Some((Report::Built { remarks, unwitnessed }, descriptors)) => {
+                self.unwitnessed = unwitnessed;
                 self.complaints.extend(remarks);
                 let mut descriptors = descriptors.into_iter();
                 let mut next = || descriptors.next().context("the sandbox came incomplete");

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use intutic_dlp::Vault;
-use intutic_evidence::event::{Changes, End, Event, Start};
+use intutic_evidence::event::{Changes, End, Event, PROCESS_WITNESS, Start};
 use intutic_evidence::{Predicate, SigningKey};
 use intutic_proxy::aws::Aws;
 use intutic_proxy::tls::{self, Authority};
@@ -121,7 +121,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
 
     // The supervisor builds the sandbox while the rest is prepared here.
     let start = provenance::describe(arguments, &config, session, (landlock, &state), &scanner)?;
-    let start = Start { upstream_proxies: chain.proxies.clone(), ..start };
+    let mut start = Start { upstream_proxies: chain.proxies.clone(), ..start };
     let services = Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
     let Services { journal, host, live_run, egress, log_failure, .. } = &services;
     let role = arguments.role.as_deref();
@@ -149,6 +149,10 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     let (sockets, work_folder, temporary) = control.await_sandbox(temporary)?;
     // The sandbox's processes exist by now, so they do not inherit this setting.
     heap::allow_huge_pages(false);
+    start.unwitnessed = control.unwitnessed.take();
+    start.protections.extend(start.unwitnessed.is_none().then(|| PROCESS_WITNESS.to_owned()));
+    let words = arguments.command.iter().map(|word| word.to_string_lossy().into_owned());
+    host.note_command(&Vec::from_iter(words), start.witnesses_processes());
     let proxy =
         intutic_proxy::start(parts, services.inlets(sockets)?).context("cannot start the proxy")?;
     journal.record(&Event::Start(Box::new(start)));

@@ -10,7 +10,7 @@ use intutic_actions::Branches;
 use intutic_dlp::{Credentials, Scanner, Vault};
 use intutic_egress::Egress;
 use intutic_host::{
-    Background, Follower, Host, HostParts, Journal, LiveRun, RunEnvironment, Traces,
+    Background, Follower, Host, HostParts, Journal, LiveRun, ProcessTree, RunEnvironment, Traces,
 };
 use intutic_policy::{Engine, Membership};
 use intutic_proxy::aws::Aws;
@@ -86,8 +86,6 @@ impl Services {
             HostParts { environment: environment.clone(), budget, records: Some(records), spool };
         let host = Host::new(engine.at(place).named(membership), parts);
         host.engine().recall_refusals(&state.folder.refusals()?);
-        let words = arguments.command.iter().map(|word| word.to_string_lossy().into_owned());
-        host.note_command(&Vec::from_iter(words));
 
         let egress = Egress::new(config.rules.clone(), arguments.monitor)
             .passing_through(access.passthrough.clone())
@@ -136,7 +134,11 @@ impl Services {
 
     pub(super) fn inlets(&self, opened: Sockets) -> Result<Inlets> {
         let Sockets { listener, dns, events, sockets, ssh_agent } = opened;
-        let witness = KernelWitness::start(events, self.journal.clone(), self.scanner.clone())?;
+        let (journal, scanner) = (self.journal.clone(), self.scanner.clone());
+        let tree = ProcessTree::new(self.host.engine().clone(), journal.clone(), scanner.clone());
+        let witness = KernelWitness::start(events, tree, journal, scanner)?;
+        let reader = witness.clone();
+        self.environment.catch_up_with(move || reader.catch_up());
         Ok(Inlets { listener, dns, witness, sockets: Arc::new(sockets), ssh_agent })
     }
 

@@ -26,7 +26,7 @@ struct NextDestination(Mutex<Option<SocketAddr>>);
 impl Witness for NextDestination {
     fn claim(&self, _: (SocketAddr, SocketAddr), _: &dyn Fn() -> bool) -> Option<Opened> {
         let destination = self.0.lock().unwrap().take()?;
-        Some(Opened { flow: 1, process: Process::default(), destination })
+        Some(Opened { flow: 1, process: Process::default(), image: None, destination })
     }
 
     fn dns_sender(&self, _: SocketAddr) -> Option<Process> {

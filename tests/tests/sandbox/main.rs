@@ -17,6 +17,7 @@ mod isolation;
 mod ledgers;
 mod losses;
 mod process;
+mod processes;
 mod random_work;
 mod read_only;
 mod resources;

@@ -2,7 +2,7 @@
 //!
 //! [`read_with`] returns a [`Reading`]: the actions that the call takes, such as a deploy, and its
 //! manifest, which lists the files, URLs and commands that it names. An [`Act`] is one action of
-//! one command.
+//! one command. [`read_process`] does the same for a program that has really started.
 //!
 //! Each module imports only from those before it:
 //!
@@ -24,6 +24,7 @@ pub mod text;
 
 pub use action::{Action, Actions, Lane};
 pub use classify::sensitive::{is_public_ssh_file, is_sample, is_secret_path};
+pub use reader::process::{command_of, is_prompt, read_process, test_command};
 pub use reader::programs::{Task, is_test_target, script_of, task_of};
 pub use reader::read_with;
 pub use reader::removal::is_rebuilt;

@@ -20,7 +20,7 @@ pub(crate) fn unknown_variables(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The runs of letters and digits in `text`.
-pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 

@@ -57,7 +57,8 @@ impl Reconciler {
 
     /// Returns the totals, and every reason why the ledgers do not agree.
     pub(crate) fn finish(mut self, counters: Counters) -> (Ledgers, Vec<String>) {
-        let Counters { lost_events, steered_flows, .. } = counters;
+        let Counters { lost_events, lost_process_events, steered_flows, .. } = counters;
+        let lost_events = lost_events.saturating_add(lost_process_events);
         if lost_events > 0 {
             self.differences.insert(0, format!("the kernel lost {lost_events} events"));
         }

@@ -40,6 +40,10 @@ pub trait Environment: Send + Sync {
         true
     }
 
+    /// Gives the engine all that the kernel has reported of processes so far. No lock of the engine
+    /// may be held.
+    fn catch_up(&self) {}
+
     /// Loads what an earlier run saved for this conversation. The error says how to fix the file.
     fn recall(&self, _conversation: &str) -> Result<Option<Memory>, String> {
         Ok(None)

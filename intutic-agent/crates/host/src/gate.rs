@@ -180,6 +180,8 @@ impl Calls {
         }
         let Self { host, reply: ReplyJudge { calls: judge, .. }, may_wait, held } = self;
         host.work(written.arguments.len(), || {
+            // A program that has started already is not this call's, and may have been its tests.
+            host.environment.catch_up();
             let earlier = held.take();
             if earlier.is_none() {
                 judge.scan(written);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::HeaderMap;
 use intutic_actions::{Branches, WireAct};
 use intutic_egress::Rule;
-use intutic_policy::budget::{Budget, Cost, Quote, Reservation, Service};
+use intutic_policy::budget::{Budget, BudgetStatus, Cost, Quote, Reservation, Service};
 use intutic_policy::judge::{
     ActionJudge, Answers, Gathered, Judgement, Lookup, Lookups, McpBatch, McpJudgement, Outcome,
     Question, RequestBody, RequestDetails, RequestHead, RequestJudge, RuleCase, ScannedRequest,
@@ -22,6 +22,7 @@ use crate::blocking::{blocking, blocking_if};
 use crate::environment::{Detached, Environment};
 use crate::gauge::Gauge;
 use crate::graph::Graph;
+use crate::processes::Image;
 use crate::spending::{Spending, Unfunded};
 
 /// Work on more new bytes than this is moved off the async workers. The slowest input, a deeply
@@ -101,6 +102,8 @@ impl Host {
     /// The part of [`Self::judge_request`] that follows parsing and DLP.
     pub fn judge_scanned(&self, mut scanned: ScannedRequest<'_>) -> Judgement {
         let (engine, mut lookups) = (&*self.engine, Lookups::default());
+        // A call's result must be read after the end of its tests.
+        self.environment.catch_up();
         engine.note_model();
         if self.environment.is_killed() {
             return scanned.refused(engine, terminated());
@@ -166,9 +169,10 @@ impl Host {
     ) -> Option<McpJudgement> {
         self.work(body.len(), || {
             let mut batch = McpBatch::read(&self.engine, body)?;
+            self.environment.catch_up();
             loop {
                 let branches = self.branches(batch.branches_folder());
-                let budget = self.spending.status(self.environment.today());
+                let budget = self.budget();
                 let Some(next) = batch.next_call(&caller(), budget, branches.as_ref()) else {
                     break;
                 };
@@ -187,13 +191,16 @@ impl Host {
     /// Judges a push or an upload. A person is asked only if there are `details` to show them.
     pub fn judge_action(
         &self,
-        caller: &Caller<'_>,
+        (caller, image): (&Caller<'_>, Option<&Image>),
         act: WireAct,
         details: Option<&RequestDetails>,
     ) -> WireJudgement {
+        self.environment.catch_up();
         self.work(details.map_or(0, |details| details.detail.len()), || {
-            let budget = self.spending.status(self.environment.today());
-            let judge = ActionJudge::new(&self.engine, caller, act, budget);
+            let budget = self.budget();
+            let lineage =
+                Vec::from_iter(image.into_iter().flat_map(Image::lineage).map(|own| &own.program));
+            let judge = ActionJudge::new(&self.engine, (caller, &lineage), act, budget);
             judge.pass_if_counted().unwrap_or_else(|| {
                 let decide = || self.answer(|answers| judge.decide(details, answers));
                 let judgement = self.graph.in_turn(&self.engine, judge.call(), decide);
@@ -229,11 +236,12 @@ impl Host {
     }
 
     /// Notes the command that the run starts: see [`Engine::note_command`].
-    pub fn note_command(&self, words: &[String]) {
+    pub fn note_command(&self, words: &[String], is_witnessed: bool) {
         let may_push = words.iter().any(|word| word.contains("push"));
         self.engine.note_command(
             words,
             if may_push { self.workspace_branches() } else { Branches::default() },
+            is_witnessed,
         );
     }
 
@@ -270,6 +278,10 @@ impl Host {
         }
         let _heavy = self.heavy.enter();
         blocking("judging a large input", work)
+    }
+
+    pub(crate) fn budget(&self) -> BudgetStatus {
+        self.spending.status(self.environment.today())
     }
 
     pub(crate) fn branches(&self, folder: Option<&str>) -> Option<Branches> {

@@ -29,6 +29,7 @@ pub struct RunEnvironment {
     conversations: Conversations,
     branches: ReadBranches,
     pin_failure: OnceLock<String>,
+    catch_up: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl RunEnvironment {
@@ -42,10 +43,16 @@ impl RunEnvironment {
             conversations: Conversations::new(&run.state, workspace),
             workspace: workspace.to_string_lossy().into_owned(),
             pin_failure: OnceLock::new(),
+            catch_up: OnceLock::new(),
             run,
             approvals,
             branches,
         }
+    }
+
+    /// Sets what reads the kernel's events, which can be done only once the sandbox is built.
+    pub fn catch_up_with(&self, read: impl Fn() + Send + Sync + 'static) {
+        let _ = self.catch_up.set(Box::new(read));
     }
 
     /// Saves `memory` for each of the run's conversations. It also fails if the tool pins could not
@@ -79,6 +86,10 @@ impl Environment for RunEnvironment {
 
     fn is_attested(&self) -> bool {
         self.run.journal.is_sound()
+    }
+
+    fn catch_up(&self) {
+        self.catch_up.get().iter().for_each(|read| read());
     }
 
     fn recall(&self, conversation: &str) -> Result<Option<Memory>, String> {

@@ -91,16 +91,18 @@ impl Engine {
         self.policy().enforcement()
     }
 
-    /// Notes the command that the run starts. In `make test && ./ship.sh` the tests count as run
-    /// although no model asked for them. An action that a person typed needs no default approval.
-    pub fn note_command(&self, words: &[String], branches: Branches) {
+    /// Notes the command that the run starts. An action that a person typed needs no default
+    /// approval. `is_witnessed` says whether the kernel reports the run's processes. If not, the
+    /// tests in `make test && ./ship.sh` count as run.
+    pub fn note_command(&self, words: &[String], branches: Branches, is_witnessed: bool) {
         let arguments = &serde_json::json!({ "command": words }).to_string();
         let written = ToolCall { name: "shell", arguments, ..ToolCall::default() };
         let call = self.read_call(&written, None, Some(&branches), &self.policy());
         let session = &mut *self.session();
         session.command =
-            RunCommand { actions: call.shape.actions, is_alone: call.reading.runs_script() };
-        if call.reading.tests_before_all().is_some() {
+            RunCommand { acts: call.reading.acts.clone(), is_alone: call.reading.runs_script() };
+        session.processes.are_witnessed = is_witnessed;
+        if !is_witnessed && call.reading.tests_before_all().is_some() {
             let ran = Actions::default().with(Action::RunTests);
             session.ledger.note_run(&Call::of_acts(Vec::new()), ran);
         }

@@ -41,4 +41,4 @@ pub use policy::{OnWithhold, Policy};
 pub use rules::commands::{Accounted, Autonomy, CommandGate, PathPattern, WriteCaps};
 pub use rules::sop::{self, Sop, SopError};
 pub use rules::{Answer, Case, CustomRule, RULE_FIELDS, Transitions};
-pub use session::{Memory, RefusedItem};
+pub use session::{Memory, RefusedItem, StartedCall};

@@ -1,4 +1,5 @@
 //! What `/proc` shows of a process: its command line, and the `intutic exec` nodes above it.
+//! The proxy needs these only where the kernel does not witness processes.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -49,13 +50,17 @@ pub(crate) fn is_running(node: &str, pid: u32) -> bool {
 
 /// A variable of the environment that the process was started with.
 pub fn variable(pid: u32, name: &str) -> Option<String> {
-    let environment = read(pid, "environ", ENVIRONMENT_BYTES);
-    let mut entries = environment.split('\0');
-    entries.find_map(|entry| entry.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
+    environment(pid).into_iter().find_map(|(own, value)| (own == name).then_some(value))
 }
 
-pub(crate) fn command_line(pid: u32) -> Vec<String> {
-    read(pid, "cmdline", COMMAND_LINE_BYTES).split('\0').map(str::to_owned).collect()
+pub(crate) fn environment(pid: u32) -> Vec<(String, String)> {
+    let environment = read(pid, "environ", ENVIRONMENT_BYTES);
+    let entries = environment.split('\0').filter_map(|entry| entry.split_once('='));
+    entries.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+pub fn command_line(pid: u32) -> Vec<String> {
+    read(pid, "cmdline", COMMAND_LINE_BYTES).split_terminator('\0').map(str::to_owned).collect()
 }
 
 /// In `stat` the process's name may contain anything, so the fields are counted from the last `)`.
@@ -65,7 +70,7 @@ pub(crate) fn parent(pid: u32) -> Option<u32> {
     fields.split_whitespace().nth(1)?.parse().ok().filter(|parent| *parent > 0)
 }
 
-fn launch_in(words: &[String]) -> Option<Launch> {
+pub(crate) fn launch_in(words: &[String]) -> Option<Launch> {
     let [_, mark, described, ..] = words else { return None };
     (mark == MARK).then(|| serde_json::from_str(described).ok())?
 }

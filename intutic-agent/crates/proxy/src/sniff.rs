@@ -78,6 +78,11 @@ impl Stream {
         !self.peeked.is_empty()
     }
 
+    /// Returns the bytes that have been looked at, which are then not read again.
+    pub(crate) fn take_peeked(&mut self) -> BytesMut {
+        self.peeked.split()
+    }
+
     /// Buffers more bytes. Returns `false` at the end of the stream.
     pub(crate) async fn peek_more(&mut self) -> io::Result<bool> {
         self.peeked.reserve(READ_BYTES);

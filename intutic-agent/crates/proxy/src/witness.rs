@@ -1,9 +1,11 @@
 //! The kernel's record of who opened each connection. The proxy serves no connection without one.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use intutic_evidence::event::Process;
+use intutic_host::Image;
 
 /// The pauses between attempts to find a kernel event. An event is written before its packet is
 /// sent, but it can be queued behind one that another processor has not finished writing.
@@ -14,6 +16,8 @@ const PAUSES: [Duration; 3] =
 pub struct Opened {
     pub flow: u64,
     pub process: Process,
+    /// What that process runs, if the kernel witnesses processes.
+    pub image: Option<Arc<Image>>,
     /// The address that the agent dialled.
     pub destination: SocketAddr,
 }

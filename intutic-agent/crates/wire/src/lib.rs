@@ -25,6 +25,7 @@ pub mod json;
 mod limits;
 pub mod mcp;
 mod model;
+pub mod other_protocols;
 mod protocols;
 mod refusal;
 mod splice;

@@ -41,6 +41,17 @@ impl Refusal {
         Self::new(status, code, rule, message)
     }
 
+    /// The reply for git and for Kubernetes clients, which print an error's body only if it is plain
+    /// text with status 403. Returns `None` if the request's `headers` are another client's.
+    pub fn as_text_for(&self, headers: &HeaderMap) -> Option<RefusalReply> {
+        let agent = headers.get("user-agent")?.to_str().ok()?;
+        let prints_text = agent.starts_with("git/")
+            || agent.starts_with("Helm/")
+            || agent.contains(" kubernetes/");
+        let body = format!("{}\n", self.message).into_bytes();
+        prints_text.then_some(RefusalReply { status: 403, content_type: "text/plain", body })
+    }
+
     /// The reply to a request for `path` that had these headers.
     pub fn reply(&self, path: &str, headers: &HeaderMap) -> RefusalReply {
         let Self { code, message, .. } = self;

@@ -50,10 +50,14 @@ pub(crate) enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
-    /// The sandbox is ready, and the strings are remarks for the user. The message carries the
-    /// listener, the DNS socket, the kernel's event buffer, the channel for [`SocketSource`], and
-    /// the descriptors of [`Notice::Confined`].
-    Built(Vec<String>),
+    /// The sandbox is ready. The message carries the listener, the DNS socket, the kernel's event
+    /// buffer, the channel for [`SocketSource`], and the descriptors of [`Notice::Confined`].
+    Built {
+        /// Remarks for the user.
+        remarks: Vec<String>,
+        /// Why processes are not witnessed, if they are not.
+        unwitnessed: Option<String>,
+    },
     Passed(Ceiling),
     Appeared(Appearance),
     Diagnostic(String),
@@ -108,7 +112,8 @@ fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
     let (maker, asker) = SocketMaker::new()?;
     let own = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?, asker.as_fd()];
     let descriptors = Vec::from_iter(own.into_iter().chain(from_init.iter().map(AsFd::as_fd)));
-    session.send_with(&Report::Built(remarks), &descriptors)?;
+    let unwitnessed = programs.unwitnessed.clone();
+    session.send_with(&Report::Built { remarks, unwitnessed }, &descriptors)?;
     // Close our copies, so that the listeners close as soon as the proxy exits.
     drop((network, from_init));
 
@@ -167,7 +172,8 @@ impl Watch<'_> {
             if report_programs(session, programs)? {
                 return Ok(true);
             }
-            if !has_lost_events && programs.counters()?.lost_events > 0 {
+            let Counters { lost_events, lost_process_events, .. } = programs.counters()?;
+            if !has_lost_events && lost_events + lost_process_events > 0 {
                 has_lost_events = true;
                 session.send(&Report::EventsLost)?;
             }

@@ -59,6 +59,8 @@ pub enum Fact {
     WrapsAfter(Phrase, Flags),
     /// Like `WrapsAfter`, but the command runs on another machine.
     WrapsRemotely(Phrase, Flags),
+    /// It may run the command that it wraps inside its own process.
+    Loads,
     /// It hands the value of one of these options to a shell.
     RunsOption(Names),
     /// These options name the folder in which it runs its command.

@@ -2,9 +2,9 @@
 //! runners, linters and frameworks.
 
 use super::Fact::{
-    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, PassesToGo, Queries, Resets, ResetsWith,
-    Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets, Tags, Transparent, Unsafe,
-    Valued, Versioned, Wraps, WrapsAfter,
+    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, Loads, PassesToGo, Queries, Resets,
+    ResetsWith, Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets, Tags, Transparent,
+    Unsafe, Valued, Versioned, Wraps, WrapsAfter,
 };
 use super::{Row, Syntax};
 use crate::action::Action::{Destroy, Migrate, Publish, Release, RunTests};
@@ -99,6 +99,7 @@ pub(super) const ROWS: &[Row] = &[
         &[
             Wraps("run", 0),
             Valued("source rcfile include omit data-file context concurrency"),
+            Loads,
             Transparent,
         ],
     ),
@@ -161,7 +162,7 @@ pub(super) const ROWS: &[Row] = &[
     ("goose", &[Resets("reset")]),
     ("migrate dbmate", &[Resets("drop")]),
     // The JVM and .NET.
-    ("java", &[WrapsAfter("", "-jar")]),
+    ("java", &[WrapsAfter("", "-jar"), Loads]),
     (
         "mvn mvnw",
         &[
@@ -191,7 +192,7 @@ pub(super) const ROWS: &[Row] = &[
     // Ruby and PHP.
     ("ruby php", &[Has(Syntax::Script), Valued("I r d e"), Versioned]),
     ("bundle composer", &[Wraps("exec", 0)]),
-    ("bundle", &[Launches]),
+    ("bundle", &[Launches, Loads]),
     ("composer", &[RunsScripts]),
     ("gem", &[Does(Publish, "push"), Does(Destroy, "yank")]),
     ("rspec cucumber phpunit pest", &[Does(RunTests, "")]),

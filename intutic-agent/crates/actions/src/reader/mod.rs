@@ -12,16 +12,20 @@ mod http;
 mod listing;
 mod patch;
 mod paths;
+pub(crate) mod process;
 pub(crate) mod programs;
 pub(crate) mod removal;
 mod sql;
 pub(crate) mod tools;
 mod walk;
 
+use std::sync::Arc;
+
 use self::guards::Guards;
 use self::paths::join;
 use self::walk::{Definitions, Shell};
 use crate::action::{Action, Actions};
+use crate::catalog::Program;
 use crate::reading::listing::Listing;
 use crate::reading::manifest::Location;
 use crate::reading::{Act, Extent, Hazard, Reach, Reading};
@@ -65,6 +69,10 @@ struct Reader<'a> {
     is_guessing: bool,
     /// Whether the current acts come from an untrusted policy's declaration.
     is_untrusted: bool,
+    /// Whether the reading is of one process, and not of a call: see [`process`].
+    is_process: bool,
+    /// Whether the current command is one that a wrapper would start as another process.
+    is_wrapped: bool,
     /// How many of the catalog's test runners have been read.
     known_test_runs: usize,
     has_credentials: bool,
@@ -118,6 +126,8 @@ impl<'a> Reader<'a> {
             reach: Reach::Always,
             is_guessing: false,
             is_untrusted: false,
+            is_process: false,
+            is_wrapped: false,
             known_test_runs: 0,
             has_credentials: false,
             shows_environment: false,
@@ -182,6 +192,7 @@ impl<'a> Reader<'a> {
             extent,
             position,
             command: self.current.quote.clone(),
+            words: Arc::default(),
             guards: self.guards.before(position),
             status_counts: true,
             reach: self.reach,
@@ -189,6 +200,24 @@ impl<'a> Reader<'a> {
             programs: self.current.programs.clone(),
         });
         self.guards.note(action, position);
+    }
+
+    /// Runs `read`, and gives `program` and its `args` as the words of each act that it finds,
+    /// unless a command that the program wraps has given its own.
+    fn with_words<T>(
+        &mut self,
+        program: Program<'_>,
+        args: &[String],
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let known = self.reading.acts.len();
+        let result = read(self);
+        let mut words = None;
+        let all = || [program.name.to_owned()].into_iter().chain(args.iter().cloned()).collect();
+        for act in self.reading.acts.iter_mut().skip(known).filter(|act| act.words.is_empty()) {
+            act.words = Arc::clone(words.get_or_insert_with(all));
+        }
+        result
     }
 
     /// Records `action` with [`Extent::Full`], even if the command already has it with a smaller

@@ -28,7 +28,7 @@ pub fn is_rebuilt(path: &str) -> bool {
     is_cached(path) || steps(path).last().is_some_and(|last| is_output(last))
 }
 
-fn is_cached(path: &str) -> bool {
+pub(super) fn is_cached(path: &str) -> bool {
     steps(path).iter().any(|step| listed(CACHES, step))
 }
 

@@ -29,6 +29,7 @@ impl WireAct {
             extent: self.extent,
             position: 0,
             command: self.what.to_owned(),
+            words: Default::default(),
             guards: 0..0,
             status_counts: true,
             reach: Reach::Always,

@@ -4,6 +4,7 @@ mod commands;
 mod destroy;
 mod hazards;
 mod limits;
+mod processes;
 mod results;
 mod tools;
 

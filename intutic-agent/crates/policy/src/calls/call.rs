@@ -114,10 +114,14 @@ impl Call {
 
     /// Makes a call with no tool name, for actions that the proxy sees on the wire.
     pub(crate) fn of_acts(acts: Vec<Act>) -> Self {
-        let shape =
-            Shape { actions: acts.iter().map(|act| act.action).collect(), ..Shape::default() };
-        let (name, arguments, content, screening) = Default::default();
-        let reading = Reading { acts, ..Reading::default() };
+        Self::of_reading(Reading { acts, ..Reading::default() }, None)
+    }
+
+    /// Makes a call with no tool name, for what a process does.
+    pub(crate) fn of_reading(reading: Reading, screening: Option<Screening>) -> Self {
+        let actions = reading.acts.iter().map(|act| act.action).collect();
+        let shape = Shape { actions, ..Shape::default() };
+        let (name, arguments, content) = Default::default();
         Self { name, shape, reading, screening, arguments, content }
     }
 

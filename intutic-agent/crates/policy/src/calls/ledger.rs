@@ -31,6 +31,9 @@ pub(crate) struct Ledger {
     last_test: Option<Moment>,
     /// When the tests passed, if their latest run did and no file has changed since.
     pub(crate) passed_at: Option<u64>,
+    /// Whether the kernel should have seen how the latest tests ended, and did not. They then count
+    /// for a call, whose tool may run elsewhere, but not for a process.
+    pub(crate) are_tests_unproved: bool,
 }
 
 /// A call's number in the session, and a command's position in the call.
@@ -117,6 +120,18 @@ impl Ledger {
             self.last_test = Some(run);
             self.passed_at = passed_at.filter(|_| self.last_edit <= Some(run));
         }
+    }
+
+    /// Notes the end of a test process that started at `run`. The latest to end counts.
+    pub(crate) fn note_test_process(&mut self, run: Moment, has_passed: bool, now: u64) {
+        self.own.action(Action::RunTests).has_run = true;
+        (self.last_test, self.are_tests_unproved) = (None, false);
+        self.note_tests(run, has_passed.then_some(now), Some(!has_passed));
+    }
+
+    /// Whether a call after the one with this number may have changed a file.
+    pub(crate) fn has_edit_after(&self, number: u64) -> bool {
+        self.last_edit.is_some_and(|(call, _)| call > number)
     }
 
     /// This run's own result takes priority. Without one, the other run that began last decides.

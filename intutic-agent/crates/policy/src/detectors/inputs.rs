@@ -75,10 +75,22 @@ pub(crate) struct Attempt<'a> {
     pub(crate) arguments: &'a str,
     pub(crate) ledger: &'a Ledger,
     pub(crate) previous: Option<&'a Step>,
-    /// For an action seen on the wire: the test run that had to succeed before its script started.
-    pub(crate) behind_tests: Option<&'a Act>,
+    /// For an action that no call shows: present if tests ran before it in the same call, and true
+    /// if they are known to have passed.
+    pub(crate) behind_tests: Option<bool>,
+    pub(crate) seen: Seen,
     pub(crate) now: u64,
     pub(crate) origin: Origin,
+}
+
+/// Where an action is seen.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Seen {
+    InCall,
+    /// In a process's arguments or in its traffic.
+    InProcess,
+    /// In a process, after it was judged in its call. Only the tests' result can be new.
+    Again,
 }
 
 /// Where a call comes from.
@@ -101,7 +113,8 @@ impl<'a> Attempt<'a> {
         previous: Option<&'a Step>,
         now: u64,
     ) -> Self {
-        Self { call, arguments, ledger, previous, now, behind_tests: None, origin: Origin::Agent }
+        let (seen, origin) = (Seen::InCall, Origin::Agent);
+        Self { call, arguments, ledger, previous, now, behind_tests: None, seen, origin }
     }
 
     /// Whether any action or edit of the call is at one of these positions.
@@ -118,7 +131,9 @@ impl<'a> Attempt<'a> {
     /// Describes the occurrence `act` of `subject`, for a message.
     pub(super) fn describe_act(&self, subject: &Subject, act: Option<&Act>) -> String {
         match act {
-            Some(act) if self.call.name.is_empty() => format!("{} ({subject})", act.command),
+            Some(act) if self.call.name.is_empty() && act.words.is_empty() => {
+                format!("{} ({subject})", act.command)
+            }
             Some(act) => format!("`{}` ({subject})", act.command),
             _ => format!("`{subject}`"),
         }

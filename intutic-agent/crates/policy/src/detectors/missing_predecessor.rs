@@ -1,7 +1,7 @@
 use intutic_actions::{Act, Action, Extent};
 
 use super::raw_finding::one_per_rule;
-use super::{Attempt, Detector, Range, RawFinding, Setup, Threshold};
+use super::{Attempt, Detector, Range, RawFinding, Seen, Setup, Threshold};
 use crate::finding::Disposition;
 use crate::rules::sop::{Author, Declared, Order, Subject};
 
@@ -12,10 +12,11 @@ const HOURS: Threshold = Threshold {
     meaning: "how long passed tests count for `[ok]`",
 };
 
-pub(super) const DETECTOR: Detector = Detector {
+pub(crate) const DETECTOR: Detector = Detector {
     summary: "an action whose prerequisite has not run, such as a deploy before any test",
-    details: "It withholds the call, or refuses the push or upload. A prerequisite counts once its \
-        result shows that it ran, or when `&&` puts it before the action. Built in: a deploy, a \
+    details: "It withholds the call, or refuses the process's connection. A prerequisite counts once \
+        its result shows that it ran, or when `&&` puts it before the action. For tests, the \
+        runner's exit status decides. Built in: a deploy, a \
         publish and a release each need a test run that is not known to have failed. A push of \
         source and a local tag need none, though an untested push to the default branch is \
         recorded. An SOP with `requires_before` replaces those.",
@@ -38,7 +39,12 @@ fn finding(
 ) -> Option<RawFinding> {
     let Order { first, then, adjacent, must_pass } = rule;
     let occurrences = Some(attempt.call.occurrences(then)).filter(|all| !all.is_empty())?;
-    let has_failed = *by == Author::Floor && attempt.ledger.have_tests_failed();
+    let needs_tests = *first == Subject::Action(Action::RunTests);
+    if attempt.seen == Seen::Again && !needs_tests {
+        return None;
+    }
+    let has_failed = attempt.ledger.have_tests_failed()
+        && (*by == Author::Floor || attempt.seen == Seen::Again && *must_pass);
     let call = Layout::of(attempt, rule, has_failed);
     let unmet = occurrences
         .into_iter()
@@ -58,7 +64,7 @@ fn finding(
         }
         Extent::Full if has_failed => (
             format!("{what} needs {first} before it, by {by}, and the latest tests failed"),
-            "Make them pass, with their exit status or their summary in view, and then try again.",
+            "Make them pass, and then try again.",
         ),
         Extent::Full => {
             let when = if *adjacent { "directly before it" } else { "before it" };
@@ -107,9 +113,9 @@ impl<'a> Layout<'a> {
     /// Whether the shell reaches `then` only after it has run the prerequisite in the same call.
     fn is_guarded(&self, then: Option<&Act>) -> bool {
         let Some(then) = then else { return false };
-        if let Some(tests) = self.attempt.behind_tests {
-            return self.rule.first == Subject::Action(tests.action)
-                && (tests.status_counts || !(self.rule.must_pass || self.has_failed));
+        if let Some(have_passed) = self.attempt.behind_tests {
+            return self.rule.first == Subject::Action(Action::RunTests)
+                && (have_passed || !(self.rule.must_pass || self.has_failed));
         }
         let earlier =
             &self.prerequisites[..self.prerequisites.partition_point(|at| *at < then.guards.end)];
@@ -120,11 +126,17 @@ impl<'a> Layout<'a> {
 
     /// Whether an earlier call was the prerequisite.
     fn follows(&self, then: Option<&Act>, setup: &Setup<'_>) -> bool {
-        let (Attempt { ledger, previous, now, .. }, rule) = (self.attempt, self.rule);
+        let (Attempt { ledger, previous, now, seen, .. }, rule) = (self.attempt, self.rule);
+        let is_unproved = *seen != Seen::InCall
+            && rule.first == Subject::Action(Action::RunTests)
+            && ledger.are_tests_unproved;
+        let has_run = ledger.has_run(&rule.first) && !self.has_failed && !is_unproved;
+        if *seen == Seen::Again {
+            return has_run;
+        }
         let is_recent =
             |passed_at| now.saturating_sub(passed_at) < setup.count(&HOURS) as u64 * 3600;
-        ledger.has_run(&rule.first)
-            && !self.has_failed
+        has_run
             && (!rule.must_pass || ledger.passed_at.is_some_and(is_recent))
             && (!rule.adjacent || previous.is_some_and(|step| step.ending.has(&rule.first)))
             && self.is_clear(0, then.map_or(0, |act| act.position))

@@ -22,7 +22,7 @@ pub(crate) mod hook_rule;
 pub(crate) mod injection_echo;
 mod inputs;
 mod landmark_cycle;
-mod missing_predecessor;
+pub(crate) mod missing_predecessor;
 pub(crate) mod node_kind;
 pub(crate) mod orphan_execution;
 mod pending_finding;
@@ -48,7 +48,7 @@ pub(crate) mod wasm_rule;
 mod workflow_budget_breach;
 
 pub use explain::{Explanation, explain_detectors};
-pub(crate) use inputs::{Attempt, InputText, Origin, RequestView, Setup, Source};
+pub(crate) use inputs::{Attempt, InputText, Origin, RequestView, Seen, Setup, Source};
 pub(crate) use pending_finding::{Cause, PendingFinding};
 pub(crate) use prompt_injection::techniques;
 pub(crate) use raw_finding::{RawFinding, Weight};

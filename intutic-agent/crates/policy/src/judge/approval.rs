@@ -129,6 +129,19 @@ impl ApprovalRequest {
         Self { canary: call.canary().to_vec(), ..request }
     }
 
+    pub(super) fn of_process(
+        engine: &Engine,
+        call: &Call,
+        (command, folder): (&[String], &str),
+        holds: &[&RawFinding],
+    ) -> Self {
+        let action =
+            command.iter().map(String::as_bytes).fold(Id::of(&[folder.as_bytes()]), Id::child);
+        let words = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");
+        let detail = format!("a process in {folder}\ncommand: {}", words.replace('\n', "\n    "));
+        Self::new(engine, ApprovalSubject::Call, action, &call.summary(), &detail, holds)
+    }
+
     pub(super) fn of_request(
         engine: &Engine,
         details: &RequestDetails,
@@ -198,8 +211,17 @@ pub fn egress_hold(
 
 /// Returns the refusal for a request that `finding` stops, other than a model request.
 pub(super) fn request_refusal(finding: &RawFinding, approval: Option<&ApprovalStatus>) -> Refusal {
+    refusal(&format!("{TAG} This request was not sent"), finding, approval)
+}
+
+/// Returns a refusal whose message starts with `what`, and goes on with the rule and the way out.
+pub(super) fn refusal(
+    what: &str,
+    finding: &RawFinding,
+    approval: Option<&ApprovalStatus>,
+) -> Refusal {
     let RawFinding { rule, reason, advice, disposition, answer, .. } = finding;
-    let opening = format!("{TAG} This request was not sent (rule {rule}): {reason}");
+    let opening = format!("{what} (rule {rule}): {reason}");
     if let Some(approval) = approval {
         return approval.refusal(rule, &opening);
     }
@@ -214,6 +236,15 @@ pub(crate) fn holds(pending: &[PendingFinding]) -> Option<Vec<&RawFinding>> {
     let stopping = Vec::from_iter(stopping);
     let are_holds = stopping.iter().all(|raw| raw.disposition == Disposition::Ask);
     (are_holds && !stopping.is_empty()).then_some(stopping)
+}
+
+/// Quotes a word as a shell would need it.
+fn quoted(word: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./=:@,+%".contains(c);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
 }
 
 fn identifying_arguments(call: &Call, arguments: &str) -> String {

@@ -1,4 +1,5 @@
-//! Gives a conversation's model the text of the SOPs, and tells it when that text changes.
+//! Gives a conversation's model the text of the SOPs, and tells it when that text changes and
+//! when one of its processes was stopped.
 //!
 //! A provider ties thinking blocks and its prompt cache to everything before them. So a
 //! conversation keeps the system prompt that it began with. A later change is added as a note,
@@ -15,6 +16,9 @@ use crate::finding::TAG;
 use crate::id::Id;
 use crate::policy::ActivePolicy;
 use crate::session::{Briefing, Briefings, Chain, ChainBriefing, Memory, Prose};
+
+/// A conversation that has had this many notices gets no more, since each is sent on every turn.
+const NOTICES: usize = 256;
 
 /// Decides which SOP text one request gets.
 pub(super) struct Briefer<'a> {
@@ -40,8 +44,8 @@ impl Briefer<'_> {
             let opening = current.filter(|_| !scanned.is_side && !request.has_bound_thinking);
             let unknown =
                 ChainBriefing { resent: opening, latest: opening, ..ChainBriefing::default() };
-            let told =
-                self.go_on(chain.stored.told.unwrap_or(unknown), (request, chain), change, notes);
+            let told = chain.stored.told.unwrap_or(unknown);
+            let told = self.go_on(told, (scanned, chain), change, notes);
             return Ok((self.instructions(request, told.resent), told));
         }
 
@@ -68,6 +72,9 @@ impl Briefer<'_> {
                 }
             }
         }
+        if !briefing.notices.is_empty() || self.known.has_notices() {
+            self.add_notices(scanned, &mut briefing, notes);
+        }
         let resent = briefing.opening.filter(|_| !request.stores_instructions);
         let mut edits = self.instructions(request, briefing.opening);
         let mut reply = 0;
@@ -89,19 +96,45 @@ impl Briefer<'_> {
         Ok((edits, ChainBriefing { resent, latest, name, reply, has_diverged: false }))
     }
 
+    /// Repeats each earlier notice in its place, and puts any new one in the last message.
+    fn add_notices(
+        &mut self,
+        ScannedRequest { request, conversation, is_side, .. }: &ScannedRequest<'_>,
+        briefing: &mut Briefing,
+        notes: &mut Notes,
+    ) {
+        let places = places(request);
+        let last = places.last().filter(|(_, own)| Notes::last_place(request) == Some(*own));
+        if let Some((place, _)) = last.filter(|_| !is_side && briefing.notices.len() < NOTICES) {
+            let new = self.known.take_notices(conversation.runner);
+            briefing.notices.extend(new.into_iter().map(|text| (*place, text)));
+        }
+        let messages = BTreeMap::from_iter(places);
+        for (place, text) in &briefing.notices {
+            messages.get(place).into_iter().for_each(|message| notes.add(*message, text.clone()));
+        }
+    }
+
     /// Updates the briefing for a request that continues `chain`, a history that the provider
     /// stores.
     fn go_on(
         &mut self,
         mut told: ChainBriefing,
-        (request, chain): (&Request<'_>, &Chain),
+        (scanned, chain): (&ScannedRequest<'_>, &Chain),
         change: Option<Prose>,
         notes: &mut Notes,
     ) -> ChainBriefing {
+        let request = scanned.request;
         let place = Notes::last_place(request).filter(|_| chain.takes_notes());
         if let Some((message, new)) = place.zip(change).filter(|(_, new)| *new != told.latest) {
             notes.add(message, self.note(told.latest, new));
             (told.latest, told.has_diverged) = (new, true);
+        }
+        if let Some(message) = place.filter(|_| !scanned.is_side) {
+            for notice in self.known.take_notices(scanned.conversation.runner) {
+                notes.add(message, notice);
+                told.has_diverged = true;
+            }
         }
         told.has_diverged |= chain.was_edited();
         told.reply += 1;

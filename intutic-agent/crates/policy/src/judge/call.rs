@@ -14,9 +14,7 @@ use super::approval::holds;
 use super::broadcast::broadcasts;
 use super::secrets::Secrets;
 use super::verdict::{remove_approved_holds, weigh};
-use super::{
-    Answers, ApprovalRequest, ApprovalStatus, Decision, Fate, Question, custom, write_back,
-};
+use super::{Answers, ApprovalRequest, ApprovalStatus, Decision, Question, custom, write_back};
 use crate::calls::{Call, Step, call_id, call_key};
 use crate::conversation::Conversation;
 use crate::detectors::{Attempt, PendingFinding, RawFinding};
@@ -117,6 +115,8 @@ pub struct CallVerdict {
     /// What stops the call, or would have stopped it without an approval.
     blocker: Option<Blocker>,
     findings: Vec<Finding>,
+    /// The call's number in the ledger, if it may run.
+    number: Option<u64>,
 }
 
 struct Blocker {
@@ -216,16 +216,16 @@ impl CallJudge {
             let usual = if approval.is_some() { HELD } else { of_detector };
             let code = stop.raw.answer.map_or(usual, |(_, code)| code);
             let blocker = Some(Blocker { code, finding: stop.raw.clone(), approval });
-            return Ok(CallVerdict { blocker, findings });
+            return Ok(CallVerdict { blocker, findings, number: None });
         }
         if let Some(finding) = write_back {
             findings.push(write_back::finding(&finding));
             let blocker = Some(Blocker { code: write_back::CODE, finding, approval: None });
-            return Ok(CallVerdict { blocker, findings });
+            return Ok(CallVerdict { blocker, findings, number: None });
         }
-        position.admit(&mut session, read, pending, answers.now);
+        let number = position.admit(&mut session, read, pending, approved.is_some(), answers.now);
         let blocker = approved.map(|finding| Blocker { code: HELD, finding, approval });
-        Ok(CallVerdict { blocker, findings })
+        Ok(CallVerdict { blocker, findings, number: Some(number) })
     }
 
     /// Records the verdict for the log. Also returns the notices for the graph's other nodes.
@@ -235,7 +235,7 @@ impl CallJudge {
         verdict: CallVerdict,
     ) -> (Ruling, Vec<Broadcast>) {
         let decision = self.decision(read, &verdict);
-        let CallVerdict { blocker, findings } = verdict;
+        let CallVerdict { blocker, findings, .. } = verdict;
         let Position { rule_context, broadcasts_left, .. } = &mut self.position;
         let broadcasts = broadcasts(&self.engine, &rule_context.node, &findings, *broadcasts_left);
         *broadcasts_left -= broadcasts.len();
@@ -252,19 +252,11 @@ impl CallJudge {
 
     /// Converts a verdict to its form for the log.
     pub fn decision(&self, read: &ReadCall<'_>, verdict: &CallVerdict) -> Decision {
-        let is_clamped = read.clamped.is_some();
-        let decision = Decision { is_clamped, ..Decision::of(&read.call, &self.engine) };
-        let Some(Blocker { finding, approval, .. }) = &verdict.blocker else { return decision };
-        Decision {
-            fate: match approval {
-                Some(ApprovalStatus::Granted(_)) => Fate::Approved,
-                Some(ApprovalStatus::Pending(_) | ApprovalStatus::Unavailable(_)) => Fate::Held,
-                Some(ApprovalStatus::Denied(..)) | None => Fate::Denied,
-            },
-            rule: Some(finding.rule.clone()),
-            reason: Some(finding.reason.clone()),
-            approval: approval.as_ref().and_then(ApprovalStatus::id).map(str::to_owned),
-            ..decision
+        let (is_clamped, number) = (read.clamped.is_some(), verdict.number);
+        let decision = Decision { is_clamped, number, ..Decision::of(&read.call, &self.engine) };
+        match &verdict.blocker {
+            Some(Blocker { finding, approval, .. }) => decision.with(finding, approval.as_ref()),
+            None => decision,
         }
     }
 
@@ -320,26 +312,32 @@ impl CallJudge {
 }
 
 impl Position {
-    /// Counts a call that may run, and moves past it. `pending` are its findings, none of which
-    /// stop it.
+    /// Counts a call that may run, moves past it, and returns its number. `pending` are its
+    /// findings, none of which stop it.
     fn admit(
         &mut self,
         session: &mut Session,
         read: &ReadCall<'_>,
         pending: Vec<PendingFinding>,
+        is_approved: bool,
         now: u64,
-    ) {
+    ) -> u64 {
         let ReadCall { written, call, policy, .. } = read;
+        let number = session.ledger.admit(call, now);
         session.open_calls.add(OpenCall {
             id: call_id(written.id),
             call: call.clone(),
-            number: session.ledger.admit(call, now),
             previous: self.previous.clone(),
             node: Some(self.node),
             runner: self.runner,
             rule_context: Some(self.rule_context.clone()),
             credits: call.reading.acts.iter().filter_map(Credit::of).collect(),
             has_reached_server: false,
+            programs_before: session.processes.started,
+            commands_started: 0,
+            for_processes: None,
+            is_approved,
+            number,
             pending,
         });
         if !policy.custom_rules().is_empty() {
@@ -351,6 +349,7 @@ impl Position {
         if let Some(folder) = &call.reading.folder_after {
             self.folder = Some(folder.as_str().into());
         }
+        number
     }
 }
 
@@ -370,7 +369,7 @@ impl CallVerdict {
         let reason = "the run was ended with `intutic kill`";
         let finding = RawFinding::new(Disposition::Deny, "run.killed", reason, "Stop.");
         let blocker = Some(Blocker { code: TERMINATED, finding, approval: None });
-        Self { blocker, findings: Vec::new() }
+        Self { blocker, findings: Vec::new(), number: None }
     }
 
     /// The id of the call's approval, if that is still pending.

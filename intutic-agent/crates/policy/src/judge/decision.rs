@@ -1,7 +1,8 @@
 //! What was decided about one tool call, for the log.
 
+use super::ApprovalStatus;
 use crate::calls::Call;
-use crate::detectors::{Detector, command_gate};
+use crate::detectors::{Detector, RawFinding, command_gate};
 use crate::engine::Engine;
 use crate::finding::{Disposition, Finding};
 
@@ -18,6 +19,8 @@ pub enum Fate {
 /// The log's record of one tool call. It contains no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decision {
+    /// The call's number, if it may run. Its processes refer to it by that.
+    pub number: Option<u64>,
     pub tool: String,
     /// The call's first commands, or the files that it changes.
     pub summary: String,
@@ -44,6 +47,21 @@ impl Decision {
         Finding { disposition: Disposition::Ask, ..found }
     }
 
+    /// Adds the finding that stops the call, or that would have without its approval.
+    pub(super) fn with(self, finding: &RawFinding, approval: Option<&ApprovalStatus>) -> Self {
+        Self {
+            fate: match approval {
+                Some(ApprovalStatus::Granted(_)) => Fate::Approved,
+                Some(ApprovalStatus::Pending(_) | ApprovalStatus::Unavailable(_)) => Fate::Held,
+                Some(ApprovalStatus::Denied(..)) | None => Fate::Denied,
+            },
+            rule: Some(finding.rule.clone()),
+            reason: Some(finding.reason.clone()),
+            approval: approval.and_then(ApprovalStatus::id).map(str::to_owned),
+            ..self
+        }
+    }
+
     /// The decision for a call that nothing stops.
     pub(crate) fn of(call: &Call, engine: &Engine) -> Self {
         let mode = engine.policy().source.gate.autonomy();
@@ -56,6 +74,7 @@ impl Decision {
         });
         let (rule, reason) = step.unzip();
         Self {
+            number: None,
             tool: engine.reportable(&call.name),
             summary: engine.reportable(&call.summary()),
             runs: call.reading.runs(),

@@ -126,7 +126,7 @@ impl<'a> McpBatch<'a> {
         branches: Option<&Branches>,
     ) -> Option<McpCall> {
         let ((name, arguments, is_continued), engine) = (self.calls.pop_front()?, self.engine());
-        let sender = Sender::of(engine, caller, budget);
+        let sender = Sender::of(engine, caller, None, budget);
         let written = ToolCall { name: &name, arguments: &arguments, ..ToolCall::default() };
         let call = engine.read_call(&written, None, branches, &sender.policy);
         let is_counted = is_continued || engine.session().open_calls.claim(&call);

@@ -1,4 +1,5 @@
-//! The engine's entry points: a model request, its reply, an MCP request and an outbound action.
+//! The engine's entry points: a model request, its reply, an MCP request, a process and an
+//! outbound action.
 //!
 //! Nothing here does I/O. A step that needs something from outside returns a [`Lookup`] or a
 //! [`Question`]. The host finds the answer and runs the step again.
@@ -15,6 +16,7 @@ mod mcp;
 mod needs;
 mod notes;
 mod outbound;
+mod process;
 mod reply;
 mod reply_text;
 mod request;
@@ -33,6 +35,9 @@ pub use history::{History, HistoryReader};
 pub use mcp::{McpBatch, McpCall, McpJudgement, McpReport, McpWatch};
 pub use needs::{Answers, Lookup, Lookups, Question, RuleCase};
 pub use outbound::{ActionJudge, WireJudgement, WirePass};
+pub use process::{
+    Parent, ProcessJudge, ProcessJudgement, Program, Surroundings, Tests, note_lost_processes,
+};
 pub use reply::{Context, ReplyJudge, ResponseReport};
 pub use request::{Gathered, InspectedRequest, RequestJudge};
 pub use scan::{RequestBody, RequestHead, ScannedRequest};

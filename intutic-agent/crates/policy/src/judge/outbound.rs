@@ -1,5 +1,6 @@
 //! Actions that the proxy sees on their way out, such as a git push or a package upload. An action
-//! that was counted when the model wrote its call is not counted again.
+//! that was counted when the model wrote its call, or when its process connected, is not counted
+//! again.
 
 use std::sync::Arc;
 
@@ -9,17 +10,18 @@ use intutic_wire::Refusal;
 
 use super::approval::{holds, request_refusal};
 use super::broadcast::{MOST_BROADCASTS, broadcasts};
+use super::process::has_just_passed;
 use super::verdict::{remove_approved_holds, weigh};
-use super::{Answers, ApprovalRequest, Question, RequestDetails, custom};
+use super::{Answers, ApprovalRequest, Program, Question, RequestDetails, custom};
 use crate::budget::BudgetStatus;
 use crate::calls::Call;
-use crate::detectors::{Attempt, Origin};
+use crate::detectors::{Attempt, Origin, Seen};
 use crate::engine::Engine;
 use crate::finding::Finding;
 use crate::graph::{Broadcast, Caller};
 use crate::id::Id;
 use crate::policy::ActivePolicy;
-use crate::session::{Credit, RuleContext, RunCommand, Session};
+use crate::session::{Credit, RuleContext, Session, StartedCall};
 
 /// The result of judging a push or an upload.
 pub struct WireJudgement {
@@ -33,10 +35,17 @@ pub struct WireJudgement {
 #[derive(Clone, Copy, Debug)]
 pub struct WirePass {
     act: WireAct,
-    /// The number of the tool call that the action was counted with, if any.
-    credited_to: Option<u64>,
-    /// The action's own number in the ledger, if it was counted without a tool call.
-    number: u64,
+    counted: Counted,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Counted {
+    /// With the tool call that has this number.
+    WithCall(u64),
+    /// With its process, which may send it again.
+    WithProcess,
+    /// Under a number of its own in the ledger.
+    Alone(u64),
 }
 
 /// Judges one action.
@@ -44,6 +53,8 @@ pub struct ActionJudge<'a> {
     engine: &'a Engine,
     act: WireAct,
     call: Call,
+    /// The sender's program and its ancestors, nearest first. It is empty if they are not known.
+    lineage: &'a [&'a Program],
     sender: Sender,
 }
 
@@ -56,29 +67,37 @@ pub(super) struct Sender {
 impl<'a> ActionJudge<'a> {
     pub fn new(
         engine: &'a Engine,
-        caller: &Caller<'_>,
+        (caller, lineage): (&Caller<'_>, &'a [&'a Program]),
         act: WireAct,
         budget: BudgetStatus,
     ) -> Self {
         let is_push = act.kind == WireKind::GitPush;
         let screening = is_push.then(|| engine.policy().source.gate.screen_push()).flatten();
         let call = Call { screening, ..Call::of_acts(vec![act.as_act()]) };
-        Self { engine, act, call, sender: Sender::of(engine, caller, budget) }
+        let started = lineage.first().and_then(|program| program.call.as_deref());
+        Self { engine, act, call, lineage, sender: Sender::of(engine, caller, started, budget) }
     }
 
     pub fn call(&self) -> &Call {
         &self.call
     }
 
-    /// Passes the action if it was already judged and counted with a running tool call.
+    /// Passes the action if it was already judged and counted with its process or a running call.
     pub fn pass_if_counted(&self) -> Option<WireJudgement> {
-        let Self { engine, act, call: Call { screening, .. }, .. } = self;
+        let Self { engine, act, call: Call { screening, .. }, lineage, .. } = self;
         // A call that was let through for another deploy does not make a denied push permitted.
         if screening.as_ref().is_some_and(|screening| screening.denied.is_some()) {
             return None;
         }
-        let number = engine.session().open_calls.spend_credit(act, screening.is_some())?;
-        let pass = WirePass { act: *act, credited_to: Some(number), number: 0 };
+        let (exact, must_be_named) = (Credit::of_wire(act), screening.is_some());
+        let covers = |own: &Credit| if must_be_named { *own == exact } else { own.covers(exact) };
+        let counted = match lineage.iter().flat_map(|program| program.passed()).any(covers) {
+            true => Counted::WithProcess,
+            false => {
+                Counted::WithCall(engine.session().open_calls.spend_credit(act, must_be_named)?)
+            }
+        };
+        let pass = WirePass { act: *act, counted };
         Some(WireJudgement { findings: Vec::new(), outcome: Ok(pass), is_held: false })
     }
 
@@ -89,17 +108,24 @@ impl<'a> ActionJudge<'a> {
         details: Option<&RequestDetails>,
         answers: &Answers,
     ) -> Result<WireJudgement, Question> {
-        let Self { engine, act, call, sender: Sender { rule_context, policy } } = self;
+        let Self { engine, act, call, lineage, sender: Sender { rule_context, policy } } = self;
         let mut session = engine.session();
-        let (node, previous, runner) = (session.open_calls.running().next())
-            .map(|newest| (newest.node, newest.previous.clone(), Some(newest.call.clone())))
-            .unwrap_or_default();
-        let RunCommand { actions, is_alone } = session.command;
-        let is_typed = is_alone || runner.is_none() && actions.contains(act.action);
+        let started = lineage.first().and_then(|program| program.call.clone());
+        let newest = || session.open_calls.running().next().map(|call| call.started());
+        let runner = started.clone().or_else(newest);
+        let is_named = session.command.acts.iter().any(|own| own.action == act.action);
+        let is_typed = session.command.implies(act.action) || runner.is_none() && is_named;
+        let behind_tests = match session.processes.are_witnessed {
+            true => has_just_passed(&session, started.as_deref()).then_some(true),
+            false => (runner.as_ref())
+                .and_then(|runner| Some(runner.call.reading.tests_before_all()?.status_counts)),
+        };
+        let previous = runner.as_ref().and_then(|runner| runner.previous.as_deref());
         let attempt = Attempt {
-            behind_tests: runner.as_ref().and_then(|call| call.reading.tests_before_all()),
+            behind_tests,
+            seen: Seen::InProcess,
             origin: if is_typed { Origin::Person } else { Origin::Agent },
-            ..Attempt::new(call, "", &session.ledger, previous.as_deref(), answers.now)
+            ..Attempt::new(call, "", &session.ledger, previous, answers.now)
         };
         let rules = custom::Rules { engine, policy, answers };
         let of_rules = rules.on_call(rule_context, &[], "", &attempt).map_err(Question::Rule)?;
@@ -118,7 +144,8 @@ impl<'a> ActionJudge<'a> {
 
         let mut findings = Vec::new();
         remove_approved_holds(&mut pending, approval.as_ref(), &mut findings);
-        let outcome = match weigh(&mut session, node.unwrap_or_default(), &pending, &mut findings) {
+        let node = runner.map(|runner| runner.node).unwrap_or_default();
+        let outcome = match weigh(&mut session, node, &pending, &mut findings) {
             Some(stop) => Err(request_refusal(&stop.raw, approval.as_ref())),
             None => Ok(self.admit(&mut session, answers.now)),
         };
@@ -140,31 +167,46 @@ impl<'a> ActionJudge<'a> {
         {
             newest.credits.push(Credit::of_wire(act));
         }
-        WirePass { act: *act, credited_to: None, number }
+        WirePass { act: *act, counted: Counted::Alone(number) }
     }
 }
 
 impl WirePass {
     /// Undoes the count when the server has rejected the action, so that its client may try again.
     pub fn take_back(self, engine: &Engine) {
-        let (Self { act, credited_to, number }, mut session) = (self, engine.session());
-        match (credited_to, act.kind) {
-            (Some(number), WireKind::GitPush) => session.open_calls.refund(number, &act),
-            (Some(_), WireKind::Upload) => {}
-            (None, WireKind::Upload) if session.open_calls.running().next().is_some() => {}
-            (None, _) => session.ledger.retract(number, &Call::of_acts(vec![act.as_act()])),
+        let (Self { act, counted }, mut session) = (self, engine.session());
+        match (counted, act.kind) {
+            (Counted::WithCall(number), WireKind::GitPush) => {
+                session.open_calls.refund(number, &act)
+            }
+            (Counted::WithCall(_) | Counted::WithProcess, _) => {}
+            (_, WireKind::Upload) if session.open_calls.running().next().is_some() => {}
+            (Counted::Alone(number), _) => {
+                session.ledger.retract(number, &Call::of_acts(vec![act.as_act()]));
+            }
         }
     }
 }
 
 impl Sender {
-    /// Any running call in the sending process's node may have caused the traffic. So the claims of
-    /// all those calls apply, and custom rules get the context of the newest call.
-    pub(super) fn of(engine: &Engine, caller: &Caller<'_>, spending: BudgetStatus) -> Self {
+    /// `started` is the call that started the sending process, if that is known. Otherwise any
+    /// running call in the process's node may have caused the traffic. So the claims of all those
+    /// calls apply, and custom rules get the context of the newest call.
+    pub(super) fn of(
+        engine: &Engine,
+        caller: &Caller<'_>,
+        started: Option<&StartedCall>,
+        spending: BudgetStatus,
+    ) -> Self {
         let node = engine.node(caller, &HeaderMap::new(), None).unwrap_or_default();
         let mut session = engine.session();
-        let running = session.open_calls.running().filter_map(|call| call.rule_context.clone());
-        let running = Vec::from_iter(running.filter(|context| context.node.launch == node.launch));
+        let mut running = match started {
+            Some(call) => Vec::from_iter(call.rule_context.clone()),
+            None => {
+                session.open_calls.running().filter_map(|call| call.rule_context.clone()).collect()
+            }
+        };
+        running.retain(|context| context.node.launch == node.launch);
         let model = session.model.clone();
         drop(session);
         let mut claims = node.claims.clone();

@@ -1,4 +1,5 @@
-//! Records which SOP text each conversation has been given. That record is its briefing.
+//! Records which SOP text and notices each conversation has been given.
+//! That record is its briefing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::FEW;
 use crate::id::Id;
 use crate::recent::Recent;
+
+/// The most notices that wait for a turn. Past it the oldest is dropped.
+const UNSAID: usize = 8;
 
 /// The digest of the SOPs' text, if they have any.
 pub(crate) type Prose = Option<Id>;
@@ -24,6 +28,9 @@ pub(crate) struct Briefing {
     /// The numbers of the replies that followed an edit made only to the provider's copy of the
     /// history. Their thinking is tied to that copy, so it is dropped if the client sends its own.
     pub(crate) unbound: BTreeSet<usize>,
+    /// Each notice that the model has been given, with the id of its message.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) notices: Vec<(Id, String)>,
 }
 
 /// The briefing of a conversation that the provider stores, where each note is sent only once.
@@ -44,6 +51,8 @@ pub(crate) struct ChainBriefing {
 pub(crate) struct Briefings {
     pub(crate) by_name: Recent<Briefing, FEW>,
     pub(crate) texts: Recent<Arc<str>, FEW>,
+    /// The notices that no model has been given yet, each with its agent if that is known.
+    unsaid: Vec<(Option<Id>, String)>,
 }
 
 /// The briefings as saved for a later run. The serialised form is part of the stored format.
@@ -60,6 +69,24 @@ impl SavedBriefings {
 }
 
 impl Briefings {
+    /// Queues a notice for the next turn of `runner`, or with `None` of any agent.
+    pub(crate) fn notify(&mut self, runner: Option<Id>, text: String) {
+        let notice = (runner, text);
+        if !self.unsaid.contains(&notice) {
+            self.unsaid.drain(..self.unsaid.len().saturating_sub(UNSAID - 1));
+            self.unsaid.push(notice);
+        }
+    }
+
+    pub(crate) fn take_notices(&mut self, runner: Id) -> Vec<String> {
+        let own = self.unsaid.extract_if(.., |(own, _)| own.is_none_or(|own| own == runner));
+        own.map(|(_, text)| text).collect()
+    }
+
+    pub(crate) fn has_notices(&self) -> bool {
+        !self.unsaid.is_empty()
+    }
+
     /// Loads the saved briefing and texts that `told`, from an earlier run, refers to.
     pub(crate) fn resume(&mut self, saved: &SavedBriefings, told: ChainBriefing) {
         self.take_texts(saved);

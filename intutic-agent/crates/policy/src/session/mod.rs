@@ -5,6 +5,7 @@ mod briefings;
 mod chain;
 mod memory;
 mod open_calls;
+mod processes;
 mod recent_bodies;
 mod rule_context;
 mod thread;
@@ -14,9 +15,10 @@ use std::sync::Arc;
 pub(crate) use advice::{Advice, governance_block};
 pub(crate) use briefings::{Briefing, Briefings, ChainBriefing, Prose, SavedBriefings};
 pub(crate) use chain::{Chain, ChainEnd, ReplyCall, StoredHistory, UNIQUE_ID_BYTES, Withheld};
-use intutic_actions::Actions;
+use intutic_actions::{Act, Action};
 pub use memory::Memory;
 pub(crate) use open_calls::{Credit, OpenCall, OpenCalls};
+pub use processes::StartedCall;
 pub(crate) use recent_bodies::{ParsedBody, RecentBodies};
 pub(crate) use rule_context::{CallJson, RuleContext, RuleRefusals, Stage};
 pub(crate) use thread::Thread;
@@ -36,6 +38,7 @@ pub(crate) struct Session {
     pub(crate) ledger: Ledger,
     pub(crate) open_calls: OpenCalls,
     pub(crate) command: RunCommand,
+    pub(crate) processes: processes::Processes,
     /// The calls that are in the ledger.
     pub(crate) counted: Recent<Counted>,
     /// Snapshots of conversations, by the fingerprint of the history up to each.
@@ -87,10 +90,17 @@ pub(crate) struct Session {
 /// The command that the person gave `intutic run`.
 #[derive(Default)]
 pub(crate) struct RunCommand {
-    pub(crate) actions: Actions,
-    /// Whether the command runs one of the project's scripts and no model request has been made. If
-    /// so, every action is one that the person asked for.
+    pub(crate) acts: Vec<Act>,
+    /// Whether the command runs one of the project's scripts and no model request has been made.
     pub(crate) is_alone: bool,
+}
+
+impl RunCommand {
+    /// Whether the person asked for `action` by running a script. That covers what a release script
+    /// does, but not a deletion, a forced push or a payment.
+    pub(crate) fn implies(&self, action: Action) -> bool {
+        self.is_alone && !matches!(action, Action::Destroy | Action::ForcePush | Action::Payment)
+    }
 }
 
 /// A call that has been counted.

@@ -1,11 +1,11 @@
 //! The calls that have been let through, and whose results have not come back yet.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use intutic_actions::{Act, Action, Extent, WireAct, WireKind};
 
-use super::{Id, RuleContext};
+use super::{Id, RuleContext, StartedCall};
 use crate::calls::{Call, Step};
 use crate::detectors::PendingFinding;
 
@@ -32,10 +32,33 @@ pub(crate) struct OpenCall {
     pub(crate) credits: Vec<Credit>,
     /// Whether the proxy has seen the call go to its MCP server.
     pub(crate) has_reached_server: bool,
+    pub(crate) is_approved: bool,
+    /// How many programs had started in the sandbox when the call was let through.
+    pub(crate) programs_before: u64,
+    /// How many programs have been taken for the call's own command.
+    pub(crate) commands_started: usize,
+    pub(crate) for_processes: Option<Arc<StartedCall>>,
 }
 
-/// An action that was judged with its tool call. It lets the same action pass on the wire without
-/// being judged and counted again.
+impl OpenCall {
+    /// The call as its processes know it.
+    pub(crate) fn started(&mut self) -> Arc<StartedCall> {
+        let new = || StartedCall {
+            number: self.number,
+            call: self.call.clone(),
+            node: self.node.unwrap_or_default(),
+            runner: self.runner,
+            previous: self.previous.clone(),
+            rule_context: self.rule_context.clone(),
+            is_approved: self.is_approved,
+            taken: Mutex::default(),
+        };
+        self.for_processes.get_or_insert_with(|| Arc::new(new())).clone()
+    }
+}
+
+/// An action that was judged with its tool call or its process. It lets the same action pass later
+/// without being judged and counted again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Credit {
     action: Action,
@@ -48,7 +71,15 @@ impl Credit {
     /// Returns `None` for an action that the proxy cannot see on the wire.
     pub(crate) fn of(act: &Act) -> Option<Self> {
         let shows = act.can_run() && matches!(act.action, Action::Deploy | Action::Publish);
-        shows.then_some(Self { action: act.action, is_push: act.extent != Extent::Full })
+        shows.then(|| Self::of_any(act))
+    }
+
+    pub(crate) fn of_any(act: &Act) -> Self {
+        Self { action: act.action, is_push: act.extent != Extent::Full }
+    }
+
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.action == other.action && self.is_push <= other.is_push
     }
 
     pub(crate) fn of_wire(act: &WireAct) -> Self {
@@ -132,6 +163,15 @@ impl OpenCalls {
                         && !std::mem::replace(&mut open_call.has_reached_server, true)
             },
         )
+    }
+
+    /// Uses up the credit for a push that one of the call's processes has shown.
+    pub(crate) fn spend_push(&mut self, number: u64) {
+        let push = Credit { action: Action::Deploy, is_push: true };
+        let open_calls = self.waiting.iter_mut().chain(&mut self.background);
+        for OpenCall { credits, .. } in open_calls.filter(|own| own.number == number) {
+            credits.iter().position(|own| *own == push).map(|at| credits.swap_remove(at));
+        }
     }
 
     pub(crate) fn refund(&mut self, number: u64, act: &WireAct) {

@@ -20,7 +20,7 @@ fn engine(gate: CommandGate) -> Arc<Host> {
     let policy = Policy { gate, ..Policy::default() };
     let engine = enforcing(policy);
     // So that the ordering floors stand against no deploy.
-    engine.note_command(&["sh", "-c", "pytest && agent"].map(str::to_owned));
+    engine.note_command(&["sh", "-c", "pytest && agent"].map(str::to_owned), false);
     engine
 }
 
@@ -349,7 +349,7 @@ fn a_built_in_denial_can_become_a_hold_which_hides_no_other() {
         ],
     );
     let push = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
-    assert!(engine(own).judge_action(&Caller::default(), push.unwrap(), None).is_held);
+    assert!(engine(own).judge_action((&Caller::default(), None), push.unwrap(), None).is_held);
 }
 
 #[test]
@@ -403,8 +403,11 @@ fn a_push_that_was_let_through_does_not_pay_for_an_untested_image() {
     let engine = crate::engine(&[], None);
     assert_eq!(judge(&engine, "Bash", json!({"command": "git push && ./ship"})).0, "allowed");
     let image = on_wire(&http::Method::PUT, "/v2/app/manifests/1", &http::HeaderMap::new());
-    let refusal =
-        engine.judge_action(&Caller::default(), image.unwrap(), None).outcome.err().unwrap();
+    let refusal = engine
+        .judge_action((&Caller::default(), None), image.unwrap(), None)
+        .outcome
+        .err()
+        .unwrap();
     assert_eq!(refusal.rule, "requires_before.action:run_tests->action:deploy");
 }
 
@@ -530,7 +533,7 @@ fn a_deploy_that_was_let_through_does_not_pay_for_a_denied_push() {
     assert_eq!(judge(&engine, "Bash", json!({"command": "docker push a && ./ship"})).0, "allowed");
     let push = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
     let refusal =
-        engine.judge_action(&Caller::default(), push.unwrap(), None).outcome.err().unwrap();
+        engine.judge_action((&Caller::default(), None), push.unwrap(), None).outcome.err().unwrap();
     assert_eq!(refusal.rule, "commands.deny.git_push");
 }
 

@@ -143,7 +143,7 @@ fn respond(
 fn push(engine: &Host) -> Result<(), String> {
     let act = on_wire(&http::Method::POST, "/a.git/git-receive-pack", &http::HeaderMap::new());
     engine
-        .judge_action(&Caller::default(), act.unwrap(), None)
+        .judge_action((&Caller::default(), None), act.unwrap(), None)
         .outcome
         .map(drop)
         .map_err(|refusal| refusal.rule)

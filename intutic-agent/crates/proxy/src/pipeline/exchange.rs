@@ -1,13 +1,12 @@
 //! The log's two records of one request: one before it is sent, and one when the exchange is over.
 
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use intutic_dlp::Scanner;
-use intutic_evidence::event::{self, Event, Llm, McpMessage, Process, ToolCall, Verdict};
+use intutic_evidence::event::{self, Event, Llm, McpMessage, ToolCall, Verdict};
 use intutic_host::{Host, Journal, ResponseGate, Unlogged};
 use intutic_policy::judge::{Decision, JudgedCall, Judgement, McpReport, ResponseReport, WirePass};
 use intutic_policy::{Caller, Finding, Handling, Prefix};
@@ -17,6 +16,7 @@ use super::bill::Bill;
 use super::closer::{Closer, Ended};
 use super::in_flight::Lease;
 use super::records::{decided, loggable, loggable_path, loggable_text, placed};
+use super::sender::Identity;
 use super::stop::{failure_response, refusal_response};
 use super::trace::Details;
 use super::{Launches, Pipeline, Sender, Stop, identity, is_websocket};
@@ -24,10 +24,7 @@ use crate::aws::Echo;
 
 pub(crate) struct Origin<'a> {
     pub(crate) flow: u64,
-    pub(crate) process: &'a Process,
-    pub(crate) between: (SocketAddr, SocketAddr),
-    /// Who is behind the connection. It is looked up when a request first needs it.
-    pub(crate) sender: &'a Arc<OnceLock<Sender>>,
+    pub(crate) sender: &'a Arc<Sender>,
     pub(crate) host: &'a intutic_egress::Host,
     pub(crate) port: u16,
 }
@@ -42,9 +39,7 @@ struct Shared {
     closer: Arc<Closer>,
     host: Arc<Host>,
     scanner: Arc<Scanner>,
-    process: Process,
-    between: (SocketAddr, SocketAddr),
-    sender: Arc<OnceLock<Sender>>,
+    sender: Arc<Sender>,
     launches: Arc<Launches>,
     prefix: Option<Prefix>,
     path: String,
@@ -75,14 +70,14 @@ struct State {
 impl Pipeline {
     /// Starts an exchange, and returns whether its request was logged. If not, it must not be sent.
     pub(crate) fn begin<B>(&self, origin: &Origin, request: &mut Request<B>) -> (Exchange, bool) {
-        let &Origin { flow, process, between, sender, host, port } = origin;
+        let &Origin { flow, sender, host, port } = origin;
         let prefix = identity::take_prefix(request);
         let (id, host) = (self.requests.fetch_add(1, Ordering::Relaxed), host.to_string());
         let path = request.uri().path();
         let announced = self.journal.announce(&Event::Request {
             flow,
             request: id,
-            process: process.clone(),
+            process: sender.process.clone(),
             host: host.clone(),
             method: loggable_text(request.method().as_str(), &self.scanner),
             path: loggable_path(path, &self.scanner),
@@ -98,10 +93,8 @@ impl Pipeline {
             closer: self.closer.clone(),
             host: self.host.clone(),
             scanner: self.scanner.clone(),
-            process: process.clone(),
             sender: sender.clone(),
             launches: self.launches.clone(),
-            between,
             prefix,
             path: path.to_owned(),
             // An upgrade must be refused with the plain status, since 426 is what makes Codex use
@@ -160,13 +153,13 @@ impl Exchange {
     }
 
     pub(super) fn caller(&self) -> Caller<'_> {
-        let Sender { harness, launches, .. } = self.sender();
+        let Shared { sender, launches, host, scanner, .. } = &*self.0;
+        let Identity { harness, launches } = sender.identity(launches, host, scanner);
         Caller { harness, launches, prefix: self.0.prefix.as_ref(), host: self.host() }
     }
 
     pub(super) fn sender(&self) -> &Sender {
-        let Shared { sender, launches, process, between, host, scanner, .. } = &*self.0;
-        sender.get_or_init(|| launches.identify(process, *between, (host, scanner)))
+        &self.0.sender
     }
 
     /// Redacts a text that the agent will be shown.
@@ -236,6 +229,7 @@ impl Exchange {
 
     /// Makes the log record this as a model exchange.
     pub(super) fn note_protocol(&self, protocol: Protocol) {
+        self.sender().image.iter().for_each(|image| image.note_model_request());
         let (protocol, harness) = (protocol.name().to_owned(), self.caller().harness.to_owned());
         self.state().llm = Some(Llm { protocol, harness, ..Llm::default() });
     }

@@ -19,6 +19,7 @@ mod in_flight;
 mod model;
 mod outbound;
 mod owner;
+mod process;
 mod records;
 mod redirects;
 mod request;

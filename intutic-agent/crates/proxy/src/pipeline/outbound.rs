@@ -43,7 +43,14 @@ impl Pipeline {
             read_start(body, start).await?;
             push.extent = self.host.workspace_branches().extent_of_push(start);
         }
-        let mut judged = act.map(|act| self.host.judge_action(&exchange.caller(), act, None));
+        let judge = |act, details: Option<&_>| {
+            self.host.judge_action(
+                (&exchange.caller(), exchange.sender().image.as_deref()),
+                act,
+                details,
+            )
+        };
+        let mut judged = act.map(|act| judge(act, None));
         let is_held = judged.as_ref().is_some_and(|own| own.is_held);
         let is_asked = ask.is_some() && judged.as_ref().is_none_or(|own| own.outcome.is_ok());
         if let Some(Ok(pass)) = judged.as_ref().map(|own| &own.outcome) {
@@ -60,7 +67,7 @@ impl Pipeline {
             // One approval answers both kinds of hold.
             match act.filter(|_| is_held) {
                 Some(act) => {
-                    let again = self.host.judge_action(&exchange.caller(), act, Some(&request));
+                    let again = judge(act, Some(&request));
                     again.outcome.iter().for_each(|pass| exchange.note_pass(*pass));
                     judged = Some(again);
                 }

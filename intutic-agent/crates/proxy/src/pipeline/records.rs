@@ -74,7 +74,7 @@ pub(super) fn decided(request: u64, decision: Decision) -> event::Call {
         canary: owned(decision.canary),
         approval_id: decision.approval,
         clamped: decision.is_clamped,
-        call: None,
+        call: decision.number,
         request,
         tool,
         summary,

@@ -34,7 +34,7 @@ impl Scan {
         let traffic = match on_wire(&head.method, head.uri.path(), &head.headers) {
             _ if is_for_model => Traffic::Model,
             Some(act) if act.kind == WireKind::GitPush => {
-                Traffic::GitPush(exchange.sender().pid.and_then(pipeline.repository_of))
+                Traffic::GitPush(exchange.sender().pid().and_then(pipeline.repository_of))
             }
             Some(_) => Traffic::Package,
             None => Traffic::Other,

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use intutic_dlp::Scanner;
 use intutic_evidence::event::Process;
-use intutic_host::Host;
+use intutic_host::{Host, Image};
 use intutic_policy::{Launch, harness};
 
 use super::owner;
@@ -16,53 +16,108 @@ use crate::lineage;
 /// it counts as live until it has been silent for too long.
 const WATCHED_NODES: usize = 4096;
 
+/// The process that the kernel saw open a connection.
 pub(crate) struct Sender {
-    /// The process's pid in our `/proc`, if it could be found there.
-    pub(super) pid: Option<u32>,
+    pub(crate) process: Process,
+    /// What it runs, if the kernel witnesses processes.
+    pub(super) image: Option<Arc<Image>>,
+    /// The connection's two addresses.
+    between: (SocketAddr, SocketAddr),
+    found: OnceLock<Option<(u32, Option<String>)>>,
+    identity: OnceLock<Identity>,
+}
+
+pub(super) struct Identity {
     pub(super) harness: String,
     pub(super) launches: Vec<Launch>,
 }
 
-/// The nodes that have been seen, each with the pid of its wrapper process.
+/// The nodes that have been seen, each with its wrapper process.
 #[derive(Default)]
-pub struct Launches(Mutex<HashMap<String, u32>>);
+pub struct Launches(Mutex<HashMap<String, Wrapper>>);
 
-impl Launches {
-    /// `process` is the one that the kernel saw open the connection. `between` has its two
-    /// addresses.
-    pub(super) fn identify(
-        &self,
-        process: &Process,
+/// The process that `intutic exec` keeps above a node.
+enum Wrapper {
+    Witnessed(Arc<Image>),
+    /// Its pid in our `/proc`.
+    Found(u32),
+}
+
+type Nodes = Vec<(Launch, Option<Wrapper>)>;
+
+impl Sender {
+    pub(crate) fn new(
+        process: Process,
+        image: Option<Arc<Image>>,
         between: (SocketAddr, SocketAddr),
-        (host, scanner): (&Host, &Scanner),
-    ) -> Sender {
-        // If the record has no executable, its pid may not be valid in our `/proc`.
-        let known = process.executable.clone().map(|executable| (process.pid, Some(executable)));
-        let Some((pid, executable)) = known.or_else(|| owner::find(process, between)) else {
-            let harness = harness::name(&process.name, &[]);
-            return Sender { pid: None, harness, launches: Vec::new() };
-        };
-        let words = lineage::command_line(pid);
-        let words = Vec::from_iter(words.iter().map(String::as_str));
-        let harness = harness::name(executable.as_ref().unwrap_or(&process.name), &words);
-        let launches = lineage::launches(pid);
-        if let Some((Launch { node, .. }, Some(pid))) = launches.first()
-            && self.watched().get(node) != Some(pid)
-        {
-            // Retire exited nodes first, so that they are not counted alongside the new one.
-            self.retire_exited(host);
-            let mut watched = self.watched();
-            if watched.len() < WATCHED_NODES {
-                watched.insert(node.clone(), *pid);
-            }
-        }
-        let launches = launches.into_iter().map(|(launch, _)| launch).collect();
-        Sender { pid: Some(pid), harness: scanner.scrub(&harness).into_owned(), launches }
+    ) -> Self {
+        Self { process, image, between, found: OnceLock::new(), identity: OnceLock::new() }
     }
 
+    /// Whether the process or an ancestor has actions that have not been let through.
+    pub(crate) fn awaits_verdict(&self) -> bool {
+        self.image.iter().flat_map(|own| own.lineage()).any(|own| own.program.awaits_verdict())
+    }
+
+    /// The process's pid in our `/proc`, if it can be found there.
+    pub(super) fn pid(&self) -> Option<u32> {
+        self.found().map(|(pid, _)| *pid)
+    }
+
+    pub(super) fn identity(
+        &self,
+        launches: &Launches,
+        host: &Host,
+        scanner: &Scanner,
+    ) -> &Identity {
+        self.identity.get_or_init(|| {
+            let (harness, mut nodes) = match &self.image {
+                Some(image) => (image.harness_name(), witnessed_nodes(image)),
+                None => self.read_from_proc(),
+            };
+            if let Some((Launch { node, .. }, wrapper)) = nodes.first_mut()
+                && let Some(wrapper) = wrapper.take()
+            {
+                launches.watch(node, wrapper, host);
+            }
+            let launches = nodes.into_iter().map(|(launch, _)| launch).collect();
+            Identity { harness: scanner.scrub(&harness).into_owned(), launches }
+        })
+    }
+
+    fn found(&self) -> Option<&(u32, Option<String>)> {
+        self.found.get_or_init(|| owner::find(&self.process, self.between)).as_ref()
+    }
+
+    fn read_from_proc(&self) -> (String, Nodes) {
+        let Process { name, executable, .. } = &self.process;
+        let Some((pid, found)) = self.found() else {
+            return (harness::name(name, &[]), Vec::new());
+        };
+        let words = lineage::command_line(*pid);
+        let words = Vec::from_iter(words.iter().map(String::as_str));
+        let harness = harness::name(executable.as_ref().or(found.as_ref()).unwrap_or(name), &words);
+        let nodes = lineage::launches(*pid).into_iter();
+        (harness, nodes.map(|(launch, pid)| (launch, pid.map(Wrapper::Found))).collect())
+    }
+}
+
+/// The nodes above `image`, nearest first.
+fn witnessed_nodes(image: &Arc<Image>) -> Nodes {
+    let node = |image: &Arc<Image>| {
+        let wrapper = (!image.has_ended()).then(|| Wrapper::Witnessed(image.clone()));
+        Some((lineage::launch_in(&image.arguments)?, wrapper))
+    };
+    image.shared_lineage().filter_map(node).collect()
+}
+
+impl Launches {
     pub fn retire_exited(&self, host: &Host) {
         let mut watched = self.watched();
-        let exited = watched.extract_if(|node, pid| !lineage::is_running(node, *pid));
+        let exited = watched.extract_if(|node, wrapper| match wrapper {
+            Wrapper::Witnessed(image) => image.has_ended(),
+            Wrapper::Found(pid) => !lineage::is_running(node, *pid),
+        });
         let exited = Vec::from_iter(exited.map(|(node, _)| node));
         // Retiring a node may wait for the store.
         drop(watched);
@@ -71,7 +126,28 @@ impl Launches {
         }
     }
 
-    fn watched(&self) -> MutexGuard<'_, HashMap<String, u32>> {
+    fn watch(&self, node: &str, wrapper: Wrapper, host: &Host) {
+        if self.watched().get(node).map(Wrapper::pid) == Some(wrapper.pid()) {
+            return;
+        }
+        // Retire exited nodes first, so that they are not counted alongside the new one.
+        self.retire_exited(host);
+        let mut watched = self.watched();
+        if watched.len() < WATCHED_NODES {
+            watched.insert(node.to_owned(), wrapper);
+        }
+    }
+
+    fn watched(&self) -> MutexGuard<'_, HashMap<String, Wrapper>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Wrapper {
+    fn pid(&self) -> u32 {
+        match self {
+            Self::Witnessed(image) => image.pid,
+            Self::Found(pid) => *pid,
+        }
     }
 }

@@ -17,9 +17,9 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::socket::AgentSocket;
-use super::{Proxy, http, relay};
+use super::{Proxy, http, refuse, relay};
 use crate::dns;
-use crate::pipeline::loggable;
+use crate::pipeline::{Origin, Sender, loggable};
 use crate::sniff::{Sniffed, Stream};
 use crate::tls::{H2, HTTP_1_1};
 use crate::upstream::Transport;
@@ -32,9 +32,7 @@ const DENIED_TIMEOUT: Duration = Duration::from_secs(3);
 pub(super) struct Flow {
     pub(super) proxy: Arc<Proxy>,
     pub(super) id: u64,
-    pub(super) process: Process,
-    /// The agent's address, and the one that it dialled.
-    pub(super) between: (SocketAddr, SocketAddr),
+    pub(super) sender: Arc<Sender>,
     pub(super) host: Host,
     pub(super) port: u16,
     pub(super) socket: AgentSocket,
@@ -49,7 +47,7 @@ pub(super) type Admission = Result<Grant, Refusal>;
 pub(super) async fn serve(
     proxy: Arc<Proxy>,
     stream: TcpStream,
-    Opened { flow: id, process, destination }: Opened,
+    Opened { flow: id, process, image, destination }: Opened,
     source: SocketAddr,
     mut stop: watch::Receiver<bool>,
 ) {
@@ -57,13 +55,12 @@ pub(super) async fn serve(
     let flow = Arc::new(Flow {
         host: host_at(&proxy, destination),
         port: destination.port(),
-        between: (source, destination),
+        sender: Arc::new(Sender::new(process, image, (source, destination))),
         socket: socket.clone(),
         handling: OnceLock::new(),
         may_be_silent: AtomicBool::new(false),
         proxy,
         id,
-        process,
     });
 
     let conversation = async {
@@ -126,7 +123,8 @@ impl Flow {
         };
         if self.port == DNS_PORT {
             let _ = self.handling.set(Handling::Dns);
-            let served = dns::serve_stream(&proxy.resolver, self.socket.clone(), &self.process);
+            let served =
+                dns::serve_stream(&proxy.resolver, self.socket.clone(), &self.sender.process);
             return self.unless_idle(async { Ok(served.await?) }).await;
         }
         let grant = proxy.egress.grant(&self.host, self.port).and_then(|grant| {
@@ -142,6 +140,16 @@ impl Flow {
 
     async fn explain(self: &Arc<Self>, refusal: Refusal) -> Result<()> {
         timeout(DENIED_TIMEOUT, self.talk(Err(refusal))).await.unwrap_or(Ok(()))
+    }
+
+    pub(super) fn origin(&self) -> Origin<'_> {
+        Origin { flow: self.id, sender: &self.sender, host: &self.host, port: self.port }
+    }
+
+    /// Refuses a connection that would have been relayed.
+    pub(super) async fn refuse_relay(&self, client: Stream, refusal: Refusal) -> Result<()> {
+        let refusal = self.deny(refusal);
+        timeout(DENIED_TIMEOUT, refuse::explain(self, client, &refusal)).await.unwrap_or(Ok(()))
     }
 
     /// Ends `work` if the connection is idle. The limit is longer than a request's own idle limit,
@@ -202,13 +210,13 @@ impl Flow {
                         },
                         Err(refusal) => refusal,
                     };
-                    return Ok(http::write_refusal(stream, &refusal).await?);
+                    return refuse::explain(self, stream, &refusal).await;
                 }
             }
         }
     }
 
-    async fn accept_tls(
+    pub(super) async fn accept_tls(
         &self,
         stream: Stream,
         admission: &mut Admission,
@@ -243,7 +251,7 @@ impl Flow {
     }
 
     fn note_distrust(&self) {
-        let Process { name, executable, .. } = &self.process;
+        let Process { name, executable, .. } = &self.sender.process;
         let file = executable.as_ref().and_then(|path| path.rsplit('/').next());
         self.proxy.journal.record(&Event::CertificateRefused(Distrust {
             program: file.unwrap_or(name).to_owned(),
@@ -257,7 +265,7 @@ impl Flow {
         let _ = self.handling.set(Handling::Denied);
         self.proxy.journal.record(&Event::Denied {
             flow: self.id,
-            process: self.process.clone(),
+            process: self.sender.process.clone(),
             host: self.host.to_string(),
             port: self.port,
             refusal: loggable(&refusal, &self.proxy.scanner),
@@ -276,7 +284,7 @@ impl Flow {
         self.allow_silence();
         Ok(self.proxy.journal.announce(&Event::Relay(event::Relay {
             flow: self.id,
-            process: self.process.clone(),
+            process: self.sender.process.clone(),
             host: self.host.to_string(),
             port: self.port,
             rule: rule.to_owned(),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use intutic_wire::Refusal;
 use tokio::io::AsyncWriteExt;
 
 use super::flow::{Admission, Cut, Flow};
-use crate::pipeline::{self, Answer, Exchange, Origin, Scheme, Sender, Stop, Tunnel};
+use crate::pipeline::{self, Answer, Exchange, Scheme, Stop, Tunnel};
 use crate::sniff::{Sniffed, Stream};
 use crate::upstream::{MAX_HEAD_BYTES, Transport, UpstreamError};
 
@@ -27,7 +27,6 @@ struct Service {
     flow: Arc<Flow>,
     admission: Admission,
     scheme: Scheme,
-    sender: Arc<OnceLock<Sender>>,
     /// The WebSocket that takes over the connection after an upgrade.
     tunnel: Mutex<Option<Tunnel>>,
 }
@@ -45,8 +44,7 @@ pub(super) async fn serve(
         _ => Scheme::Http,
     };
     let is_admitted = admission.is_ok();
-    let (sender, tunnel) = Default::default();
-    let shared = Arc::new(Service { flow, admission, scheme, sender, tunnel });
+    let shared = Arc::new(Service { flow, admission, scheme, tunnel: Mutex::default() });
     let service = service_fn(|request| {
         let service = shared.clone();
         async move { Ok::<_, Infallible>(service.answer(request).await) }
@@ -94,15 +92,7 @@ pub(super) async fn write_refusal(mut stream: Stream, refusal: &Refusal) -> io::
 
 impl Service {
     async fn answer(&self, mut request: Request<Incoming>) -> Response<Answer> {
-        let Flow { proxy, id, process, between, host, port, .. } = &*self.flow;
-        let origin = Origin {
-            flow: *id,
-            process,
-            between: *between,
-            sender: &self.sender,
-            host,
-            port: *port,
-        };
+        let (proxy, origin) = (&self.flow.proxy, self.flow.origin());
         let (exchange, is_logged) = proxy.pipeline.begin(&origin, &mut request);
         let is_head = request.method() == Method::HEAD;
         let outcome = match &self.admission {
@@ -130,6 +120,7 @@ impl Service {
         let renewed = grant.is_partial().then(|| proxy.egress.grant(grant.host(), grant.port()));
         let renewed = renewed.transpose()?;
         let grant = renewed.as_ref().unwrap_or(grant);
+        proxy.pipeline.clear_sender(&self.flow.origin(), request.headers()).await?;
         let upgrade =
             pipeline::is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         let (cleared, expected) =

@@ -3,6 +3,7 @@
 mod flow;
 mod http;
 mod publish;
+mod refuse;
 mod relay;
 mod socket;
 mod ssh_agent;

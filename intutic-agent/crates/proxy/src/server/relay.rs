@@ -17,7 +17,8 @@ const SILENCE_TIMEOUT: Duration = Duration::from_millis(250);
 const BUFFER_BYTES: usize = 32 << 10;
 
 /// Detects the client's protocol. If the client is silent, the server may speak first, as in SMTP.
-/// So this then connects to the server, listens to it too, and returns that connection unused.
+/// So this then connects to the server, listens to it too, and returns that connection unused. It
+/// does not connect for a process whose actions have yet to be judged.
 pub(super) async fn listen_to_both(
     flow: &Flow,
     grant: &Grant,
@@ -27,9 +28,11 @@ pub(super) async fn listen_to_both(
     let mut upstream = None;
     loop {
         let has_closed = match timeout(SILENCE_TIMEOUT, client.sniff()).await {
-            Ok(Ok(Sniffed::Nothing)) => true,
+            Ok(Ok(Sniffed::Nothing)) if !flow.sender.awaits_verdict() => true,
             Ok(sniffed) => return Ok((sniffed?, upstream)),
-            Err(_) if client.has_spoken() => return Ok((Sniffed::Other, upstream)),
+            Err(_) if client.has_spoken() || flow.sender.awaits_verdict() => {
+                return Ok((Sniffed::Other, upstream));
+            }
             Err(_) => false,
         };
         let server = match &mut upstream {
@@ -59,6 +62,9 @@ pub(super) async fn relay(
     upstream: Option<Connection>,
     transport: &Transport,
 ) -> Result<()> {
+    if let Err(refusal) = flow.proxy.pipeline.clear_process(&flow.origin(), false).await {
+        return flow.refuse_relay(client, refusal).await;
+    }
     let mut server = match upstream {
         Some(server) => server,
         None => dial(flow, grant, transport).await?,

@@ -51,6 +51,9 @@ impl Reader<'_> {
         parameters: &[String],
         input: &Stream,
     ) -> Outcome {
+        if self.starts_own_process() {
+            return Outcome::unknown();
+        }
         self.subshell(|reader| {
             let shell = &mut reader.shell;
             (shell.exits_on_error, shell.is_tested, shell.pipefail) = (false, false, false);
@@ -127,14 +130,19 @@ impl Reader<'_> {
         };
         self.needs_program(file_name(path));
         let name = file_name(path);
-        // `jest.js` is Jest, and `test.js` is not the shell's `test`.
-        let known = name
-            .strip_suffix(".js")
-            .map(Program::named)
+        // `jest.js` is Jest and `npm-cli.js` is npm, but `test.js` is not the shell's `test`.
+        let known = [".js", ".cjs", ".mjs"]
+            .into_iter()
+            .find_map(|ending| name.strip_suffix(ending))
+            .map(|stem| Program::named(stem.strip_suffix("-cli").unwrap_or(stem)))
             .filter(|own| own.is_known() && !own.has(Fact::Watches));
         let program = known.unwrap_or_else(|| Program::named(name));
-        self.program(program, rest, input);
-        self.declared_actions(program, rest);
+        self.with_words(program, &rest[1..], |reader| {
+            if !program.has(Fact::Loads) || reader.wrapper(program, &rest[1..], input).is_none() {
+                reader.program(program, rest, input);
+            }
+            reader.declared_actions(program, rest);
+        });
         if let Stream::Known(text) = self.written(path) {
             self.interpret(language, &text);
         }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use intutic_wire::words::listed;
 
 use super::{Outcome, Status, Stream, assignment};
-use crate::catalog::Program;
+use crate::catalog::{Fact, Program};
 use crate::classify::url;
 use crate::reader::{Reader, programs};
 use crate::reading::Reach;
@@ -73,8 +73,10 @@ impl Reader<'_> {
 
     /// Reads a command that a tool or a script gives as a list of arguments.
     pub(crate) fn argv(&mut self, argv: &[String], input: &Stream) -> Outcome {
-        if !self
-            .accepts_length(argv.iter().map(|arg| arg.len() + 1).sum::<usize>().saturating_sub(1))
+        if self.starts_own_process()
+            || !self.accepts_length(
+                argv.iter().map(|arg| arg.len() + 1).sum::<usize>().saturating_sub(1),
+            )
         {
             return Outcome::default();
         }
@@ -118,16 +120,18 @@ impl Reader<'_> {
     }
 
     /// Reads `argv` as the current simple command, or as the part of it that a wrapper runs.
-    pub(super) fn run(&mut self, argv: &[String], input: &Stream) -> Outcome {
+    pub(crate) fn run(&mut self, argv: &[String], input: &Stream) -> Outcome {
         let Some(path) = argv.first() else { return Outcome::unknown() };
         let program @ Program { name, .. } = Program::at(path);
         self.reading.commands.push(cut(name, QUOTE_BYTES));
         self.needs_program(file_name(path));
         self.reading.waits |= listed("sleep wait", name);
-        let outcome =
-            self.listing((program, argv), input, |own| own.dispatch(program, argv, input));
-        self.declared_actions(program, argv);
-        outcome
+        self.with_words(program, &argv[1..], |reader| {
+            let outcome =
+                reader.listing((program, argv), input, |own| own.dispatch(program, argv, input));
+            reader.declared_actions(program, argv);
+            outcome
+        })
     }
 
     /// Records the actions that a policy declares for this command.
@@ -145,7 +149,10 @@ impl Reader<'_> {
         if let Some(outcome) = self.builtin(name, args, input) {
             return outcome;
         }
-        if let Some(outcome) = self.wrapper(program, args, input) {
+        let was_wrapped = std::mem::replace(&mut self.is_wrapped, !program.has(Fact::Loads));
+        let wrapped = self.wrapper(program, args, input);
+        self.is_wrapped = was_wrapped;
+        if let Some(outcome) = wrapped {
             return outcome;
         }
         if let Some(outcome) = self.interpreter(program, argv, input) {

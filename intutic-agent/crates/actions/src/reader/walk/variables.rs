@@ -68,7 +68,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn assign(&mut self, name: &str, value: &str) {
+    pub(crate) fn assign(&mut self, name: &str, value: &str) {
         if self.definitions.looping.iter().any(|own| own == name) {
             self.note_doubt("a change to a loop's variable");
         }

@@ -89,6 +89,9 @@ impl Reader<'_> {
 
     /// Reads the command that a wrapper runs, which may start with assignments.
     pub(super) fn inner(&mut self, command: &[String], input: &Stream) -> Outcome {
+        if self.is_wrapped && self.starts_own_process() {
+            return Outcome::unknown();
+        }
         let count = command.iter().take_while(|word| assignment(word).is_some()).count();
         command[..count].iter().for_each(|word| self.assign_word(word));
         self.spend(command.len());

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use intutic_actions::{Action, CallResult, Change, Fate, TargetKind};
+use intutic_actions::{Action, Actions, CallResult, Change, Fate, TargetKind};
 
 use super::HistoryReader;
 use crate::calls::{Call, Step};
@@ -11,6 +11,7 @@ use crate::detectors::{Attempt, Origin, PendingFinding, command_gate};
 use crate::finding::Disposition;
 use crate::id::Id;
 use crate::judge::{Lookup, Lookups};
+use crate::rules::sop::Subject;
 use crate::session::{Counted, OpenCall, Session};
 
 /// The most entries of each list in a [`crate::calls::Activity`].
@@ -61,7 +62,7 @@ impl HistoryReader<'_> {
         }
         let pending = match session.counted.get(own_key).or_else(|| session.counted.get(key)) {
             Some(Counted::Here(pending, generation)) => {
-                self.note_run(session, returned);
+                self.note_run(session, returned, false);
                 return Ok(if generation == self.policy.generation { pending } else { Vec::new() });
             }
             Some(Counted::Earlier { had_findings }) => {
@@ -69,7 +70,7 @@ impl HistoryReader<'_> {
                 let pending = had_findings.then(|| self.judge(session, returned, arguments));
                 let mut pending = pending.unwrap_or_default();
                 pending.retain(|finding| session.refused.get(finding.item).is_some());
-                self.note_run(session, returned);
+                self.note_run(session, returned, false);
                 pending
             }
             None if result.is_some_and(CallResult::never_ran) => Vec::new(),
@@ -77,7 +78,7 @@ impl HistoryReader<'_> {
                 let pending = self.judge(session, returned, arguments);
                 let number = session.ledger.admit(call, self.now);
                 self.thread.ungated += 1;
-                self.note_outcome(session, returned, number);
+                self.note_outcome(session, returned, number, true);
                 pending
             }
         };
@@ -124,7 +125,8 @@ impl HistoryReader<'_> {
             session.ledger.retract(open_call.number, &open_call.call);
             pending.clear();
         } else {
-            self.note_outcome(session, returned, open_call.number);
+            let ran_elsewhere = session.processes.started == open_call.programs_before;
+            self.note_outcome(session, returned, open_call.number, ran_elsewhere);
         }
         if returned.result.is_none_or(|result| matches!(result.fate, Fate::Running)) {
             session.open_calls.send_to_background(open_call);
@@ -135,21 +137,50 @@ impl HistoryReader<'_> {
         pending
     }
 
-    fn note_run(&self, session: &mut Session, returned: &Returned<'_>) {
-        if let Some(result) = returned.result.filter(|result| !result.never_ran()) {
-            session.ledger.note_run(returned.call, returned.call.reading.ran(result));
+    /// Notes the actions that the call's result shows, and returns whether it is believed on tests.
+    ///
+    /// Where the kernel witnesses processes, a command's result is believed only if the command
+    /// `ran_elsewhere`: before this run, or while no program started in the sandbox.
+    fn note_run(
+        &self,
+        session: &mut Session,
+        returned: &Returned<'_>,
+        ran_elsewhere: bool,
+    ) -> bool {
+        let Returned { call, result, .. } = *returned;
+        let is_for_kernel = session.processes.are_witnessed && call.reading.runs();
+        let is_believed = ran_elsewhere || !is_for_kernel;
+        if let Some(result) = result.filter(|result| !result.never_ran()) {
+            let ran = call.reading.ran(result).iter();
+            let ran = Actions::from_iter(ran.filter(|own| is_believed || *own != Action::RunTests));
+            let ledger = &mut session.ledger;
+            if ran.contains(Action::RunTests) {
+                let is_proved = ledger.has_run(&Subject::Action(Action::RunTests))
+                    && !ledger.are_tests_unproved
+                    && !ledger.have_tests_failed();
+                ledger.are_tests_unproved = is_for_kernel && !is_proved;
+            }
+            ledger.note_run(call, ran);
         }
+        is_believed
     }
 
     /// Records the outcome of a call that appears in a history for the first time.
-    fn note_outcome(&mut self, session: &mut Session, returned: &Returned<'_>, number: u64) {
+    fn note_outcome(
+        &mut self,
+        session: &mut Session,
+        returned: &Returned<'_>,
+        number: u64,
+        ran_elsewhere: bool,
+    ) {
         self.note_activity(returned.call);
-        self.note_run(session, returned);
+        let is_believed = self.note_run(session, returned, ran_elsewhere);
         let Some(result) = returned.result else { return };
         if !returned.call.reading.acts.is_empty() && returned.call.reading.found_nothing(result) {
             session.ledger.retract_acts(number, returned.call);
         }
         let (call, number) = match self.thread.testing.clone() {
+            _ if !is_believed => return,
             _ if returned.call.shape.actions.contains(Action::RunTests) => {
                 (returned.call.clone(), number)
             }

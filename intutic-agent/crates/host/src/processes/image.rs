@@ -1,0 +1,105 @@
+//! One program in one process, with the programs that led to it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use intutic_actions::is_prompt;
+use intutic_policy::judge::{Parent, Program};
+use intutic_policy::{Engine, harness};
+use jiff::Timestamp;
+use tokio::sync::{Mutex, SetOnce};
+
+use super::Exec;
+use super::test_runs::TestRun;
+
+/// Past this many ancestors, a program takes its parent's place. A script can `exec` itself for
+/// ever.
+const GENERATIONS: usize = 256;
+
+/// A process image: what a process runs from one `exec` to the next, or to its end.
+pub struct Image {
+    /// The number of its record in the log.
+    pub number: u64,
+    pub pid: u32,
+    pub arguments: Vec<String>,
+    pub executable: String,
+    pub program: Program,
+    /// The program that ran in this process before, or else in the process that forked it. It stays
+    /// the parent after it has ended.
+    pub(super) parent: Option<Arc<Self>>,
+    generation: usize,
+    pub(super) started: Timestamp,
+    /// The process's exit status, and when it ended.
+    pub(super) ended: SetOnce<(u8, Timestamp)>,
+    pub(super) test_run: Option<TestRun>,
+    /// Held while the program's actions are judged, so that its connections share one verdict. It
+    /// has the time until which they wait for a person.
+    pub(super) verdict: Mutex<Option<Instant>>,
+    is_harness: AtomicBool,
+    is_logged: AtomicBool,
+}
+
+impl Image {
+    pub(super) fn new(engine: &Engine, number: u64, exec: Exec, parent: Option<Arc<Self>>) -> Self {
+        let Exec { pid, time, arguments, file, executable, folder } = exec;
+        let of_parent = parent.as_ref().map(|parent| Parent {
+            call: parent.program.call.as_ref(),
+            is_harness: parent.is_harness.load(Ordering::Relaxed),
+            is_prompt: is_prompt(&parent.program.command),
+        });
+        let program =
+            Program::start(engine, (&arguments, &file), folder, of_parent.unwrap_or_default());
+        let parent = parent.and_then(|parent| match parent.generation {
+            ..GENERATIONS => Some(parent),
+            _ => parent.parent.clone(),
+        });
+        Self {
+            generation: parent.as_ref().map_or(0, |parent| parent.generation + 1),
+            test_run: TestRun::of(&program, parent.as_deref()),
+            started: time,
+            ended: SetOnce::new(),
+            verdict: Mutex::default(),
+            is_harness: AtomicBool::new(false),
+            is_logged: AtomicBool::new(false),
+            number,
+            pid,
+            arguments,
+            executable,
+            program,
+            parent,
+        }
+    }
+
+    /// This image and its ancestors, nearest first.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |image| image.parent.as_deref())
+    }
+
+    /// Like [`Self::lineage`], for a caller that keeps one.
+    pub fn shared_lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        std::iter::successors(Some(self), |image| image.parent.as_ref())
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended.initialized()
+    }
+
+    pub fn harness_name(&self) -> String {
+        harness::name(&self.executable, &Vec::from_iter(self.arguments.iter().map(String::as_str)))
+    }
+
+    /// Notes that the program has sent a model request, so its children may belong to new calls.
+    pub fn note_model_request(&self) {
+        self.is_harness.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_logged(&self) -> bool {
+        self.is_logged.load(Ordering::Relaxed)
+    }
+
+    /// Returns whether it was not marked before.
+    pub(super) fn mark_logged(&self) -> bool {
+        !self.is_logged.swap(true, Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,110 @@
+//! Judges a process's actions when it connects, and waits for a person if they are held.
+
+use std::time::Instant;
+
+use intutic_policy::Caller;
+use intutic_policy::judge::{Decision, Fate, ProcessJudge, ProcessJudgement, Surroundings};
+use intutic_wire::Refusal;
+
+use super::Image;
+use crate::host::Host;
+
+/// What is known of the connection that a process has opened.
+#[derive(Clone, Copy)]
+pub struct Connection<'a> {
+    /// The environment of the process.
+    pub variables: &'a [(String, String)],
+    /// Whether the proxy reads its requests, and does not relay it unread.
+    pub is_inspected: bool,
+}
+
+impl Host {
+    /// Judges the actions of `sender` and of its ancestors that have not been let through, from the
+    /// outermost inwards. `log` gets each verdict, and
+    /// nothing may be sent if it fails.
+    pub async fn judge_process(
+        &self,
+        (sender, caller): (&Image, &Caller<'_>),
+        connection: Connection<'_>,
+        log: impl Fn(&Image, &ProcessJudgement) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        // The connection may be old, and tests may have ended since it was opened.
+        self.environment.catch_up();
+        let acting = Vec::from_iter(sender.lineage().filter(|own| own.program.awaits_verdict()));
+        for image in acting.into_iter().rev() {
+            let mut deadline = image.verdict.lock().await;
+            if !image.program.awaits_verdict() {
+                continue;
+            }
+            let decide = || self.decide_on_process(image, caller, connection);
+            let judgement = self.wait_while_held(decide, sender, &mut deadline).await;
+            log(image, &judgement)?;
+            if let Err(refusal) = judgement.outcome {
+                image.program.notify_model(self.engine(), &refusal.message);
+                return Err(refusal);
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs `decide` again whenever a person may have answered. If `sender` ends meanwhile, the
+    /// approval is left for its next try.
+    async fn wait_while_held(
+        &self,
+        decide: impl Fn() -> ProcessJudgement,
+        sender: &Image,
+        deadline: &mut Option<Instant>,
+    ) -> ProcessJudgement {
+        let mut announced = None;
+        loop {
+            let judgement = decide();
+            let Some(Decision { fate: Fate::Held, approval: Some(approval), .. }) =
+                &judgement.decision
+            else {
+                return judgement;
+            };
+            let deadline =
+                *deadline.get_or_insert_with(|| Instant::now() + self.environment.approval_wait());
+            if Instant::now() >= deadline {
+                return judgement;
+            }
+            if announced.replace(approval.clone()).as_ref() != Some(approval) {
+                self.environment.notify(approval);
+            }
+            tokio::select! {
+                biased;
+                _ = sender.ended.wait() => return judgement,
+                () = self.environment.wakeup(approval, deadline) => self.environment.catch_up(),
+            }
+            if sender.has_ended() || self.environment.is_killed_here() {
+                return judgement;
+            }
+        }
+    }
+
+    fn decide_on_process(
+        &self,
+        image: &Image,
+        caller: &Caller<'_>,
+        Connection { variables, is_inspected }: Connection<'_>,
+    ) -> ProcessJudgement {
+        let (engine, program) = (self.engine(), &image.program);
+        self.work(program.command.iter().map(String::len).sum(), || {
+            let ancestors = Vec::from_iter(image.lineage().skip(1).map(|own| &own.program));
+            let may_push = program.command.iter().any(|word| word == "push");
+            let branches = self.branches(may_push.then_some(&*program.folder)).unwrap_or_default();
+            let surroundings = Surroundings { variables, branches, is_inspected };
+            let judge = ProcessJudge::new(
+                engine,
+                caller,
+                (program, &ancestors),
+                surroundings,
+                self.budget(),
+            );
+            let decide = || self.answer(|answers| judge.decide(answers));
+            let judgement = self.graph.in_turn(engine, judge.call(), decide);
+            self.graph.post(&judge.broadcasts(&judgement.findings), self.environment.now());
+            judgement
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Decides which programs are test runs, and whether they passed.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Mutex;
+
+use intutic_evidence::event::{self, Event};
+use intutic_policy::judge::{Program, Tests};
+use jiff::Timestamp;
+
+use super::{Image, LOGGED_PATH_BYTES, ProcessTree};
+use crate::blocking::lock;
+
+const LOGGED_WORDS: usize = 64;
+
+#[derive(Default)]
+pub(super) struct TestRun {
+    /// For a script or a target: the runners inside it whose latest run failed. `pytest || true` in
+    /// a makefile does not make `make test` pass.
+    failed: Mutex<BTreeSet<String>>,
+}
+
+impl TestRun {
+    /// Returns `None` unless `program` is a test run of its own. A suite may start runners that are
+    /// meant to fail, and one command may start itself again under another interpreter.
+    pub(super) fn of(program: &Program, parent: Option<&Image>) -> Option<Self> {
+        let tests = program.tests.as_ref()?;
+        let is_part = around(program, parent).is_some_and(|(outer, own, _)| {
+            own.is_runner() || own.words() == tests.words() && outer.folder == program.folder
+        });
+        (!is_part).then(Self::default)
+    }
+}
+
+/// The nearest test run that `program` is inside. An agent that a suite starts makes calls of its
+/// own, and those are not inside the suite.
+fn around<'a>(
+    program: &Program,
+    parent: Option<&'a Image>,
+) -> Option<(&'a Program, &'a Tests, &'a TestRun)> {
+    let call = |program: &Program| program.call.as_ref().map(|call| call.number());
+    let ancestors = parent?.lineage().take_while(|image| call(&image.program) == call(program));
+    ancestors.filter(|image| !image.has_ended()).find_map(|image| {
+        Some((&image.program, image.program.tests.as_ref()?, image.test_run.as_ref()?))
+    })
+}
+
+impl ProcessTree {
+    pub(super) fn end_test_run(&self, image: &Image, status: u8, time: Timestamp) {
+        let Image { program, parent, .. } = image;
+        let Some((tests, run)) = program.tests.as_ref().zip(image.test_run.as_ref()) else {
+            return;
+        };
+        let passed = status == 0 && lock(&run.failed).is_empty();
+        let outer = around(program, parent.as_deref());
+        if let (Some((_, _, outer)), Some(runner)) = (outer, tests.words().first()) {
+            match passed {
+                true => lock(&outer.failed).remove(runner),
+                false => lock(&outer.failed).insert(runner.clone()),
+            };
+        }
+        program.end_tests(&self.engine, passed, outer.is_none(), time.as_second().unsigned_abs());
+
+        let mut command = self.scanner.scrub_arguments(tests.words());
+        command.truncate(LOGGED_WORDS);
+        command
+            .iter_mut()
+            .for_each(|word| word.truncate(word.floor_char_boundary(LOGGED_PATH_BYTES)));
+        let folder = match Path::new(&program.folder).strip_prefix(&self.engine.place().root) {
+            Ok(inner) if inner.as_os_str().is_empty() => ".".to_owned(),
+            Ok(inner) => self.loggable(&inner.to_string_lossy()),
+            Err(_) => self.loggable(&program.folder),
+        };
+        self.journal.record(&Event::Test(Box::new(event::TestRun {
+            exec: image.number,
+            started: image.started,
+            ended: time,
+            command,
+            folder,
+            status,
+            passed,
+        })));
+    }
+}

@@ -1,0 +1,84 @@
+//! Judges the process behind a connection, before any of its bytes is forwarded.
+
+use http::HeaderMap;
+use intutic_evidence::event::{Event, ProcessAction};
+use intutic_host::{Connection, Image};
+use intutic_policy::Caller;
+use intutic_policy::judge::ProcessJudgement;
+use intutic_wire::Refusal;
+
+use super::records::{decided, logged};
+use super::{Origin, Pipeline, Stop};
+use crate::lineage;
+
+impl Pipeline {
+    /// [`Self::clear_process`] for a request with these headers.
+    pub(crate) async fn clear_sender(
+        &self,
+        origin: &Origin<'_>,
+        headers: &HeaderMap,
+    ) -> Result<(), Stop> {
+        self.clear_process(origin, true).await.map_err(|refusal| {
+            let refusal =
+                Refusal { message: self.scanner.redact(&refusal.message).into_owned(), ..refusal };
+            match refusal.as_text_for(headers) {
+                Some(reply) => Stop::RefusedWith(refusal, reply.into()),
+                None => refusal.into(),
+            }
+        })
+    }
+
+    /// Returns once the actions of the process and of its ancestors may go ahead, which can take as
+    /// long as a person needs to approve them. Most processes have none.
+    pub(crate) async fn clear_process(
+        &self,
+        origin: &Origin<'_>,
+        is_inspected: bool,
+    ) -> Result<(), Refusal> {
+        let Origin { sender, host, .. } = origin;
+        let Some(image) = sender.image.as_deref().filter(|_| sender.awaits_verdict()) else {
+            return Ok(());
+        };
+        self.refuse_if_killed()?;
+
+        let identity = sender.identity(&self.launches, &self.host, &self.scanner);
+        let (harness, launches) = (&*identity.harness, &*identity.launches);
+        let caller = Caller { harness, launches, prefix: None, host: &host.to_string() };
+        // A variable such as `RAILS_ENV=test` can show that a command deletes only test data.
+        let variables = &sender.pid().map(lineage::environment).unwrap_or_default();
+        let log = |image: &Image, judgement: &ProcessJudgement| self.log(origin, image, judgement);
+        Box::pin(self.host.judge_process(
+            (image, &caller),
+            Connection { variables, is_inspected },
+            log,
+        ))
+        .await
+    }
+
+    fn log(
+        &self,
+        origin: &Origin<'_>,
+        image: &Image,
+        ProcessJudgement { decision, findings, .. }: &ProcessJudgement,
+    ) -> Result<(), Refusal> {
+        let Some(call) = decision.clone().map(|decision| decided(0, decision)) else {
+            return Ok(());
+        };
+        let action = ProcessAction {
+            exec: image.number,
+            flow: origin.flow,
+            host: origin.host.to_string(),
+            port: origin.port,
+            summary: call.summary,
+            actions: call.actions,
+            fate: call.fate,
+            rule: call.rule,
+            reason: call.reason,
+            approval_id: call.approval_id,
+            findings: findings.iter().map(logged).collect(),
+        };
+        self.journal.announce(&Event::Action(Box::new(action))).map_err(|error| {
+            Refusal::unchecked(503, "GOVERNANCE_UNAVAILABLE", "evidence.log", &error.to_string())
+        })
+    }
+}
