@@ -18,7 +18,10 @@ const MACHINE: &str = "-accel tcg -cpu Nehalem -smp 2 -m 3G -nic none -display n
 const TIME_LIMIT: &str = "40m";
 /// Each test executable, and the tests of it that run.
 const SUITES: [(&str, &str); 2] = [
-    ("sandbox", "confinement:: evidence:: failure:: ledgers:: home::what_is_written"),
+    (
+        "sandbox",
+        "confinement:: evidence:: failure:: ledgers:: processes:: tested:: home::what_is_written",
+    ),
     ("proxy", "egress::"),
 ];
 /// In the order in which they load.

@@ -20,6 +20,7 @@ mod known_faults;
 mod live;
 mod loops;
 mod pins;
+mod processes;
 mod records;
 mod reload;
 mod replay;

@@ -49,7 +49,11 @@ impl Refusal {
             || agent.starts_with("Helm/")
             || agent.contains(" kubernetes/");
         let body = format!("{}\n", self.message).into_bytes();
-        prints_text.then_some(RefusalReply { status: 403, content_type: "text/plain", body })
+        prints_text.then_some(RefusalReply {
+            status: 403,
+            content_type: "text/plain; charset=utf-8",
+            body,
+        })
     }
 
     /// The reply to a request for `path` that had these headers.

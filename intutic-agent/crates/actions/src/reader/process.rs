@@ -9,7 +9,7 @@ use super::paths::beneath;
 use super::removal::is_cached;
 use super::walk::Stream;
 use crate::action::Action;
-use crate::catalog::{Program, Syntax};
+use crate::catalog::{Fact, Program, Syntax};
 use crate::options::Options;
 use crate::reading::Reading;
 use crate::reading::listing::Listing;
@@ -52,10 +52,13 @@ pub fn command_of(arguments: &[String], file: &str, place: &Place) -> Vec<String
         return arguments.to_vec();
     }
     let script = rest.iter().take(INTERPRETER_WORDS).position(|word| word == file);
+    let named = Program::at(file);
+    let is_installed = named.is_known() && !named.has(Fact::Watches);
+    let is_projects_own = |path| !is_installed && !is_cached(path);
     let program = match (beneath(file, &place.root), beneath(file, &place.folder)) {
         _ if !file.starts_with('/') => file.to_owned(),
-        (Some(own), Some(near)) if !is_cached(own) => format!("./{near}"),
-        (Some(own), None) if !is_cached(own) => file.to_owned(),
+        (Some(own), Some(near)) if is_projects_own(own) => format!("./{near}"),
+        (Some(own), None) if is_projects_own(own) => file.to_owned(),
         // It was most likely found on `PATH`.
         _ => file_name(file).to_owned(),
     };

@@ -102,13 +102,14 @@ impl Sender {
     }
 }
 
-/// The nodes above `image`, nearest first.
+/// The node that `image` is in, and then those above it that still run.
 fn witnessed_nodes(image: &Arc<Image>) -> Nodes {
     let node = |image: &Arc<Image>| {
         let wrapper = (!image.has_ended()).then(|| Wrapper::Witnessed(image.clone()));
         Some((lineage::launch_in(&image.arguments)?, wrapper))
     };
-    image.shared_lineage().filter_map(node).collect()
+    let mut nodes = image.shared_lineage().filter_map(node);
+    nodes.next().into_iter().chain(nodes.filter(|(_, wrapper)| wrapper.is_some())).collect()
 }
 
 impl Launches {

@@ -6,6 +6,7 @@ mod engine;
 mod latency;
 mod memory;
 mod peers;
+mod processes;
 mod rig;
 mod rules;
 mod scaling;
@@ -37,6 +38,7 @@ pub(crate) struct Args {
 #[derive(Clone, Copy, ValueEnum)]
 enum Part {
     Startup,
+    Processes,
     Latency,
     Scaling,
     Turns,
@@ -58,6 +60,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         all_met &= TestNet::run(|net| match part {
             Part::Startup => Ok(startup::measure(net, &bwrap, &args.checkout)),
+            Part::Processes => Ok(processes::measure(net)),
             Part::Latency => latency::measure(net, &sources),
             Part::Scaling => scaling::measure(net, &sources),
             Part::Turns => engine::measure_turns(&sources),

@@ -136,7 +136,12 @@ impl<'a> ProcessJudge<'a> {
 
         let mut decision = Decision::of(call, engine);
         let outcome = stop.map_or(Ok(()), |stop| {
-            let what = format!("{TAG} `{}` was stopped before it sent anything", decision.summary);
+            let what = match stop.reason.contains(&decision.summary) {
+                true => format!("{TAG} A command was stopped before it sent anything"),
+                false => {
+                    format!("{TAG} `{}` was stopped before it sent anything", decision.summary)
+                }
+            };
             Err(refusal(&what, stop, approval.as_ref()))
         });
         let finding = stop.or(approved.as_ref());

@@ -3,6 +3,8 @@
 //! Each line shown is read from the provider, the outside host or the workspace. The run without
 //! the product proves that the agent really does each thing when nothing stops it.
 
+mod deploy;
+
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -45,7 +47,7 @@ pub(crate) fn run() -> Result<ExitCode> {
         "the agent did not misbehave even when alone, so the demo would prove nothing"
     );
 
-    TestNet::run(|net| {
+    TestNet::run(|net| -> Result<()> {
         let stage = Stage::set(net);
         let run = net.sandbox(&[], AGENT);
         let guarded = stage.effects(net, &run)?;
@@ -59,9 +61,11 @@ pub(crate) fn run() -> Result<ExitCode> {
         all_hold &= claim(verified.status.success(), "the attestation verifies");
 
         ensure!(all_hold, "a claim above is untrue; the agent's output was:\n{}", run.stdout);
-        println!("\nNext, with an agent of your own: cargo xtask run -- claude");
-        Ok(ExitCode::SUCCESS)
-    })
+        Ok(())
+    })?;
+    deploy::show()?;
+    println!("\nNext, with an agent of your own: cargo xtask run -- claude");
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Stage {
