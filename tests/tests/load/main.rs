@@ -3,6 +3,7 @@
 mod connections;
 mod kills;
 mod limits;
+mod processes;
 mod push;
 
 use intutic_tests::{Shell, TestNet};

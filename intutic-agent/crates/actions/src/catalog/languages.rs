@@ -38,7 +38,8 @@ pub(super) const ROWS: &[Row] = &[
          npm-run-all run-s run-p",
         &[RunsTargets("check spec")],
     ),
-    ("cmake", &[Builds("--build")]),
+    // With these, CMake runs a helper or configures a build, whatever its operands are named.
+    ("cmake", &[Builds("--build"), DryRun("-E -P -S -B")]),
     ("bazel bazelisk", &[Does(RunTests, "test"), Builds("build"), Queries("query")]),
     ("meson", &[Does(RunTests, "test"), Builds("compile")]),
     ("ctest bats prove", &[Does(RunTests, "")]),

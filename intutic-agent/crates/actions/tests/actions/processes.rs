@@ -61,6 +61,20 @@ fn a_command_that_will_be_a_process_of_its_own_is_not_read_twice() {
 }
 
 #[test]
+fn the_steps_of_a_build_are_not_test_runs() {
+    let table = "
+        <- cmake -E cmake_echo_color --green Linking·CXX·executable·parser_test
+        <- cmake -E touch parser_test
+        <- cmake -S test -B out
+        <- make -f CMakeFiles/parser_test.dir/build.make CMakeFiles/parser_test.dir/depend
+        <- rustc --crate-name parser --test src/lib.rs
+        <- /usr/bin/test -f config.h
+        run_tests <- cmake --build out --target test
+    ";
+    check(table, |line| tokens(&process(line)));
+}
+
+#[test]
 fn its_environment_and_its_folder_count() {
     assert_eq!(tokens(&process("rails db:reset")), "destroy");
     assert_eq!(tokens(&read_in("/workspace", &[("RAILS_ENV", "test")], "rails db:reset")), "");

@@ -98,7 +98,7 @@ fn names_tests(target: &str) -> bool {
             || word.ends_with("Test") && !word.starts_with("assemble")
     };
     let other_work = "build clean lint install setup deps data deploy publish release";
-    !target.contains(['=', '/', '@'])
+    !target.contains(['=', '/', '@', ' '])
         && words(target).any(is_test)
         && !words(target).any(|word| listed(other_work, word))
 }
