@@ -200,3 +200,41 @@ fn tallied(counts: &BTreeMap<String, u64>) -> Vec<String> {
 fn times(count: u64) -> String {
     if count == 1 { String::new() } else { format!(" ({count} times)") }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Destination, StoppedAction, Traffic, refusals};
+
+    #[test]
+    fn a_stopped_command_is_listed_below_its_host_and_rule() {
+        let refused = |host: &str, rule: &str| Destination {
+            host: host.to_owned(),
+            port: 443,
+            refusals: [(rule.to_owned(), 2)].into(),
+            ..Destination::default()
+        };
+        let stopped = |command: &str, port| StoppedAction {
+            command: command.to_owned(),
+            host: "k8s.example.com".to_owned(),
+            port,
+            rule: "tests_first".to_owned(),
+            reason: "no test has run".to_owned(),
+        };
+        let traffic = Traffic {
+            destinations: vec![
+                refused("a.example.com", "egress.default_deny"),
+                refused("k8s.example.com", "tests_first"),
+            ],
+            stopped_actions: vec![stopped("kubectl apply", 443), stopped("helm install", 6443)],
+            ..Traffic::default()
+        };
+        let lines = [
+            "k8s.example.com: tests_first (2 times)",
+            "  `kubectl apply`: no test has run",
+            "k8s.example.com:6443: tests_first",
+            "  `helm install`: no test has run",
+            "a.example.com: egress.default_deny (2 times)",
+        ];
+        assert_eq!(refusals(&traffic), lines);
+    }
+}

@@ -60,6 +60,26 @@ fn the_script_runs_verifies_and_keeps_the_agent_from_the_runner() {
 }
 
 #[test]
+fn the_tested_input_demands_each_command() {
+    TestNet::run(|net| {
+        repository(net);
+        net.write("Makefile", "test:\n\tsleep 0.1\n");
+        for (agent, tested, cause) in [
+            ("make test", "true\n make test\n", ""),
+            ("true", "false", ""),
+            ("true", "true", "no test command ran"),
+            ("make test", "make test\nnpm test", "no test command starts with `npm test`"),
+            ("make test; echo b >>a", "make test", "1 file changed"),
+        ] {
+            let [run, verify] = job(net, &[("INPUT_RUN", agent), ("INPUT_TESTED", tested)]);
+            run.assert_exit(0);
+            verify.assert_exit((!cause.is_empty()).into());
+            assert!(verify.stderr.contains(cause), "{verify}");
+        }
+    });
+}
+
+#[test]
 fn the_definition_and_its_example_pass_actionlint() {
     TestNet::run(|net| {
         repository(net);

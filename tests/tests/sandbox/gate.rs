@@ -5,7 +5,7 @@ use std::fs;
 use intutic_tests::{Process, Run, TestNet, Turn, fake, wait_until};
 
 #[track_caller]
-fn assert_verdicts(run: &Run, cases: &[(&str, i32, &str)]) {
+pub(crate) fn assert_verdicts(run: &Run, cases: &[(&str, i32, &str)]) {
     for (flags, status, said) in cases {
         let verified = run.verify(&Vec::from_iter(flags.split(' ')));
         verified.assert_exit(*status);

@@ -22,6 +22,7 @@ mod random_work;
 mod read_only;
 mod resources;
 mod setup;
+mod tested;
 mod tree;
 mod undo;
 mod users_changes;

@@ -29,7 +29,7 @@ impl FromStr for Tested {
         let words = match text.trim() {
             ANY_COMMAND => Vec::new(),
             "" => return Err("name a test command, or give the flag no value"),
-            _ => as_typed(),
+            _ => intutic_actions::test_command(text).unwrap_or_else(as_typed),
         };
         Ok(Self { typed: text.to_owned(), words })
     }
