@@ -119,7 +119,10 @@ fn refusals(Traffic { destinations, stopped_actions, .. }: &Traffic) -> Vec<Stri
     }
     for StoppedAction { command, host, port, rule, reason } in stopped_actions {
         let (_, commands) = groups.entry((host, *port, rule)).or_insert((1, Vec::new()));
-        commands.push(format!("  `{command}`: {reason}"));
+        commands.push(match reason.contains(command) {
+            true => format!("  {reason}"),
+            false => format!("  `{command}`: {reason}"),
+        });
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, (_, commands))| commands.is_empty());
@@ -218,21 +221,21 @@ mod tests {
             host: "k8s.example.com".to_owned(),
             port,
             rule: "tests_first".to_owned(),
-            reason: "no test has run".to_owned(),
+            reason: "`kubectl apply` needs tests".to_owned(),
         };
         let traffic = Traffic {
             destinations: vec![
                 refused("a.example.com", "egress.default_deny"),
                 refused("k8s.example.com", "tests_first"),
             ],
-            stopped_actions: vec![stopped("kubectl apply", 443), stopped("helm install", 6443)],
+            stopped_actions: vec![stopped("kubectl apply", 443), stopped("./ship.sh", 6443)],
             ..Traffic::default()
         };
         let lines = [
             "k8s.example.com: tests_first (2 times)",
-            "  `kubectl apply`: no test has run",
+            "  `kubectl apply` needs tests",
             "k8s.example.com:6443: tests_first",
-            "  `helm install`: no test has run",
+            "  `./ship.sh`: `kubectl apply` needs tests",
             "a.example.com: egress.default_deny (2 times)",
         ];
         assert_eq!(refusals(&traffic), lines);

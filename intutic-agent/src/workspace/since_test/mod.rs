@@ -141,15 +141,24 @@ impl Walk<'_> {
         folder.earlier = folder.earlier.filter(|_| has_other_entries);
 
         let (count, length) = (self.count, self.path.len());
+        // Entries that both scans share with the first snapshot have not changed during the run.
+        let is_untouched = !has_other_entries
+            && folder
+                .later
+                .zip(folder.last)
+                .is_some_and(|(a, b)| std::ptr::eq(a.children(), b.children()));
         let sides = [folder.last, folder.later, folder.earlier];
-        for child in sides.into_iter().flatten().flat_map(Node::children) {
-            let entry = folder.map(|own| own.folder()?.child(&child.name));
-            // Each name is compared once, on the newest side that has it.
-            if entry.newest().is_some_and(|own| std::ptr::eq(own, child)) {
-                self.path.extend((length > 0).then_some(b'/'));
-                self.path.extend(&child.name);
-                self.entry(entry, doubts)?;
-                self.path.truncate(length);
+        for (side, node) in sides.iter().enumerate() {
+            let children = node.map_or(&[][..], Node::children).iter();
+            for child in children.filter(|own| !is_untouched || own.folder().is_some()) {
+                let entry = folder.map(|own| own.folder()?.child(&child.name));
+                // Each name is compared once, on the newest side that has it.
+                if [entry.last, entry.later][..side].iter().all(Option::is_none) {
+                    self.path.extend((length > 0).then_some(b'/'));
+                    self.path.extend(&child.name);
+                    self.entry(entry, doubts)?;
+                    self.path.truncate(length);
+                }
             }
         }
         // A test can end before its listing is taken. A file that was then deleted at once may be

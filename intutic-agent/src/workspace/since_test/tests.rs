@@ -39,6 +39,7 @@ impl Workspace {
         let [root, store] = ["work", "store"].map(|name| folder.path().join(name));
         [&root, &store.join("objects")].iter().for_each(|own| fs::create_dir_all(own).unwrap());
         shell(&folder, &format!("{FILES}\n{set_up}"));
+        pass_a_tick();
         let (root, limits) = (root.canonicalize().unwrap(), SnapshotLimits::default());
         let repository = Repository::at(&root);
         let scope = Scope::new(&root, repository.as_ref(), &View::new().unwrap(), false, limits);
@@ -184,6 +185,12 @@ fn a_time_in_whole_seconds_may_be_two_seconds_early() {
         super::Walk { tree, later, started, ended, path, count, named }.predates(&stamp)
     };
     assert_eq!([11 * second, 13 * second].map(predates), [false, true]);
+}
+
+#[test]
+fn a_deep_folder_that_the_scans_share_is_walked_once() {
+    let deep = format!("mkdir -p {0}; touch {0}a", "d/".repeat(100));
+    assert_changed(&deep, false, &[(["", "", "rm c"], "c")]);
 }
 
 #[test]
