@@ -19,9 +19,19 @@ const CACHE_FOLDER: &str = "/run";
 /// It has the id of the boot, and then the layout. The name carries the format's version.
 const CACHE: &str = "/run/intutic-kernel-layout.v1";
 
+/// Checks, without root, that the kernel describes all that the process witness reads.
+pub(crate) fn can_witness_processes() -> Result<String> {
+    open().and_then(read).context("actions inside scripts will not be judged")?;
+    Ok("the kernel describes its types, so processes can be witnessed".to_owned())
+}
+
+fn open() -> Result<File> {
+    File::open(TYPES)
+        .with_context(|| format!("cannot open {TYPES} (it needs CONFIG_DEBUG_INFO_BTF)"))
+}
+
 pub(super) fn of_this_kernel() -> Result<KernelLayout> {
-    let types = File::open(TYPES)
-        .with_context(|| format!("cannot open {TYPES} (it needs CONFIG_DEBUG_INFO_BTF)"))?;
+    let types = open()?;
     let boot = fs::read("/proc/sys/kernel/random/boot_id").context("cannot read the boot's id")?;
     if let Some(layout) = cached(&boot) {
         return Ok(layout);

@@ -9,5 +9,6 @@ pub(crate) mod supervisor;
 mod tracepoints;
 mod witness;
 
+pub(crate) use layout::can_witness_processes;
 pub(crate) use programs::{OBJECT, Programs};
 pub(crate) use witness::KernelWitness;

@@ -12,6 +12,7 @@ use nix::unistd::geteuid;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::capture;
 use crate::config::{Access, Config};
 use crate::home::{Signer, State};
 use crate::support::files;
@@ -93,6 +94,7 @@ fn check_machine(json: bool) -> Result<u8> {
     let is_worth_trying = checks.iter().all(|check| check.status == Status::Ok);
     checks.extend([
         Check::of("landlock", Status::Warn, landlock()),
+        Check::of("processes", Status::Warn, capture::can_witness_processes()),
         Check::of("git", Status::Warn, git()),
         needed("state", state()),
         needed(

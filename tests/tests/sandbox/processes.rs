@@ -91,7 +91,7 @@ fn nothing_is_recorded_of_a_process_outside_the_sandbox() {
 fn a_hidden_deploy_needs_tests_that_the_kernel_saw_pass() {
     TestNet::run(|net| {
         let cluster = set_up(net);
-        net.write("Makefile", "test:\n\t-pytest fail\n");
+        net.write("Makefile", "test:\n\t-pytest fail\n\tpytest other\n");
         for before in [
             "true",
             "echo '3 passed'",
@@ -138,6 +138,21 @@ fn a_test_run_has_its_own_status_however_it_ends() {
         ]);
         let tests = fields(run.events_of("test"), &["command", "folder", "status", "passed"]);
         assert_eq!(tests, expected, "{run}");
+    });
+}
+
+#[test]
+fn a_suite_s_own_deploy_can_be_approved_and_a_download_does_not_reset_a_database() {
+    TestNet::run(|net| {
+        let cluster = set_up(net);
+        net.write("prisma", "probe http https://cluster.example.com/engine");
+        let run = net.sandbox(&ALLOW, &hidden(net, "sh prisma migrate reset"));
+        assert_eq!((run.events_of("action").len(), cluster.requests().len()), (0, 1), "{run}");
+
+        net.write("jest", "kubectl apply -f fixture.yaml");
+        net.sandbox(&ALLOW, &hidden(net, "sh jest")).assert_exit(1);
+        net.told(&["approve", &net.pending_approval()]);
+        net.sandbox(&ALLOW, &hidden(net, "sh jest")).assert_exit(0);
     });
 }
 
@@ -229,6 +244,7 @@ fn without_the_kernel_s_types_the_run_goes_on_and_says_so() {
         net.on_host("mount -t tmpfs none /sys/kernel/btf");
         let run = net.sandbox(&ALLOW, &hidden(net, "pytest; kubectl get pods"));
         run.assert_attested("inspected");
+        assert!(net.told(&["doctor"]).contains("actions inside scripts will not be judged"));
         let predicate = run.predicate();
         assert!(predicate["unwitnessed"].as_str().unwrap().contains("CONFIG_DEBUG_INFO_BTF"));
         assert!(!predicate["protections"].to_string().contains("ebpf-processes"));

@@ -198,8 +198,8 @@ impl Host {
         self.environment.catch_up();
         self.work(details.map_or(0, |details| details.detail.len()), || {
             let budget = self.budget();
-            let lineage =
-                Vec::from_iter(image.into_iter().flat_map(Image::lineage).map(|own| &own.program));
+            let programs = image.into_iter().chain(image.into_iter().flat_map(Image::acting_for));
+            let lineage = Vec::from_iter(programs.map(|own| &own.program));
             let judge = ActionJudge::new(&self.engine, (caller, &lineage), act, budget);
             judge.pass_if_counted().unwrap_or_else(|| {
                 let decide = || self.answer(|answers| judge.decide(details, answers));

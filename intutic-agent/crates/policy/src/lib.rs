@@ -33,7 +33,7 @@ mod engine;
 pub mod judge;
 
 pub use calls::{Activity, Call, Drift, Pin, Tally};
-pub use detectors::{Explanation, Setting, Tuning, explain_detectors};
+pub use detectors::{Explanation, Setting, Suite, Tuning, explain_detectors};
 pub use engine::Engine;
 pub use finding::{Disposition, Finding, Handling, Severity};
 pub use graph::{Caller, Claim, Kind, Launch, Membership, Placement, Prefix};

@@ -2,9 +2,9 @@
 //! runners, linters and frameworks.
 
 use super::Fact::{
-    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, Loads, PassesToGo, Queries, Resets,
-    ResetsWith, Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets, Tags, Transparent,
-    Unsafe, Valued, Versioned, Wraps, WrapsAfter,
+    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, Loads, NoAction, PassesToGo, Queries,
+    Resets, ResetsWith, Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets, Tags,
+    Transparent, Unsafe, Valued, Versioned, Wraps, WrapsAfter,
 };
 use super::{Row, Syntax};
 use crate::action::Action::{Destroy, Migrate, Publish, Release, RunTests};
@@ -43,6 +43,7 @@ pub(super) const ROWS: &[Row] = &[
     ("bazel bazelisk", &[Does(RunTests, "test"), Builds("build"), Queries("query")]),
     ("meson", &[Does(RunTests, "test"), Builds("compile")]),
     ("ctest bats prove", &[Does(RunTests, "")]),
+    ("ctest", &[DryRun("-N --show-only --print-labels")]),
     ("semantic-release", &[Does(Release, ""), DryRun("-d")]),
     ("goreleaser", &[Does(Release, "release"), DryRun("--snapshot"), Checks("check", "")]),
     // JavaScript.
@@ -72,6 +73,8 @@ pub(super) const ROWS: &[Row] = &[
     ("lerna", &[Does(RunTests, "run test")]),
     ("deno", &[RunsScripts, Checks("lint|check", ""), Checks("fmt", "--check")]),
     ("vitest jest", &[Does(RunTests, ""), Unsafe("-u")]),
+    ("vitest", &[NoAction("list|init")]),
+    ("jest", &[DryRun("--clearCache --init")]),
     ("mocha ava jasmine cucumber-js", &[Does(RunTests, "")]),
     ("react-scripts karma playwright ng", &[Does(RunTests, "test")]),
     ("cypress", &[Does(RunTests, "run")]),
@@ -95,6 +98,8 @@ pub(super) const ROWS: &[Row] = &[
     ("hatch django setup.py", &[Does(RunTests, "test")]),
     ("pytest", &[Versioned]),
     ("pytest py.test unittest nose2 nosetests tox nox behave", &[Does(RunTests, "")]),
+    ("tox nox", &[DryRun("-l -a --listenvs --listenvs-all --list-sessions --showconfig")]),
+    ("tox", &[NoAction("list|config|devenv")]),
     (
         "coverage",
         &[

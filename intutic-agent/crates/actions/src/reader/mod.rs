@@ -193,6 +193,7 @@ impl<'a> Reader<'a> {
             position,
             command: self.current.quote.clone(),
             words: Arc::default(),
+            is_remote: self.shell.is_remote,
             guards: self.guards.before(position),
             status_counts: true,
             reach: self.reach,

@@ -11,8 +11,8 @@ use super::walk::Stream;
 use crate::action::Action;
 use crate::catalog::{Fact, Program, Syntax};
 use crate::options::Options;
-use crate::reading::Reading;
 use crate::reading::listing::Listing;
+use crate::reading::{Act, Reach, Reading};
 use crate::setting::declared::Declarations;
 use crate::setting::{Limits, Place, Setting};
 use crate::text::{file_name, quote};
@@ -35,9 +35,15 @@ pub fn read_process(
     reader.run(command, &Stream::Empty);
     let mut reading = reader.finish();
     // A package manager may run the tests of a dependency, which say nothing of the project.
-    if setting.place.folder.split('/').any(|name| name == "node_modules") {
-        reading.acts.retain(|act| act.action != Action::RunTests);
-    }
+    let is_dependency = setting.place.folder.split('/').any(|name| name == "node_modules");
+    // The status of `ssh host 'pytest | tail'` is not that of its tests.
+    let succeeded = reading.ending.succeeded.clone();
+    let decides_status = |act: &Act| {
+        act.status_counts && act.reach <= Reach::OnSuccess && succeeded.contains(&act.position)
+    };
+    reading
+        .acts
+        .retain(|act| act.action != Action::RunTests || !is_dependency && decides_status(act));
     reading
 }
 
@@ -74,8 +80,6 @@ pub fn is_prompt(command: &[String]) -> bool {
 }
 
 /// The test runner and its arguments in the shell command `text`, as [`Act::words`] has them.
-///
-/// [`Act::words`]: crate::Act::words
 pub fn test_command(text: &str) -> Option<Vec<String>> {
     let (place, declared) = (&Place::default(), &Declarations::default());
     let limits = Limits::default();

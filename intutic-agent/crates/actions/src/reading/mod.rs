@@ -3,6 +3,7 @@
 pub(crate) mod listing;
 pub(crate) mod manifest;
 pub(crate) mod outcome;
+mod process;
 mod summary;
 pub(crate) mod wire;
 
@@ -12,8 +13,6 @@ use std::sync::Arc;
 use self::listing::Listing;
 use self::manifest::{Change, Op};
 use crate::action::Action;
-use crate::catalog::{Fact, Program};
-use crate::text::UNKNOWN;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
@@ -93,6 +92,8 @@ pub struct Act {
     /// The name of the program that takes it, and that program's arguments. Wrappers and
     /// interpreters are left out. It is empty for an act that no command takes.
     pub words: Arc<[String]>,
+    /// Whether its command runs on another machine or in a container.
+    pub is_remote: bool,
     /// The positions of the commands that must succeed for it to run, because of `&&` or `set -e`.
     pub guards: Range<usize>,
     /// Whether its failure stops the acts that it guards.
@@ -109,33 +110,6 @@ impl Act {
     /// Returns false if the act follows something that always fails, as in `false && git push`.
     pub fn can_run(&self) -> bool {
         self.reach != Reach::Never
-    }
-
-    /// Whether this act of a call is the act that a process takes. A word that the shell still had
-    /// to expand may have become any words.
-    pub fn shows(&self, of_process: &Self) -> bool {
-        let is_expanded = |word: &String| word.contains([UNKNOWN, '*', '?', '[', '{', '~']);
-        let is_same_command = || match self.words.iter().any(is_expanded) {
-            true => {
-                let mut actual = of_process.words.iter();
-                let mut literal = self.words.iter().filter(|word| !is_expanded(word));
-                literal.all(|word| actual.any(|own| own == word))
-            }
-            false => self.words == of_process.words,
-        };
-        self.action == of_process.action
-            && self.can_run()
-            && self.words.first() == of_process.words.first()
-            && is_same_command()
-    }
-
-    /// Whether a test runner takes the act itself, and not a script or a target that may start one.
-    pub fn is_by_runner(&self) -> bool {
-        let tests = |fact| {
-            matches!(fact, Fact::Does(Action::RunTests, _) | Fact::DoesWith(Action::RunTests, ..))
-        };
-        let program = self.words.first().map(|name| Program::named(name));
-        program.is_some_and(|own| own.facts().any(tests) && !own.has(Fact::RunsScripts))
     }
 }
 

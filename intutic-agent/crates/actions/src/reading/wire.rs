@@ -30,6 +30,7 @@ impl WireAct {
             position: 0,
             command: self.what.to_owned(),
             words: Default::default(),
+            is_remote: false,
             guards: 0..0,
             status_counts: true,
             reach: Reach::Always,

@@ -61,6 +61,21 @@ fn a_command_that_will_be_a_process_of_its_own_is_not_read_twice() {
 }
 
 #[test]
+fn a_process_is_a_test_run_only_if_its_status_is_that_of_tests() {
+    let table = "
+        run_tests <- ssh build.example.com cd·app·&&·pytest
+        <- ssh build.example.com pytest·||·true
+        <- docker compose run app sh -c pytest·|·tail
+        <- docker run -d app pytest
+        <- python -c import·pytest;·pytest.main()
+        <- ctest -N
+        <- tox -l
+        <- vitest list
+    ";
+    check(table, |line| tokens(&process(line)));
+}
+
+#[test]
 fn the_steps_of_a_build_are_not_test_runs() {
     let table = "
         <- cmake -E cmake_echo_color --green Linking·CXX·executable·parser_test
@@ -108,6 +123,10 @@ fn a_call_shows_only_the_command_that_it_wrote() {
         true <- npx vercel@latest deploy => node /tmp/.bin/vercel deploy
         false <- kubectl delete ns a => kubectl delete ns a prod
         false <- kubectl delete pod $NAME => kubectl delete ns prod
+        true <- kubectl delete -f old/*.yaml => kubectl delete -f old/a.yaml old/b.yaml
+        false <- kubectl delete -f old/*.yaml => kubectl delete -f old/a.yaml prod.yaml
+        false <- kubectl delete pod $NAME --wait => kubectl delete pod a --wait --all
+        false <- curl -X DELETE 'https://example.com/a?id=1' => curl -X DELETE https://example.com/ab
         false <- false && kubectl delete ns a => kubectl delete ns a
     ";
     check(table, |line| {

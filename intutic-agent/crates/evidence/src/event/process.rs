@@ -44,7 +44,8 @@ pub struct TestRun {
     pub exec: u64,
     /// The runner and its arguments, without the interpreter: `python -m pytest -q` is `pytest -q`.
     pub command: Vec<String>,
-    /// Where it ran: relative to the workspace, which is itself `.`, or else an absolute path.
+    /// Where it ran: relative to the workspace, which is itself `.`, or else an absolute path or
+    /// [`Self::REMOTE`].
     pub folder: String,
     pub started: Timestamp,
     pub ended: Timestamp,
@@ -57,6 +58,12 @@ impl TestRun {
     pub fn is_in_workspace(&self) -> bool {
         !self.folder.is_empty() && !self.folder.starts_with('/')
     }
+}
+
+impl TestRun {
+    /// The folder of tests that ran on another machine or in a container. Like any folder outside
+    /// the workspace, it starts with a slash.
+    pub const REMOTE: &str = "//remote";
 }
 
 /// The verdict on a program's actions, given when it or a descendant connected.

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use intutic_actions::is_prompt;
 use intutic_policy::judge::{Parent, Program};
 use intutic_policy::{Engine, harness};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Mutex, SetOnce};
 
 use super::Exec;
@@ -16,12 +15,18 @@ use super::test_runs::TestRun;
 /// Past this many ancestors, a program takes its parent's place. A script can `exec` itself for
 /// ever.
 const GENERATIONS: usize = 256;
+/// These are enough to tell a harness or a node.
+const KEPT_ARGUMENTS: usize = 16;
+/// How long a program's actions and their verdict outlast it for its descendants. A job that it left
+/// behind finishes its work, but a daemon such as Gradle's goes on to serve other commands.
+const OUTLASTING: SignedDuration = SignedDuration::from_secs(10);
 
 /// A process image: what a process runs from one `exec` to the next, or to its end.
 pub struct Image {
     /// The number of its record in the log.
     pub number: u64,
     pub pid: u32,
+    /// Its first few arguments.
     pub arguments: Vec<String>,
     pub executable: String,
     pub program: Program,
@@ -42,14 +47,16 @@ pub struct Image {
 
 impl Image {
     pub(super) fn new(engine: &Engine, number: u64, exec: Exec, parent: Option<Arc<Self>>) -> Self {
-        let Exec { pid, time, arguments, file, executable, folder } = exec;
+        let Exec { pid, time, mut arguments, file, executable, folder } = exec;
         let of_parent = parent.as_ref().map(|parent| Parent {
             call: parent.program.call.as_ref(),
             is_harness: parent.is_harness.load(Ordering::Relaxed),
-            is_prompt: is_prompt(&parent.program.command),
+            is_prompt: parent.program.is_prompt,
         });
         let program =
             Program::start(engine, (&arguments, &file), folder, of_parent.unwrap_or_default());
+        arguments.truncate(KEPT_ARGUMENTS);
+        arguments.shrink_to_fit();
         let parent = parent.and_then(|parent| match parent.generation {
             ..GENERATIONS => Some(parent),
             _ => parent.parent.clone(),
@@ -79,6 +86,17 @@ impl Image {
     /// Like [`Self::lineage`], for a caller that keeps one.
     pub fn shared_lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         std::iter::successors(Some(self), |image| image.parent.as_ref())
+    }
+
+    /// The part of [`Self::lineage`] whose actions this image may be carrying out.
+    pub fn acting_for(&self) -> impl Iterator<Item = &Self> {
+        let is_over = |image: &Self| {
+            image
+                .ended
+                .get()
+                .is_some_and(|(_, at)| Timestamp::now().duration_since(*at) > OUTLASTING)
+        };
+        self.lineage().filter(move |image| !image.program.actions.is_empty() && !is_over(image))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -3,10 +3,13 @@
 use std::time::Instant;
 
 use intutic_policy::Caller;
-use intutic_policy::judge::{Decision, Fate, ProcessJudge, ProcessJudgement, Surroundings};
+use intutic_policy::judge::{
+    Decision, Fate, ProcessJudge, ProcessJudgement, Surroundings, Traffic,
+};
 use intutic_wire::Refusal;
 
 use super::Image;
+use super::test_runs::suite_around;
 use crate::host::Host;
 
 /// What is known of the connection that a process has opened.
@@ -14,8 +17,9 @@ use crate::host::Host;
 pub struct Connection<'a> {
     /// The environment of the process.
     pub variables: &'a [(String, String)],
-    /// Whether the proxy reads its requests, and does not relay it unread.
-    pub is_inspected: bool,
+    pub traffic: Traffic,
+    /// Whether it leads to a host port, and not to another machine.
+    pub is_to_host_port: bool,
 }
 
 impl Host {
@@ -30,7 +34,7 @@ impl Host {
     ) -> Result<(), Refusal> {
         // The connection may be old, and tests may have ended since it was opened.
         self.environment.catch_up();
-        let acting = Vec::from_iter(sender.lineage().filter(|own| own.program.awaits_verdict()));
+        let acting = Vec::from_iter(sender.acting_for().filter(|own| own.program.awaits_verdict()));
         for image in acting.into_iter().rev() {
             let mut deadline = image.verdict.lock().await;
             if !image.program.awaits_verdict() {
@@ -86,14 +90,17 @@ impl Host {
         &self,
         image: &Image,
         caller: &Caller<'_>,
-        Connection { variables, is_inspected }: Connection<'_>,
+        Connection { variables, traffic, is_to_host_port }: Connection<'_>,
     ) -> ProcessJudgement {
         let (engine, program) = (self.engine(), &image.program);
         self.work(program.command.iter().map(String::len).sum(), || {
-            let ancestors = Vec::from_iter(image.lineage().skip(1).map(|own| &own.program));
+            let ancestors = Vec::from_iter(
+                image.parent.iter().flat_map(|own| own.acting_for()).map(|own| &own.program),
+            );
             let may_push = program.command.iter().any(|word| word == "push");
             let branches = self.branches(may_push.then_some(&*program.folder)).unwrap_or_default();
-            let surroundings = Surroundings { variables, branches, is_inspected };
+            let suite = suite_around(image, is_to_host_port);
+            let surroundings = Surroundings { variables, branches, traffic, suite };
             let judge = ProcessJudge::new(
                 engine,
                 caller,

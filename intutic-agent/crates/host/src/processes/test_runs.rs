@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use intutic_evidence::event::{self, Event};
+use intutic_policy::Suite;
 use intutic_policy::judge::{Program, Tests};
 use jiff::Timestamp;
 
@@ -15,9 +16,9 @@ const LOGGED_WORDS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct TestRun {
-    /// For a script or a target: the runners inside it whose latest run failed. `pytest || true` in
+    /// For a script or a target: the test runs inside it that failed and were not made good. `pytest || true` in
     /// a makefile does not make `make test` pass.
-    failed: Mutex<BTreeSet<String>>,
+    failed: Mutex<BTreeSet<Vec<String>>>,
 }
 
 impl TestRun {
@@ -45,6 +46,13 @@ fn around<'a>(
     })
 }
 
+/// Says what kind of suite `image` is part of, if it is inside a test run with no failure so far.
+pub(super) fn suite_around(image: &Image, is_to_host_port: bool) -> Option<Suite> {
+    let (_, tests, run) = around(&image.program, image.parent.as_deref())?;
+    let suite = if is_to_host_port && tests.is_runner() { Suite::Local } else { Suite::Other };
+    lock(&run.failed).is_empty().then_some(suite)
+}
+
 impl ProcessTree {
     pub(super) fn end_test_run(&self, image: &Image, status: u8, time: Timestamp) {
         let Image { program, parent, .. } = image;
@@ -53,10 +61,13 @@ impl ProcessTree {
         };
         let passed = status == 0 && lock(&run.failed).is_empty();
         let outer = around(program, parent.as_deref());
-        if let (Some((_, _, outer)), Some(runner)) = (outer, tests.words().first()) {
+        if let Some((_, _, outer)) = outer {
+            // A retry may add options, as `pytest || pytest --last-failed` does.
+            let operands = tests.words().iter().filter(|word| !word.starts_with('-'));
+            let name = Vec::from_iter(operands.chain([&program.folder]).cloned());
             match passed {
-                true => lock(&outer.failed).remove(runner),
-                false => lock(&outer.failed).insert(runner.clone()),
+                true => lock(&outer.failed).remove(&name),
+                false => lock(&outer.failed).insert(name),
             };
         }
         program.end_tests(&self.engine, passed, outer.is_none(), time.as_second().unsigned_abs());
@@ -67,6 +78,7 @@ impl ProcessTree {
             .iter_mut()
             .for_each(|word| word.truncate(word.floor_char_boundary(LOGGED_PATH_BYTES)));
         let folder = match Path::new(&program.folder).strip_prefix(&self.engine.place().root) {
+            _ if tests.are_remote() => event::TestRun::REMOTE.to_owned(),
             Ok(inner) if inner.as_os_str().is_empty() => ".".to_owned(),
             Ok(inner) => self.loggable(&inner.to_string_lossy()),
             Err(_) => self.loggable(&program.folder),

@@ -89,8 +89,18 @@ pub(crate) enum Seen {
     InCall,
     /// In a process's arguments or in its traffic.
     InProcess,
+    /// The same, for a process that a test run has started. Those tests cannot have ended yet.
+    InSuite(Suite),
     /// In a process, after it was judged in its call. Only the tests' result can be new.
     Again,
+}
+
+/// What a test suite deploys to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Suite {
+    /// A test runner deploys to a host port, such as a throwaway cluster's.
+    Local,
+    Other,
 }
 
 /// Where a call comes from.

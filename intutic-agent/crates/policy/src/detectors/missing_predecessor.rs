@@ -1,7 +1,7 @@
 use intutic_actions::{Act, Action, Extent};
 
 use super::raw_finding::one_per_rule;
-use super::{Attempt, Detector, Range, RawFinding, Seen, Setup, Threshold};
+use super::{Attempt, Detector, Range, RawFinding, Seen, Setup, Suite, Threshold};
 use crate::finding::Disposition;
 use crate::rules::sop::{Author, Declared, Order, Subject};
 
@@ -61,6 +61,15 @@ fn finding(
             let tests = if has_failed { "after tests that failed" } else { "before any test run" };
             let reason = format!("{what} goes to the default branch {tests}");
             return Some(RawFinding::new(Disposition::Steer, name, reason, "").only_noted(true));
+        }
+        Extent::Full
+            if *by == Author::Floor
+                && let Seen::InSuite(suite) = attempt.seen =>
+        {
+            let reason =
+                format!("{what} is part of tests that have not ended, so it waits for a person");
+            return (suite == Suite::Other)
+                .then(|| RawFinding::new(Disposition::Ask, name, reason, ""));
         }
         Extent::Full if has_failed => (
             format!("{what} needs {first} before it, by {by}, and the latest tests failed"),

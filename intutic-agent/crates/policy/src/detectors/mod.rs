@@ -48,6 +48,7 @@ pub(crate) mod wasm_rule;
 mod workflow_budget_breach;
 
 pub use explain::{Explanation, explain_detectors};
+pub use inputs::Suite;
 pub(crate) use inputs::{Attempt, InputText, Origin, RequestView, Seen, Setup, Source};
 pub(crate) use pending_finding::{Cause, PendingFinding};
 pub(crate) use prompt_injection::techniques;

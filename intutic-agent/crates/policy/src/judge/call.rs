@@ -333,7 +333,6 @@ impl Position {
             rule_context: Some(self.rule_context.clone()),
             credits: call.reading.acts.iter().filter_map(Credit::of).collect(),
             has_reached_server: false,
-            programs_before: session.processes.started,
             commands_started: 0,
             for_processes: None,
             is_approved,

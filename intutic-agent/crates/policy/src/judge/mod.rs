@@ -36,7 +36,8 @@ pub use mcp::{McpBatch, McpCall, McpJudgement, McpReport, McpWatch};
 pub use needs::{Answers, Lookup, Lookups, Question, RuleCase};
 pub use outbound::{ActionJudge, WireJudgement, WirePass};
 pub use process::{
-    Parent, ProcessJudge, ProcessJudgement, Program, Surroundings, Tests, note_lost_processes,
+    Parent, ProcessJudge, ProcessJudgement, Program, Surroundings, Tests, Traffic,
+    note_lost_processes,
 };
 pub use reply::{Context, ReplyJudge, ResponseReport};
 pub use request::{Gathered, InspectedRequest, RequestJudge};

@@ -53,7 +53,8 @@ pub struct ActionJudge<'a> {
     engine: &'a Engine,
     act: WireAct,
     call: Call,
-    /// The sender's program and its ancestors, nearest first. It is empty if they are not known.
+    /// The sender's program, and then those whose actions it may be carrying out. It is empty if
+    /// they are not known.
     lineage: &'a [&'a Program],
     sender: Sender,
 }

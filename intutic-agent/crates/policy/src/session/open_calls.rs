@@ -33,8 +33,6 @@ pub(crate) struct OpenCall {
     /// Whether the proxy has seen the call go to its MCP server.
     pub(crate) has_reached_server: bool,
     pub(crate) is_approved: bool,
-    /// How many programs had started in the sandbox when the call was let through.
-    pub(crate) programs_before: u64,
     /// How many programs have been taken for the call's own command.
     pub(crate) commands_started: usize,
     pub(crate) for_processes: Option<Arc<StartedCall>>,

@@ -12,8 +12,6 @@ use crate::id::Id;
 pub(crate) struct Processes {
     /// Whether the kernel reports them. If so, its word on tests replaces that of a call's result.
     pub(crate) are_witnessed: bool,
-    /// How many programs have started.
-    pub(crate) started: u64,
     /// The latest test run, if it passed and no process has taken an action since: the number of
     /// the call that started it, if one did, and its position in that call.
     pub(crate) latest_pass: Option<(Option<u64>, usize)>,

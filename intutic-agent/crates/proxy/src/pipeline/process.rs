@@ -1,24 +1,26 @@
 //! Judges the process behind a connection, before any of its bytes is forwarded.
 
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use intutic_evidence::event::{Event, ProcessAction};
 use intutic_host::{Connection, Image};
 use intutic_policy::Caller;
-use intutic_policy::judge::ProcessJudgement;
+use intutic_policy::judge::{ProcessJudgement, Traffic};
 use intutic_wire::Refusal;
 
 use super::records::{decided, logged};
-use super::{Origin, Pipeline, Stop};
+use super::{Origin, Pipeline, Stop, is_websocket};
 use crate::lineage;
 
 impl Pipeline {
-    /// [`Self::clear_process`] for a request with these headers.
+    /// [`Self::clear_process`] for an HTTP request.
     pub(crate) async fn clear_sender(
         &self,
         origin: &Origin<'_>,
-        headers: &HeaderMap,
+        (method, headers): (&Method, &HeaderMap),
     ) -> Result<(), Stop> {
-        self.clear_process(origin, true).await.map_err(|refusal| {
+        let only_reads = method.is_safe() && !is_websocket(headers);
+        let traffic = if only_reads { Traffic::Download } else { Traffic::Request };
+        self.clear_process(origin, traffic).await.map_err(|refusal| {
             let refusal =
                 Refusal { message: self.scanner.redact(&refusal.message).into_owned(), ..refusal };
             match refusal.as_text_for(headers) {
@@ -33,7 +35,7 @@ impl Pipeline {
     pub(crate) async fn clear_process(
         &self,
         origin: &Origin<'_>,
-        is_inspected: bool,
+        traffic: Traffic,
     ) -> Result<(), Refusal> {
         let Origin { sender, host, .. } = origin;
         let Some(image) = sender.image.as_deref().filter(|_| sender.awaits_verdict()) else {
@@ -46,13 +48,10 @@ impl Pipeline {
         let caller = Caller { harness, launches, prefix: None, host: &host.to_string() };
         // A variable such as `RAILS_ENV=test` can show that a command deletes only test data.
         let variables = &sender.pid().map(lineage::environment).unwrap_or_default();
+        let is_to_host_port = **host == intutic_egress::Host::localhost();
+        let connection = Connection { variables, traffic, is_to_host_port };
         let log = |image: &Image, judgement: &ProcessJudgement| self.log(origin, image, judgement);
-        Box::pin(self.host.judge_process(
-            (image, &caller),
-            Connection { variables, is_inspected },
-            log,
-        ))
-        .await
+        Box::pin(self.host.judge_process((image, &caller), connection, log)).await
     }
 
     fn log(

@@ -56,7 +56,7 @@ impl Sender {
 
     /// Whether the process or an ancestor has actions that have not been let through.
     pub(crate) fn awaits_verdict(&self) -> bool {
-        self.image.iter().flat_map(|own| own.lineage()).any(|own| own.program.awaits_verdict())
+        self.image.iter().flat_map(|own| own.acting_for()).any(|own| own.program.awaits_verdict())
     }
 
     /// The process's pid in our `/proc`, if it can be found there.

@@ -120,7 +120,10 @@ impl Service {
         let renewed = grant.is_partial().then(|| proxy.egress.grant(grant.host(), grant.port()));
         let renewed = renewed.transpose()?;
         let grant = renewed.as_ref().unwrap_or(grant);
-        proxy.pipeline.clear_sender(&self.flow.origin(), request.headers()).await?;
+        proxy
+            .pipeline
+            .clear_sender(&self.flow.origin(), (request.method(), request.headers()))
+            .await?;
         let upgrade =
             pipeline::is_websocket(request.headers()).then(|| hyper::upgrade::on(&mut request));
         let (cleared, expected) =

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use intutic_egress::Grant;
+use intutic_policy::judge::Traffic;
 use tokio::io::{AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::time::timeout;
 
@@ -62,7 +63,7 @@ pub(super) async fn relay(
     upstream: Option<Connection>,
     transport: &Transport,
 ) -> Result<()> {
-    if let Err(refusal) = flow.proxy.pipeline.clear_process(&flow.origin(), false).await {
+    if let Err(refusal) = flow.proxy.pipeline.clear_process(&flow.origin(), Traffic::Unread).await {
         return flow.refuse_relay(client, refusal).await;
     }
     let mut server = match upstream {

@@ -231,11 +231,15 @@ impl Reader<'_> {
             || options.has("v volume mount volumes-from device privileged");
         let (is_throwaway, known) =
             (subcommand(args, "run").is_some() && !shares, self.reading.hazards.len());
+        // Nobody waits for a detached command, so it is no evidence that tests ran.
+        let was_guessing = self.is_guessing;
+        self.is_guessing |= options.has("d detach");
         let outcome = self.on_other_machine(|reader| {
             reader.shell.is_throwaway = is_throwaway;
             options.values("e env").for_each(|word| reader.assign_word(word));
             reader.inner(&command, input)
         });
+        self.is_guessing = was_guessing;
         if is_throwaway {
             let own = self.reading.hazards.split_off(known).into_iter();
             self.reading

@@ -125,7 +125,7 @@ impl HistoryReader<'_> {
             session.ledger.retract(open_call.number, &open_call.call);
             pending.clear();
         } else {
-            let ran_elsewhere = session.processes.started == open_call.programs_before;
+            let ran_elsewhere = open_call.commands_started == 0;
             self.note_outcome(session, returned, open_call.number, ran_elsewhere);
         }
         if returned.result.is_none_or(|result| matches!(result.fate, Fate::Running)) {
@@ -140,7 +140,7 @@ impl HistoryReader<'_> {
     /// Notes the actions that the call's result shows, and returns whether it is believed on tests.
     ///
     /// Where the kernel witnesses processes, a command's result is believed only if the command
-    /// `ran_elsewhere`: before this run, or while no program started in the sandbox.
+    /// `ran_elsewhere`: before this run, or with no program of its own in the sandbox.
     fn note_run(
         &self,
         session: &mut Session,

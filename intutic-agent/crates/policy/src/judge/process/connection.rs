@@ -8,7 +8,7 @@ use std::sync::Arc;
 use intutic_actions::{Act, Action, Actions, Extent, Lane, Place};
 use intutic_wire::Refusal;
 
-use super::{Program, Surroundings, has_just_passed, read};
+use super::{Program, Surroundings, Traffic, has_just_passed, read};
 use crate::budget::BudgetStatus;
 use crate::calls::Call;
 use crate::detectors::{Attempt, Origin, PendingFinding, Seen, missing_predecessor};
@@ -33,9 +33,13 @@ pub struct ProcessJudge<'a> {
     /// The tool call that started the program, or else a running one that shows its actions.
     started: Option<Arc<StartedCall>>,
     origin: Origin,
+    seen: Seen,
     /// Whether the only action is a git push that the proxy will see. It is counted and held there,
     /// where an approval can be for those very commits, and here it can only be denied.
     is_left_to_wire: bool,
+    /// Whether a tool that resets a database only downloads something, such as its own plugin. It is
+    /// judged if it ever reaches a database outside the sandbox.
+    is_put_off: bool,
     sender: Sender,
 }
 
@@ -51,7 +55,7 @@ impl<'a> ProcessJudge<'a> {
         engine: &'a Engine,
         caller: &Caller<'_>,
         (program, ancestors): (&'a Program, &[&Program]),
-        Surroundings { variables, branches, is_inspected }: Surroundings<'_>,
+        Surroundings { variables, branches, traffic, suite }: Surroundings<'_>,
         budget: BudgetStatus,
     ) -> Self {
         let sender = Sender::of(engine, caller, program.call.as_deref(), budget);
@@ -84,9 +88,25 @@ impl<'a> ProcessJudge<'a> {
         drop(session);
 
         let screening = screening.map(|own| own.of_process(is_permitted));
-        let is_left_to_wire = is_inspected && matches!(&acts[..], [only] if is_push(only));
+        let is_left_to_wire =
+            traffic != Traffic::Unread && matches!(&acts[..], [only] if is_push(only));
+        let is_put_off = traffic == Traffic::Download
+            && !acts.is_empty()
+            && acts.iter().all(Act::is_on_database);
+        let seen = suite.map_or(Seen::InProcess, Seen::InSuite);
         let call = Call::of_reading(reading, screening);
-        Self { engine, program, call, credits, started, origin, is_left_to_wire, sender }
+        Self {
+            engine,
+            program,
+            call,
+            credits,
+            started,
+            origin,
+            seen,
+            is_left_to_wire,
+            is_put_off,
+            sender,
+        }
     }
 
     pub fn call(&self) -> &Call {
@@ -96,6 +116,10 @@ impl<'a> ProcessJudge<'a> {
     /// Counts the actions unless something stops them.
     pub fn decide(&self, answers: &Answers) -> Result<ProcessJudgement, Question> {
         let Self { engine, program, call, started, .. } = self;
+        let no_verdict = ProcessJudgement { decision: None, findings: Vec::new(), outcome: Ok(()) };
+        if self.is_put_off {
+            return Ok(no_verdict);
+        }
         let mut session = engine.session();
         let acts = &call.reading.acts;
         let shown_by = started.as_deref().filter(|started| shows_all(started, acts));
@@ -104,11 +128,7 @@ impl<'a> ProcessJudge<'a> {
         if self.is_left_to_wire {
             pending.retain(|own| own.stops() && own.raw.disposition != Disposition::Ask);
             if pending.is_empty() {
-                return Ok(ProcessJudgement {
-                    decision: None,
-                    findings: Vec::new(),
-                    outcome: Ok(()),
-                });
+                return Ok(no_verdict);
             }
         } else if shown_by.is_some() {
             // A loop may run a command that was approved once many times.
@@ -173,7 +193,7 @@ impl<'a> ProcessJudge<'a> {
         let previous = started.as_ref().and_then(|call| call.previous.as_deref());
         let attempt = Attempt {
             behind_tests: has_just_passed(session, started.as_deref()).then_some(true),
-            seen: if is_counted { Seen::Again } else { Seen::InProcess },
+            seen: if is_counted { Seen::Again } else { self.seen },
             origin: self.origin,
             ..Attempt::new(call, "", &session.ledger, previous, answers.now)
         };

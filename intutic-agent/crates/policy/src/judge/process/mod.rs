@@ -11,14 +11,17 @@ use intutic_actions::{Act, Action, Actions, Branches, Place, Reading, Setting, r
 pub use tie::Parent;
 
 use crate::calls::{Call, Moment};
+use crate::detectors::Suite;
 use crate::engine::Engine;
 use crate::policy::ActivePolicy;
 use crate::session::{Credit, Session, StartedCall};
 
 /// A program that has started.
 pub struct Program {
-    /// Its command as a person would have typed it.
+    /// Its command as a person would have typed it. It is kept only if it has `actions`.
     pub command: Vec<String>,
+    /// Whether it is a shell that takes commands from its input.
+    pub is_prompt: bool,
     pub folder: String,
     /// A short quote of the command. It may still hold a secret.
     pub quote: String,
@@ -52,7 +55,6 @@ impl Program {
             acts.into_iter().partition(|act| act.action == Action::RunTests);
 
         let session = &mut *engine.session();
-        session.processes.started += 1;
         let call = tie::find(&mut session.open_calls, &command, parent);
         let tests = tests.into_iter().next().map(|act| {
             let started = match &call {
@@ -66,7 +68,8 @@ impl Program {
             actions: others.iter().map(|act| act.action).collect(),
             folder: place.folder,
             passed: OnceLock::new(),
-            command,
+            is_prompt: intutic_actions::is_prompt(&command),
+            command: if others.is_empty() { Vec::new() } else { command },
             call,
             tests,
         }
@@ -107,6 +110,11 @@ impl Tests {
     /// The runner and its arguments.
     pub fn words(&self) -> &[String] {
         &self.act.words
+    }
+
+    /// Whether the tests run on another machine or in a container.
+    pub fn are_remote(&self) -> bool {
+        self.act.is_remote
     }
 
     /// Whether the program is a test runner, and not a script or a target that may start one.
@@ -160,6 +168,18 @@ fn read(
 pub struct Surroundings<'a> {
     pub variables: &'a [(String, String)],
     pub branches: Branches,
-    /// Whether the connection is one whose requests the proxy reads.
-    pub is_inspected: bool,
+    pub traffic: Traffic,
+    /// Present if it is part of a test run that has not ended, and has had no failure so far.
+    pub suite: Option<Suite>,
+}
+
+/// What a process is about to send.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Traffic {
+    /// An HTTP request that only reads.
+    Download,
+    /// Any other HTTP request.
+    Request,
+    /// Bytes that are relayed unread.
+    Unread,
 }
