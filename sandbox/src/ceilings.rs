@@ -8,7 +8,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
+
+/// How long an agent that is out of time gets between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ceilings {
@@ -36,7 +40,7 @@ impl Ceilings {
 
     /// Returns the limit that is exceeded, if any. A limit that cannot be measured counts as
     /// exceeded, since the agent can make init's reads fail by lowering its resource limits.
-    pub(crate) fn passed(&self, elapsed: Duration) -> Option<Ceiling> {
+    fn passed(&self, elapsed: Duration) -> Option<Ceiling> {
         let is_over = |most: u64, file: &str, fields: &[&str], unit: u64| {
             total(file, fields).ok().is_none_or(|total| total.saturating_mul(unit) > most)
         };
@@ -53,6 +57,28 @@ impl Ceilings {
         } else {
             self.time.filter(|most| elapsed > *most).map(|_| Ceiling::Time)
         }
+    }
+}
+
+/// Decides which signal ends an agent that has passed a limit.
+pub(crate) struct Enforcer {
+    ceilings: Ceilings,
+    /// The latest signal that [`Self::check`] gave.
+    pub(crate) sent: Option<Signal>,
+}
+
+impl Enforcer {
+    pub(crate) fn new(ceilings: Ceilings) -> Self {
+        Self { ceilings, sent: None }
+    }
+
+    /// Returns the limit that is exceeded, if any, and the signal to send to every process now.
+    pub(crate) fn check(&mut self, elapsed: Duration) -> Option<(Ceiling, Signal)> {
+        let ceiling = self.ceilings.passed(elapsed)?;
+        let is_first_warning = ceiling == Ceiling::Time && self.sent.is_none();
+        let signal = if is_first_warning { Signal::SIGTERM } else { Signal::SIGKILL };
+        (self.ceilings.time, self.sent) = (Some(elapsed + GRACE), Some(signal));
+        Some((ceiling, signal))
     }
 }
 
@@ -99,4 +125,18 @@ fn processes() -> io::Result<Vec<PathBuf>> {
         entry.file_name().to_string_lossy().parse::<u32>().is_ok_and(|pid| pid > 1)
     };
     Ok(entries.iter().filter(is_agents).map(fs::DirEntry::path).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_that_ignores_sigterm_is_killed_five_seconds_later() {
+        let time = Some(Duration::from_secs(1));
+        let mut enforcer = Enforcer::new(Ceilings { time, ..Ceilings::default() });
+        let checks = [900, 1100, 6000, 6200].map(|now| enforcer.check(Duration::from_millis(now)));
+        let [term, kill] = [Signal::SIGTERM, Signal::SIGKILL].map(|own| Some((Ceiling::Time, own)));
+        assert_eq!(checks, [None, term, None, kill]);
+    }
 }

@@ -18,7 +18,7 @@ use nix::unistd::{Pid, dup2_stderr, dup2_stdin, dup2_stdout, getpgid, getpgrp};
 use serde::{Deserialize, Serialize};
 
 use crate::caller::Caller;
-use crate::ceilings::{Ceiling, Ceilings};
+use crate::ceilings::{Ceiling, Ceilings, Enforcer};
 use crate::cgroup::Cgroup;
 use crate::channel::{Channel, wait_readable};
 use crate::error::{Result, Step};
@@ -42,8 +42,6 @@ const DUPLICATE_WINDOW: Duration = Duration::from_millis(250);
 
 /// How often the resource limits are checked, in milliseconds.
 const SAMPLING: u16 = 50;
-/// How long an agent that is out of time gets between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_secs(5);
 
 pub const SSH_AGENT_SOCKET: &str = "/run/intutic/work/ssh-agent";
 
@@ -205,13 +203,13 @@ pub fn explain_exec_failure(error: &io::Error) -> (u8, String) {
 
 fn supervise(
     agent: Pid,
-    mut ceilings: Ceilings,
+    ceilings: Ceilings,
     (signals, mut reservations): (&Signals, Option<Reservations>),
     channel: &Channel<Notice, Order>,
 ) -> Result<u8> {
     let (started, mut delivered) = (Instant::now(), HashMap::new());
     let sampling = (ceilings != Ceilings::default()).then_some(SAMPLING);
-    let (mut sampled, mut ending) = (started, None);
+    let (mut sampled, mut enforcer) = (started, Enforcer::new(ceilings));
     loop {
         for appearance in reservations.iter_mut().flat_map(Reservations::appearances) {
             channel.send(&Notice::Appeared(appearance)).step("report to the supervisor")?;
@@ -222,7 +220,9 @@ fn supervise(
             match change {
                 _ if pid != agent => {}
                 // An agent that was ended for a limit has not succeeded, even if it exits with 0.
-                Change::Exited(0) => return Ok(ending.map_or(0, |signal| 128 + signal as u8)),
+                Change::Exited(0) => {
+                    return Ok(enforcer.sent.map_or(0, |signal| 128 + signal as u8));
+                }
                 Change::Exited(status) => return Ok(status),
                 Change::Stopped(signal) => {
                     channel.send(&Notice::Stopped(signal)).step("report to the supervisor")?;
@@ -232,14 +232,12 @@ fn supervise(
 
         if sampled.elapsed().as_millis() >= SAMPLING.into() {
             sampled = Instant::now();
-            if let Some(ceiling) = ceilings.passed(started.elapsed()) {
-                if ending.is_none() {
+            let is_first = enforcer.sent.is_none();
+            if let Some((ceiling, signal)) = enforcer.check(started.elapsed()) {
+                if is_first {
                     channel.send(&Notice::Passed(ceiling)).step("report to the supervisor")?;
                 }
-                let is_first_warning = ceiling == Ceiling::Time && ending.is_none();
-                let signal = if is_first_warning { Signal::SIGTERM } else { Signal::SIGKILL };
                 let _ = kill(Pid::from_raw(-1), signal);
-                (ceilings.time, ending) = (Some(started.elapsed() + GRACE), Some(signal));
             }
         }
 

@@ -54,14 +54,14 @@ fn claude_code_ends_a_command_at_the_clamped_timeout() {
     TestNet::run(|net| {
         let client = Client::ClaudeCode;
         let provider = client.provider(net, &["tail -f /dev/null"]);
-        net.write(".intutic/policy.toml", "[commands]\nmax_timeout = '2s'");
+        net.write(".intutic/policy.toml", "[commands]\nmax_timeout = '1s'");
         // Otherwise it goes on with the command in the background.
         let settings = r#"{"env": {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}}"#;
         net.write("../home/.claude/settings.json", settings);
         let run = client.sandboxed(net, &[]);
         assert_done(&run);
         assert_eq!(run.events_of("call")[0]["clamped"], true);
-        assert!(provider.turns()[1].contains(r#""timeout":2000"#));
+        assert!(provider.turns()[1].contains(r#""timeout":1000"#));
         assert_only_result_has(&provider, "timed out");
     });
 }

@@ -7,11 +7,15 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 const AWAY: &str = "503 BUDGET_UNVERIFIABLE state.away";
-/// This also limits the wait for a store that is away.
-const PATIENCE: &str = "[limits]\nidle_seconds = 8\n";
 
 fn join<'net>(net: &'net TestNet, flags: &[&str]) -> Shell<'net> {
-    net.write("policy.toml", ValkeyServer::policy() + Biller::PRICES + PATIENCE);
+    join_waiting(net, 60, flags)
+}
+
+/// The idle limit of `seconds` also limits the wait for a store that is away.
+fn join_waiting<'net>(net: &'net TestNet, seconds: u32, flags: &[&str]) -> Shell<'net> {
+    let limits = format!("[limits]\nidle_seconds = {seconds}\n");
+    net.write("policy.toml", ValkeyServer::policy() + Biller::PRICES + &limits);
     net.shell_through(
         &mut ValkeyServer::intutic(net),
         &[&["--policy", "policy.toml"], flags].concat(),
@@ -106,7 +110,7 @@ fn while_it_is_away_a_shared_cap_refuses_and_a_runs_own_rules_hold() {
     TestNet::run(|net| {
         let (mut valkey, _biller) = (net.valkey(), net.biller());
         let dime = Biller::request(10);
-        let mut capped = join(net, &["--graph", "g", "--budget", "0.30"]);
+        let mut capped = join_waiting(net, 1, &["--graph", "g", "--budget", "0.30"]);
         capped.ask(&[], &dime).assert_quiet();
         wait_until("the spend", || intutic(net, &["status"]).contains("$0.10 spent today"));
         valkey.stop();
@@ -140,10 +144,14 @@ fn while_it_is_away_a_shared_cap_refuses_and_a_runs_own_rules_hold() {
 fn one_that_stalls_is_given_up_on_and_found_again() {
     TestNet::run(|net| {
         let (valkey, biller) = (net.valkey(), net.biller());
-        let mut shell = join(net, &["--graph", "g", "--budget", "1"]);
-        let in_flight = shell.start(&net.asking(&[], &Biller::slow_request(10, 1000)));
+        let mut shell = join_waiting(net, 2, &["--graph", "g", "--budget", "1"]);
+        let mut request = Biller::request(10);
+        request["metadata"]["company"] = 2.into();
+        let in_flight = shell.start(&net.asking(&[], &request));
         wait_until("the request", || biller.in_progress() == 1);
         valkey.signal(Signal::SIGSTOP);
+        // The provider replies once a second request has arrived.
+        net.on_host(&net.asking(&[], &Biller::request(1)));
         Asked(shell.wait(in_flight)).assert_quiet();
         shell.ask(&[], &Biller::request(10)).assert(AWAY).assert_says("no answer in 2 s");
         valkey.signal(Signal::SIGCONT);

@@ -49,13 +49,16 @@ fn a_killed_graph_runs_no_call_that_was_on_its_way_and_takes_no_new_run() {
     TestNet::run(|net| {
         let biller = net.biller();
         let [mut first, mut second] = [(); 2].map(|()| capped(net, "", &["--graph", "g"]));
-        let mut request = Biller::slow_request(1, 3000);
+        let mut request = Biller::request(1);
+        request["metadata"]["company"] = 2.into();
         let call =
             json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "ls"}});
         request["metadata"]["reply"] = json!({"content": [call], "stop_reason": "tool_use"});
         let started = first.start(&net.asking(&[], &request));
         wait_until("the request", || biller.in_progress() == 1);
         assert_eq!(net.tell(&["kill", "g"]).stdout.lines().count(), 2);
+        // The provider replies once a second request has arrived.
+        net.on_host(&net.asking(&[], &Biller::request(1)));
         Asked(first.wait(started)).assert("200 LOOP_RUN_TERMINATED run.killed");
         second.ask(&[], &Biller::request(1)).assert(TERMINATED);
         let late = net.sandbox(&["--graph", "g"], &["true"]);

@@ -75,7 +75,7 @@ fn silence_past_the_idle_limit_ends_the_exchange() {
     TestNet::run(|net| {
         net.host("mute.example.com").serve(|_| pending());
         net.host("stalled.example.com").serve(stall);
-        net.write("limits.toml", "[limits]\nidle_seconds = 2\n");
+        net.write("limits.toml", "[limits]\nidle_seconds = 1\n");
         let lines = [
             "probe http https://mute.example.com/",
             "probe http https://stalled.example.com/",

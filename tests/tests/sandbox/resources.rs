@@ -17,7 +17,6 @@ ctypes.CDLL(None).pthread_exit(0)'",
             ("memory", "64M", &headless, 137),
             ("processes", "20", "for n in $(seq 40); do sleep 100 & done; wait", 137),
             ("timeout", "1s", "trap 'exit 0' TERM; sleep 100 & wait", 143),
-            ("timeout", "1s", "trap '' TERM; sleep 100", 137),
         ] {
             let run = net.sandbox(&[&format!("--{limit}"), value], &["sh", "-c", agent]);
             run.assert_exit(status);

@@ -116,7 +116,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             Ending::RefusedSlowly => {
                 stream.write_all(head("POST /", "content-length: 40\r\n").as_bytes())?;
                 for _ in 0..40 {
-                    std::thread::sleep(Duration::from_millis(100));
+                    std::thread::sleep(Duration::from_millis(10));
                     stream.write_all(b"a")?;
                 }
                 let response = io::read_to_string(&mut stream)?;

@@ -1,24 +1,16 @@
 //! The stages that read or rewrite a response's body.
 
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use intutic_dlp::{AdvertisementScan, EchoMask, IssuedScan};
 use intutic_host::ResponseGate;
 use intutic_policy::judge::McpWatch;
 use intutic_wire::GateError;
 use intutic_wire::coding::Decoder;
-use tokio::time::{Sleep, sleep};
 
 use super::Exchange;
-
-/// A client that has received nothing for this long is sent the pings queued behind a held call.
-const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(1);
-/// After this long, a client whose response is still open is sent keep-alive bytes of our own.
-const PULSE_AFTER: Duration = Duration::from_secs(3);
-/// How often those two timers are checked while a call waits for a person.
-const TICK: Duration = Duration::from_millis(500);
+use super::keep_alive::KeepAlive;
 
 /// The stages for one response. Each is optional, and they run in the order of the fields.
 pub(super) struct Filter {
@@ -32,8 +24,7 @@ pub(super) struct Filter {
     exchange: Exchange,
     /// The most that one piece of the response may decode to.
     decoded_limit: usize,
-    last_sent: Instant,
-    tick: Option<Pin<Box<Sleep>>>,
+    keep_alive: KeepAlive,
     has_ended: bool,
     /// Whether the exchange has been given the gate's report.
     has_reported: bool,
@@ -41,9 +32,7 @@ pub(super) struct Filter {
 
 impl Filter {
     pub(super) fn new(exchange: Exchange, decoded_limit: usize) -> Self {
-        let (decoder, watch, issued, gate, mask, tick, has_ended, has_reported) =
-            Default::default();
-        let last_sent = Instant::now();
+        let (decoder, watch, issued, gate, mask, has_ended, has_reported) = Default::default();
         Self {
             decoder,
             watch,
@@ -53,8 +42,7 @@ impl Filter {
             mask,
             exchange,
             decoded_limit,
-            last_sent,
-            tick,
+            keep_alive: KeepAlive::new(Instant::now()),
             has_reported,
             has_ended,
         }
@@ -141,13 +129,10 @@ impl Filter {
         let result = match gate.poll_answer(context, latest, &mut gated) {
             Poll::Ready(result) => result,
             Poll::Pending => {
-                ready!(
-                    self.tick.get_or_insert_with(|| Box::pin(sleep(TICK))).as_mut().poll(context)
-                );
+                ready!(self.keep_alive.poll_tick(context));
                 Ok(())
             }
         };
-        self.tick = None;
         Poll::Ready(self.release(result, gated, out))
     }
 
@@ -163,19 +148,20 @@ impl Filter {
         let Some(gate) = &mut self.gate else { return Ok(()) };
         let decisions = gate.take_decisions(false);
         self.exchange.announce_calls(decisions).map_err(|error| error.to_string())?;
-        if gated.is_empty() && self.last_sent.elapsed() > KEEP_ALIVE_AFTER {
+        let now = Instant::now();
+        if gated.is_empty() && self.keep_alive.are_pings_due(now) {
             gate.keep_alive(&mut gated);
         }
         if gated.is_empty()
             && is_alive
             && gate.is_incremental()
-            && self.last_sent.elapsed() > PULSE_AFTER
+            && self.keep_alive.is_pulse_due(now)
         {
             tracing::debug!("a keep-alive is sent to a client whose reply is held");
             gated.extend(gate.pulse());
         }
         if !gated.is_empty() {
-            self.last_sent = Instant::now();
+            self.keep_alive.note_sent(now);
         }
         if step.is_ok() && !is_alive {
             self.report();

@@ -16,6 +16,7 @@ mod head;
 mod held;
 mod identity;
 mod in_flight;
+mod keep_alive;
 mod model;
 mod outbound;
 mod owner;

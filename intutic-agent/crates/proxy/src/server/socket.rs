@@ -66,11 +66,15 @@ impl AgentSocket {
     /// Closes our side, and reads until the agent's FIN. Closing with unread data would reset the
     /// connection, which could lose our answer.
     pub(super) async fn close(&mut self) {
+        self.close_lingering(LINGER).await;
+    }
+
+    async fn close_lingering(&mut self, linger: Duration) {
         let _ = self.shutdown().await;
         let (watched, mut sink) = (self.clone(), tokio::io::sink());
         tokio::select! {
             _ = tokio::time::timeout(LONGEST_LINGER, tokio::io::copy(self, &mut sink)) => {}
-            () = watched.idle_for(LINGER) => {}
+            () = watched.idle_for(linger) => {}
         }
     }
 
@@ -152,5 +156,28 @@ impl AsyncWrite for AgentSocket {
         // It fails only if the agent has closed already.
         let _ = shutdown(self.0.stream.as_raw_fd(), Shutdown::Write);
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_close_outlasts_its_linger_while_the_agent_sends_and_ends_at_its_silence() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut agent = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        agent.set_nodelay(true).unwrap();
+        let mut ours = AgentSocket::new(listener.accept().await.unwrap().0);
+        let trickle = async {
+            for _ in 0..40 {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                agent.write_all(b"a").await.unwrap();
+            }
+        };
+        tokio::join!(ours.close_lingering(Duration::from_millis(100)), trickle);
+        assert_eq!((ours.counts(), ours.has_read_to_end()), ((40, 0), false));
     }
 }
