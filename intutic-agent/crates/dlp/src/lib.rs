@@ -32,7 +32,7 @@ pub use credentials::remotes::AdvertisementScan;
 pub use patterns::fingerprint::Fingerprint;
 pub use patterns::issuer::Provider;
 pub use patterns::literal::Literal;
-pub use patterns::{Action, Category, Label, Pattern};
+pub use patterns::{Action, Category, Label, Pattern, prefixes};
 pub use request::body::{BodyScan, Traffic, is_signed};
 pub use request::head::{redact_head, scan_head};
 pub use request::websocket::{WebSocketError, WebSocketScan};

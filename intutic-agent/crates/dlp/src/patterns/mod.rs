@@ -205,6 +205,11 @@ pub(crate) static PREFIXED: [&Pattern; OWN_MATCHERS.len() + VENDORS.len()] = {
     all
 };
 
+/// The plain prefixes of the built-in patterns. The benchmark has a library search for them.
+pub fn prefixes() -> impl Iterator<Item = &'static str> {
+    PREFIXED.iter().flat_map(|pattern| pattern.prefixes).copied()
+}
+
 pub(crate) static OWN_MATCHERS: &[&Pattern] = &[
     &secret(
         "aws_access_key",

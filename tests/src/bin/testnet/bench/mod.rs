@@ -68,7 +68,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             Part::Commands => Ok(engine::measure_commands()),
             Part::Deltas => deltas::measure(net, &[("prose", &prose), ("code", &code)]),
             Part::Stalls => stalls::measure(net),
-            Part::Scanner => scanner::measure(&code).map(|()| true),
+            Part::Scanner => scanner::measure(&sources).map(|()| true),
             Part::Memory => memory::measure(net, &sources),
         })?;
     }
