@@ -155,7 +155,6 @@ impl Row {
             _ if error.is_some() => Tone::Warning,
             _ => Tone::Plain,
         };
-        self.add_detail(refusal.as_ref().map_or("", |own| &own.message));
         self.add_detail(error.as_deref().unwrap_or_default());
     }
 

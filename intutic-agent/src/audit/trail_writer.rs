@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use intutic_evidence::event::{
-    Approval, ApprovalState, Call, Effect, Event, Fate, Input, InputKind, ProcessAction, Refusal,
+    Approval, ApprovalState, Call, Effect, Event, Exchange, Fate, Input, InputKind, ProcessAction,
+    Refusal,
 };
 use intutic_host::{Background, Follower};
 use jiff::Timestamp;
@@ -18,10 +19,18 @@ pub(crate) struct TrailWriter {
     session: String,
     /// The method, host and path of each request that is in progress.
     requests: Mutex<HashMap<u64, String>>,
-    /// The rule that stopped an action on each open connection.
-    stopped: Mutex<HashMap<u64, String>>,
+    stopped: Mutex<Stopped>,
     queue: Arc<Queue>,
     background: Background,
+}
+
+/// The actions that were stopped.
+#[derive(Default)]
+struct Stopped {
+    /// The rule, for each connection that is still open.
+    flows: HashMap<u64, String>,
+    /// The latest fate and rule, for each program that is still running.
+    programs: HashMap<u64, (Fate, String)>,
 }
 
 /// The entries that have yet to be appended to the trail, in order.
@@ -67,30 +76,40 @@ impl TrailWriter {
         let summary = requests.remove(&exchange.request).unwrap_or_default();
         Some(refused(summary, exchange.refusal.as_ref()?))
     }
+}
 
-    /// Whether `event` is the refusal that carries out a verdict on an action, which has its own
-    /// entry.
-    fn repeats_verdict(&self, event: &Event) -> bool {
-        let mut stopped = self.stopped.lock().unwrap_or_else(PoisonError::into_inner);
-        let refusal = match event {
+impl Stopped {
+    /// Whether `event` only repeats a verdict on an action: as the refusal that carries it out, or
+    /// for a program that has connected again.
+    fn is_repeat(&mut self, event: &Event) -> bool {
+        let (flow, refusal) = match event {
             Event::Action(own) if matches!(own.fate, Fate::Held | Fate::Denied) => {
-                stopped.insert(own.flow, own.rule.clone().unwrap_or_default());
-                None
+                let verdict = (own.fate, own.rule.clone().unwrap_or_default());
+                self.flows.insert(own.flow, verdict.1.clone());
+                return self.programs.insert(own.exec, verdict.clone()) == Some(verdict);
+            }
+            Event::Exit(own) => {
+                self.programs.remove(&own.exec);
+                return false;
             }
             Event::Flow(own) => {
-                stopped.remove(&own.flow);
-                None
+                self.flows.remove(&own.flow);
+                return false;
             }
-            Event::Denied { flow, refusal, .. } => Some((flow, refusal)),
-            _ => event.exchange().and_then(|own| Some((&own.flow, own.refusal.as_ref()?))),
+            Event::Denied { flow, refusal, .. } => (flow, refusal),
+            _ => match event.exchange() {
+                Some(Exchange { flow, refusal: Some(refusal), .. }) => (flow, refusal),
+                _ => return false,
+            },
         };
-        refusal.is_some_and(|(flow, refusal)| stopped.get(flow) == Some(&refusal.rule))
+        self.flows.get(flow) == Some(&refusal.rule)
     }
 }
 
 impl Follower for TrailWriter {
     fn follow(&self, time: Timestamp, event: &Event) {
-        let is_repeat = self.repeats_verdict(event);
+        let is_repeat =
+            self.stopped.lock().unwrap_or_else(PoisonError::into_inner).is_repeat(event);
         if let Some(entry) = self.of_request(event).or_else(|| entry(event)).filter(|_| !is_repeat)
         {
             let (queue, session) = (self.queue.clone(), Some(self.session.clone()));

@@ -15,7 +15,7 @@ use std::mem::replace;
 use clap::ValueEnum;
 use intutic_evidence::Line;
 use intutic_evidence::event::{
-    Call, Effect, Event, Exchange, Exec, Fate, Flow, Handling, Process, ProcessAction,
+    Call, Effect, Event, Exchange, Exec, Fate, Flow, Handling, Process, ProcessAction, Refusal,
 };
 use jiff::Timestamp;
 use serde::Serialize;
@@ -117,6 +117,8 @@ pub(crate) struct Timeline {
     open_calls: Vec<usize>,
     /// The processes that have sent a request to a model.
     harnesses: HashSet<u32>,
+    /// The rule that stopped an action, for each connection that is still open.
+    stopped: HashMap<u64, String>,
     latest_root: Option<usize>,
     /// The items that the latest line made complete.
     settled: Vec<usize>,
@@ -191,8 +193,9 @@ impl Timeline {
             }
             Event::Denied { flow, host, port, refusal, .. } => {
                 let at = self.connection(*flow, host, *port);
+                let cause = self.cause(*flow, refusal);
                 let row = &mut self.items[at].row;
-                *row = std::mem::take(row).marked(Tone::Bad, "denied").with(&refusal.message);
+                *row = std::mem::take(row).marked(Tone::Bad, "denied").with(cause);
                 self.settled.push(at);
             }
             Event::Relay(relay) => {
@@ -246,8 +249,20 @@ impl Timeline {
     fn add_action(&mut self, action: &ProcessAction) {
         let at = self.settle_below(action.exec, Row::of_action(action));
         self.attach_approval(action.approval_id.as_deref(), at);
+        if matches!(action.fate, Fate::Held | Fate::Denied) {
+            self.stopped.extend(action.rule.clone().map(|rule| (action.flow, rule)));
+        }
         for finding in &action.findings {
             self.settle(Row::of_finding(finding), Parent::Item(at));
+        }
+    }
+
+    /// What a row says of a refusal. If it is for an action, that action's row has the reason.
+    fn cause<'a>(&self, flow: u64, refusal: &'a Refusal) -> &'a str {
+        if self.stopped.get(&flow) == Some(&refusal.rule) {
+            &refusal.rule
+        } else {
+            &refusal.message
         }
     }
 
@@ -284,6 +299,8 @@ impl Timeline {
             _ => {}
         }
         self.requests.remove(&exchange.request);
+        let cause = exchange.refusal.as_ref().map_or("", |own| self.cause(exchange.flow, own));
+        self.items[at].row.add_detail(cause);
         self.items[at].row.conclude(exchange);
         self.settled.push(at);
         self.attach_approval(
@@ -298,6 +315,7 @@ impl Timeline {
     fn close(&mut self, flow: &Flow) {
         let at = self.connection(flow.flow, &flow.host, flow.destination.port());
         self.flows.remove(&flow.flow);
+        self.stopped.remove(&flow.flow);
         let Item { row, shown, .. } = &mut self.items[at];
         row.add_detail(&format!("{} out, {} in", size(flow.read), size(flow.written)));
         row.add_detail(flow.error.as_deref().unwrap_or_default());

@@ -38,11 +38,18 @@ pub struct Image {
     /// The process's exit status, and when it ended.
     pub(super) ended: SetOnce<(u8, Timestamp)>,
     pub(super) test_run: Option<TestRun>,
-    /// Held while the program's actions are judged, so that its connections share one verdict. It
-    /// has the time until which they wait for a person.
-    pub(super) verdict: Mutex<Option<Instant>>,
+    /// Held while the program's actions are judged, so that its connections share one verdict.
+    pub(super) verdict: Mutex<Verdict>,
     is_harness: AtomicBool,
     is_logged: AtomicBool,
+}
+
+#[derive(Default)]
+pub(super) struct Verdict {
+    /// Until when the program's connections wait for a person.
+    pub(super) deadline: Option<Instant>,
+    /// What its latest connection was refused with.
+    pub(super) refusal: Option<String>,
 }
 
 impl Image {

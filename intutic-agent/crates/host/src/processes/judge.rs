@@ -36,12 +36,19 @@ impl Host {
         self.environment.catch_up();
         let acting = Vec::from_iter(sender.acting_for().filter(|own| own.program.awaits_verdict()));
         for image in acting.into_iter().rev() {
-            let mut deadline = image.verdict.lock().await;
+            let mut verdict = image.verdict.lock().await;
             if !image.program.awaits_verdict() {
                 continue;
             }
             let decide = || self.decide_on_process(image, caller, connection);
-            let judgement = self.wait_while_held(decide, sender, &mut deadline).await;
+            let mut judgement = self.wait_while_held(decide, sender, &mut verdict.deadline).await;
+            // A client may connect again after a refusal, as psql does without TLS. That is still
+            // one attempt, whose findings are in the log already.
+            let refusal = judgement.outcome.as_ref().err().map(|own| own.message.clone());
+            if refusal.is_some() && refusal == verdict.refusal {
+                judgement.findings.clear();
+            }
+            verdict.refusal = refusal;
             log(image, &judgement)?;
             if let Err(refusal) = judgement.outcome {
                 image.program.notify_model(self.engine(), &refusal.message);
