@@ -53,6 +53,17 @@ impl TestNet {
         self.command(tools::intutic())
     }
 
+    /// [`Self::intutic`], with the folders of `programs` first on the `PATH`.
+    pub fn intutic_with(&self, programs: &[String]) -> Command {
+        let mut intutic = self.intutic();
+        let path = intutic.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| path);
+        let folders = programs.iter().filter_map(|program| Some(program.rsplit_once('/')?.0));
+        let path =
+            format!("{}:{}", Vec::from_iter(folders).join(":"), path.expect("a PATH").display());
+        intutic.env("PATH", path);
+        intutic
+    }
+
     /// Runs `command` to its end with no sandbox.
     pub fn direct(&self, command: &[&str]) -> Finished {
         Process::run(self.command(command[0]).args(&command[1..]))

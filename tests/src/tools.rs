@@ -64,6 +64,20 @@ pub fn gh() -> String {
     installed("gh/bin/gh")
 }
 
+pub fn kubectl() -> String {
+    installed("kubectl/bin/kubectl")
+}
+
+/// One of PostgreSQL's programs, such as `psql`.
+pub fn postgresql(program: &str) -> String {
+    installed(&format!("postgresql/bin/{program}"))
+}
+
+/// The Python that it belongs to lies beside it.
+pub fn pytest() -> String {
+    installed("pytest/bin/pytest")
+}
+
 pub fn cosign() -> String {
     installed("cosign/bin/cosign")
 }

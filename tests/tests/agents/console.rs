@@ -126,7 +126,10 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
         browser.type_in(".tools input", "releases/staging");
         let kinds = browser
             .value("[...document.querySelectorAll('.timeline .kind')].map(own => own.textContent)");
-        assert_eq!(kinds, json!(["turn", "call", "process", "connection", "request"]));
+        assert_eq!(
+            kinds,
+            json!(["turn", "call", "process", "process", "connection", "request", "action"])
+        );
 
         browser.click("nav a", "findings");
         browser.find(".finding pre", "[REDACTED_SECRET]");

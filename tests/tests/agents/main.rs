@@ -34,5 +34,7 @@ mod otlp;
 mod peers;
 mod saved_logins;
 mod screens;
+mod scripts;
 mod sub_agents;
+mod timeline;
 mod unsandboxed;

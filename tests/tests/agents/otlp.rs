@@ -49,7 +49,8 @@ fn spans_have_the_gen_ai_attributes_and_the_caller_s_trace() {
                 && session["service.name"] == "intutic",
             "{session}"
         );
-        assert_eq!((spans.len(), turns.len(), calls.len()), (7, 2, 3));
+        let processes = run.events_of("exec").len();
+        assert_eq!((spans.len(), turns.len(), calls.len()), (7 + processes, 2, 3));
         for ((turn, call), logged) in turns.iter().zip(&calls).zip(run.events_of("llm")) {
             assert!(
                 turn["trace"] == JOB.0
@@ -120,9 +121,48 @@ fn a_collector_that_never_answers_holds_up_nothing_and_the_loss_is_told() {
         run.assert_attested("inspected");
         assert_eq!(run.events_of("http").len(), 6000);
         assert!(
-            run.status.success() && run.stderr.contains("6001 spans may not have been exported"),
+            run.status.success() && run.stderr.contains("6002 spans may not have been exported"),
             "{}",
             run.stderr
         );
+    });
+}
+
+#[test]
+fn a_request_s_span_is_below_its_process_and_that_below_its_call() {
+    TestNet::run(|net| {
+        let collector = net.host("otel.example.com").start();
+        let _host = net.host("docs.example.com").start();
+        net.write("Makefile", "fetch:\n\tcurl -s https://docs.example.com/guide; exit 3");
+        let _provider = net.provider([Turn::bash("make fetch")]);
+        let flags = ["--otlp", "https://otel.example.com", "--allow", "docs.example.com"];
+        let run = net.sandbox(&flags, &["probe", "agent"]);
+        assert!(!run.stderr.contains("exported"), "{run}");
+
+        let spans = spans(net, &collector);
+        let parent = |span: &&Value| spans.iter().find(|own| own["id"] == span["parent"]);
+        let request = spans.iter().find(|span| span["url.path"] == "/guide");
+        let mut chain = Vec::from_iter(std::iter::successors(request, parent));
+        chain.retain(|span| {
+            !span["name"].as_str().unwrap().ends_with("sh") || span["process.pid"].is_null()
+        });
+        assert_eq!(
+            Vec::from_iter(chain.iter().map(|span| &span["name"])),
+            [
+                "GET",
+                "process curl",
+                "process make",
+                "execute_tool Bash",
+                "chat claude-sonnet-4-5",
+                "invoke_agent probe"
+            ]
+        );
+        assert!(
+            chain[2]["process.command_line"] == "make fetch" && chain[2]["process.exit.code"] == 2,
+            "{}",
+            chain[2]
+        );
+        let processes = spans.iter().filter(|span| span["process.pid"].is_u64());
+        assert_eq!(processes.count(), run.events_of("exec").len());
     });
 }

@@ -11,5 +11,6 @@ mod git;
 mod pushes;
 mod ssh;
 mod sudo;
+mod suites;
 mod uploads;
 mod valkey;

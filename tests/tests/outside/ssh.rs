@@ -1,4 +1,4 @@
-//! Git over SSH to a real sshd, with a key that only the user's ssh-agent holds.
+//! Real ssh: git over it with a key that only the user's ssh-agent holds, and a refused command.
 
 use std::fs;
 
@@ -67,5 +67,18 @@ fn git_pushes_over_ssh_through_a_relay_that_only_signs() {
             asked.iter().any(|own| own["allowed"] == false) && run.stderr.contains("1 signature"),
             "{run}"
         );
+    });
+}
+
+#[test]
+fn ssh_prints_why_its_remote_command_was_refused() {
+    TestNet::run(|net| {
+        let host = net.host("ops.example.com").serve_tcp(22, |_| async {});
+        let line = "ssh -o BatchMode=yes ops.example.com 'kubectl delete ns prod'";
+        let (run, results) =
+            net.sandbox_lines(&["--allow", "ops.example.com:22"], "inspected", &[line]);
+        results[0].assert_exit(255);
+        assert!(results[0].stderr.contains("closed_lanes.irreversible"), "{}", results[0]);
+        assert!(host.trace().is_empty(), "{run}");
     });
 }

@@ -55,7 +55,7 @@ fn the_timeline_leads_from_turn_to_call_to_process_to_connection() {
         assert_eq!(
             rows[2..],
             [
-                "2 process probe",
+                "2 process probe http https://docs.example.com/guide",
                 "3 connection docs.example.com:443",
                 "4 request GET docs.example.com/guide"
             ]
