@@ -31,6 +31,7 @@ pub(crate) fn name(TestRun { command, folder, .. }: &TestRun) -> String {
     let more = if rest.is_empty() { "" } else { "…" };
     match folder.as_str() {
         "." => format!("`{shown}{more}`"),
+        TestRun::REMOTE => format!("`{shown}{more}` on another machine or in a container"),
         folder => format!("`{shown}{more}` in {folder}"),
     }
 }

@@ -66,6 +66,19 @@ fn tests_that_passed_on_the_final_tree_are_attested_and_shown() {
 }
 
 #[test]
+fn tests_of_another_checkout_say_nothing_of_the_tree() {
+    TestNet::run(|net| {
+        net.on_host(&format!("{RUNNERS}; {REPOSITORY}; echo copy >>.git/info/exclude"));
+        let nested = agent(net, &[], "git clone -q . copy; cd copy/src; pytest");
+        assert_tested(&nested, "pytest", "it ran in a nested clone or worktree");
+        net.write("docker", "");
+        let remote = agent(net, &[], "sh docker run app pytest");
+        assert_tested(&remote, "pytest", "on another machine or in a container ran outside");
+        assert_tested(&agent(net, &[], "cd src; pytest"), "pytest", "");
+    });
+}
+
+#[test]
 fn a_change_after_the_tests_is_named_in_every_kind_of_workspace() {
     for (set_up, flags) in
         [(REPOSITORY, &[][..]), (REPOSITORY, &["--isolate"]), ("mkdir src; touch src/a src/b", &[])]

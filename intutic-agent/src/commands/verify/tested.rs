@@ -29,6 +29,9 @@ impl FromStr for Tested {
         let words = match text.trim() {
             ANY_COMMAND => Vec::new(),
             "" => return Err("name a test command, or give the flag no value"),
+            _ if text.split_whitespace().any(|word| word == "&&" || word.ends_with(';')) => {
+                return Err("name one test command, and repeat the flag for each other");
+            }
             _ => intutic_actions::test_command(text).unwrap_or_else(as_typed),
         };
         Ok(Self { typed: text.to_owned(), words })
@@ -80,7 +83,8 @@ impl Tested {
     fn wider_failure(&self, matching: &[&TestCommand], last: &TestRun) -> Option<String> {
         let is_wider = |run: &TestRun| {
             self.is_exactly(run)
-                || run.folder == last.folder && last.command.starts_with(&run.command)
+                || run.folder == last.folder
+                    && run.command.iter().all(|own| last.command.contains(own))
         };
         let TestCommand { latest: failed, .. } = matching.iter().rfind(|test| {
             let run = &test.latest;
@@ -228,6 +232,10 @@ mod tests {
             assert_unmet(&after(Some(1)), command, "");
         }
         assert_unmet(&after(CLEAN), "cargo test one", "");
+        let narrowed =
+            predicate(&[("pytest -q", ".", 1, CLEAN), ("pytest a.py -q", ".", 0, CLEAN)]);
+        assert_unmet(&narrowed, "pytest", "`pytest -q` failed with exit 1 on the final tree");
+        assert!("pytest && jest".parse::<Tested>().is_err());
     }
 
     #[test]

@@ -7,6 +7,8 @@
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
+
 use intutic_actions::is_rebuilt;
 use intutic_evidence::event::{ChangedFiles, SinceTest};
 
@@ -64,6 +66,11 @@ pub(super) fn changes(
 ) -> Vec<SinceTest> {
     let compare = |TestedTree { run, listings }: &TestedTree| {
         let (tree, AroundStart { earlier, later }) = (tree.as_ref()?, listings.as_ref()?);
+        if tree.is_other_checkout(&run.folder) {
+            return Err(
+                "it ran in a nested clone or worktree, which is not part of the tree".into()
+            );
+        }
         let [started, ended] = [run.started, run.ended].map(|time| time.as_nanosecond() as i64);
         let (path, count, named) = Default::default();
         let mut walk = Walk { tree, later, started, ended, path, count, named };
@@ -96,6 +103,17 @@ impl<'a> FinalTree<'a> {
             indexes: Option::from_iter(indexes)
                 .ok_or("git's index cannot be read, so it is not known what is tracked")?,
         })
+    }
+
+    /// Whether `folder` lies in a repository below the root that is not a submodule.
+    fn is_other_checkout(&self, folder: &str) -> bool {
+        let is_other = |path: &Path| {
+            let is_below = !matches!(path.to_str(), Some("" | "."));
+            is_below
+                && self.root.get(path).is_some_and(Node::has_repository)
+                && !self.tracks(path.as_os_str().as_encoded_bytes())
+        };
+        !self.indexes.is_empty() && Path::new(folder).ancestors().any(is_other)
     }
 
     /// Whether git tracks `path`, or anything below it.

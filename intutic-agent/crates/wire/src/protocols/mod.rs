@@ -105,7 +105,8 @@ pub(crate) fn error_body_at(
             return protocol.api().error_json(status, code, message).into_bytes();
         }
         Some(Endpoint::Perhaps(_)) | None => {
-            json!({"error": {"type": code, "code": code, "message": message}})
+            // Clients such as `gh` print only a message at the top level.
+            json!({"error": {"type": code, "code": code, "message": message}, "message": message})
         }
     };
     body.to_string().into_bytes()
