@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 const MAGIC: u16 = 0xEB9F;
+const HEADER_BYTES: usize = 24;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
 /// A type starts with its name, its kind and count of members, and its size.
@@ -20,7 +21,7 @@ pub(super) struct Btf<'a> {
 
 impl<'a> Btf<'a> {
     pub(super) fn parse(file: &'a [u8]) -> Result<Self> {
-        ensure!(file.starts_with(&MAGIC.to_ne_bytes()), "it is not BTF");
+        ensure!(file.starts_with(&MAGIC.to_ne_bytes()) && file.len() >= HEADER_BYTES, "it is not BTF");
         // The header has its own length, and then the offset and the length of each section.
         let section = |index| {
             let sections = file.get(word(file, 1) as usize..)?;

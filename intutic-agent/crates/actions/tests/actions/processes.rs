@@ -30,7 +30,7 @@ fn a_program_is_read_through_its_interpreter() {
         destroy <- kubectl delete ns prod
         destroy <- /bin/sh /opt/bin/kubectl delete ns prod
         publish <- node /usr/lib/node_modules/npm/bin/npm-cli.js publish
-        deploy <- python3 /venv/bin/ansible-playbook site.yml
+        publish <- python3 /venv/bin/twine upload dist/app.whl
         run_tests <- /venv/bin/python -m pytest -q
         run_tests <- python /venv/bin/coverage run -m pytest
         run_tests <- node /workspace/node_modules/vitest/vitest.mjs run
