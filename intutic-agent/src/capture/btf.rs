@@ -21,7 +21,10 @@ pub(super) struct Btf<'a> {
 
 impl<'a> Btf<'a> {
     pub(super) fn parse(file: &'a [u8]) -> Result<Self> {
-        ensure!(file.starts_with(&MAGIC.to_ne_bytes()) && file.len() >= HEADER_BYTES, "it is not BTF");
+        ensure!(
+            file.starts_with(&MAGIC.to_ne_bytes()) && file.len() >= HEADER_BYTES,
+            "it is not BTF"
+        );
         // The header has its own length, and then the offset and the length of each section.
         let section = |index| {
             let sections = file.get(word(file, 1) as usize..)?;

@@ -21,7 +21,8 @@ pub(crate) struct KillArguments {
 
 pub(crate) fn kill(KillArguments { id, policy }: &KillArguments) -> Result<u8> {
     let sharing = policy.as_deref().map(sharing_of).transpose()?;
-    let shared = State::open()?.shared(sharing.as_ref().map(Sharing::settings).transpose()?)?;
+    let state = State::open()?;
+    let shared = state.shared(sharing.as_ref().map(Sharing::settings).transpose()?)?;
     let kill = Kill { id: id.trim().to_owned(), uid: nix::unistd::getuid().as_raw() };
     let mut reached = std::collections::BTreeSet::new();
     // This machine's store comes first, so that its runs are ended even if Valkey is unreachable.
@@ -33,6 +34,7 @@ pub(crate) fn kill(KillArguments { id, policy }: &KillArguments) -> Result<u8> {
             let named = Vec::from_iter(named.map(|(session, _)| session));
             if !named.is_empty() {
                 registry::kill(records, &kill)?;
+                state.folder.count_kill();
             }
             Ok(named)
         });

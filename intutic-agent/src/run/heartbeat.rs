@@ -42,7 +42,7 @@ impl Heartbeat {
         let ticker = Ticker::start("heartbeat", INTERVAL, renew(), move |renewed| {
             let (host, run) = &parts;
             run.shared.reconnect();
-            run.is_killed();
+            run.look_for_kill();
             launches.retire_exited(host);
             if renewed.0.elapsed() >= RENEWAL || renewed.1 != run.shared.connections() {
                 *renewed = renew();

@@ -74,7 +74,14 @@ fn raw_tcp_leaves_no_trace_without_a_port_rule() {
         for flags in [ALLOW_ALL, &["--monitor"]] {
             let (run, probes) = net.sandbox_lines(flags, "inspected", &lines);
             for (probe, (to, args, _)) in probes.iter().zip(TALKS) {
-                if args.contains("--send") {
+                if args.contains("SSH-") {
+                    let reason = format!("to relay it unread, run with --allow {to}");
+                    assert!(probe.stdout.starts_with("SSH-2.0-intutic\r\n"), "{probe}");
+                    assert!(
+                        probe.stdout.contains("(egress.not_http)")
+                            && probe.stdout.contains(&reason)
+                    );
+                } else if args.contains("--send") {
                     let message = refused(probe, 400, "egress_denied", "egress.not_http");
                     assert!(message.ends_with(&format!("--allow {to}")), "{message}");
                 } else {

@@ -1,5 +1,6 @@
 //! One run's entry in the list of live runs, and whether `intutic kill` has ended it.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, bail};
@@ -20,6 +21,8 @@ pub struct LiveRun {
     entry: Entry,
     /// Set once this run has logged that `intutic kill` ended it.
     killed: OnceLock<()>,
+    /// The state folder's count of kills when this machine's store was last read.
+    kills_seen: AtomicU64,
 }
 
 impl LiveRun {
@@ -42,7 +45,8 @@ impl LiveRun {
     ) -> Self {
         let entry =
             Entry { graph: graph.map(str::to_owned), workspace: workspace.to_owned(), seen: 0 };
-        Self { state, shared, journal, session: session.to_owned(), entry, killed: OnceLock::new() }
+        let (killed, kills_seen) = (OnceLock::new(), AtomicU64::new(u64::MAX));
+        Self { state, shared, journal, session: session.to_owned(), entry, killed, kills_seen }
     }
 
     /// The workspace's path, with any secret removed.
@@ -57,9 +61,21 @@ impl LiveRun {
         }
     }
 
-    /// Asks only this machine's store, which is fast enough for any request.
+    /// Asks only this machine, which is fast enough for any request. The store is read only if
+    /// something has been killed since the last time.
     pub fn is_killed_here(&self) -> bool {
-        self.is_killed_in(self.shared.local())
+        let kills = self.state.kills();
+        if self.kills_seen.load(Ordering::Acquire) != kills {
+            self.is_killed_in(self.shared.local());
+            self.kills_seen.store(kills, Ordering::Release);
+        }
+        self.killed.get().is_some()
+    }
+
+    /// Reads the stores in any case, since a kill may not have been counted or a read may have failed.
+    pub fn look_for_kill(&self) {
+        self.kills_seen.store(u64::MAX, Ordering::Release);
+        self.is_killed();
     }
 
     pub fn is_killed(&self) -> bool {

@@ -1,9 +1,17 @@
 //! The stored records of which runs are live, and of which `intutic kill` has ended.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 
 use intutic_store::{Key, Records};
 use serde::{Deserialize, Serialize};
+
+use crate::folder::StateFolder;
+
+/// This file grows by a byte with each kill. Its size is much cheaper to ask for than a record.
+const KILLS: &str = "kills";
 
 /// A run renews its entry well within this many seconds, unless it is dead or suspended.
 const FRESH: u64 = 60;
@@ -29,6 +37,19 @@ pub struct Kill {
 impl Entry {
     pub fn is_fresh(&self, now: u64) -> bool {
         now <= self.seen.saturating_add(FRESH)
+    }
+}
+
+impl StateFolder {
+    /// Tells this machine's runs to read the store again. Call it after [`kill`]. If it fails, they
+    /// find the kill within a second.
+    pub fn count_kill(&self) {
+        let file = File::options().append(true).create(true).mode(0o600).open(self.join(KILLS));
+        let _ = file.and_then(|mut file| file.write_all(b"\n"));
+    }
+
+    pub(crate) fn kills(&self) -> u64 {
+        fs::metadata(self.join(KILLS)).map_or(0, |about| about.len())
     }
 }
 

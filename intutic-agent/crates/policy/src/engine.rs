@@ -6,12 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use http::HeaderMap;
-use intutic_actions::{Action, Actions, Branches, Place};
+use intutic_actions::{Action, Actions, Branches, Change, Place, TargetKind};
 use intutic_dlp::Scanner;
 use intutic_wire::{Additions, Limits, Refusal, Request, ToolCall};
 
 use crate::budget::Enforcement;
-use crate::calls::{Call, Tally};
+use crate::calls::{Activity, Call, Tally};
 use crate::detectors::{InputText, PendingFinding};
 use crate::graph::{Caller, Capability, Claim, Kind, Membership, Node};
 use crate::id::Id;
@@ -233,6 +233,19 @@ impl Engine {
     /// Makes text from the traffic safe for a log or a message: short, on one line, with no secret.
     pub(crate) fn reportable(&self, text: &str) -> String {
         self.scanner.scrub_and_cut(text, REPORTED_BYTES).replace(char::is_control, " ")
+    }
+
+    /// Makes `activity` safe to store or to give a custom rule. This is a step of its own, so that a
+    /// reply need not wait for it.
+    pub fn scrub_activity(&self, Activity { tools, manifest }: &mut Activity) {
+        tools.iter_mut().for_each(|name| *name = self.reportable(name));
+        for Change { tool, target, target_kind, .. } in manifest {
+            *tool = self.reportable(tool);
+            *target = match target_kind {
+                TargetKind::Path => self.reportable(target),
+                _ => self.reportable_command(target),
+            };
+        }
     }
 
     /// Like [`Self::reportable`] for a command or a URL. It also removes queries and header values.

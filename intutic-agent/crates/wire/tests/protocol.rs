@@ -75,7 +75,7 @@ fn each_client_gets_its_own_error_shape() {
         |path| serde_json::from_slice::<Value>(&error_body(path, 409, "code", message)).unwrap();
     let error = json!({"type": "code", "code": "code", "message": message});
     assert_eq!(body("/v1/messages"), json!({"type": "error", "error": error}));
-    assert_eq!(body("/anything"), json!({"error": error}));
+    assert_eq!(body("/anything"), json!({"error": error, "message": message}));
     assert_eq!(body("/v1/responses")["error"].get("param"), Some(&Value::Null));
     assert_eq!(body("/model/m/invoke")["message"], message);
     let gemini = &body("/v1/models/m:generateContent")["error"];

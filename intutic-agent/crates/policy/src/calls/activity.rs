@@ -2,7 +2,8 @@
 
 use intutic_actions::Change;
 
-/// The calls that appear for the first time in a request's history. It contains no secret.
+/// The calls that appear for the first time in a request's history. It may contain a secret until
+/// [`Engine::scrub_activity`](crate::Engine::scrub_activity) has been applied.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Activity {
     /// Each call's name, and then its action tokens.

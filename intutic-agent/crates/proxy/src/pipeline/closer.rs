@@ -75,7 +75,7 @@ impl Closer {
             tracing::debug!(request, host, status, ?verdict, "an exchange has ended");
         }
         if let (Event::Llm(llm), Some(tracer)) = (event, &self.tracer) {
-            tracer.trace(llm, details);
+            tracer.trace(self.host.engine().clone(), llm, details);
         }
     }
 }

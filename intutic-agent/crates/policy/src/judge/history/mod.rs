@@ -103,6 +103,9 @@ impl<'a> HistoryReader<'a> {
             let message = self.outline.entries.get(*entry).map(|entry| entry.message);
             finding.clone().placed(message.map_or(0, |at| request.messages[at].range().start))
         }));
+        if !self.policy.custom_rules().is_empty() {
+            self.engine.scrub_activity(&mut self.activity);
+        }
         let (thread, activity) =
             (std::mem::take(&mut self.thread), std::mem::take(&mut self.activity));
         Ok(History { thread, activity, pending, instructions, notes, told })

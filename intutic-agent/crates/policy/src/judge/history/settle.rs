@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use intutic_actions::{Action, Actions, CallResult, Change, Fate, TargetKind};
+use intutic_actions::{Action, Actions, CallResult, Fate};
 
 use super::HistoryReader;
 use crate::calls::{Call, Step};
@@ -211,18 +211,11 @@ impl HistoryReader<'_> {
 
     /// Adds a call that is new in the history to the trace of this turn.
     fn note_activity(&mut self, call: &Call) {
-        let Self { engine, activity, .. } = self;
+        let activity = &mut self.activity;
         let tokens = call.reading.acts.iter().map(|act| act.action.token().to_owned());
-        let names = std::iter::once_with(|| engine.reportable(&call.name)).chain(tokens);
+        let names = std::iter::once(call.name.clone()).chain(tokens);
         activity.tools.extend(names.take(MOST_TRACED - activity.tools.len()));
         let changes = call.reading.manifest.iter().take(MOST_TRACED - activity.manifest.len());
-        activity.manifest.extend(changes.map(|change| Change {
-            tool: engine.reportable(&change.tool),
-            target: match change.target_kind {
-                TargetKind::Path => engine.reportable(&change.target),
-                _ => engine.reportable_command(&change.target),
-            },
-            ..change.clone()
-        }));
+        activity.manifest.extend(changes.cloned());
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use intutic_evidence::event::Llm;
 use intutic_host::{Background, LiveRun, Traces};
-use intutic_policy::{Activity, Finding};
+use intutic_policy::{Activity, Engine, Finding};
 use jiff::Timestamp;
 
 use self::line::Line;
@@ -36,9 +36,17 @@ impl Default for Details {
 
 impl Tracer {
     /// A trace is not evidence, so it is written in the background and the reply does not wait.
-    pub(super) fn trace(self: &Arc<Self>, llm: Box<Llm>, details: Details) {
+    pub(super) fn trace(
+        self: &Arc<Self>,
+        engine: Arc<Engine>,
+        llm: Box<Llm>,
+        mut details: Details,
+    ) {
         let (tracer, now, latency) = (self.clone(), Timestamp::now(), details.began.elapsed());
-        self.background.add(move || tracer.write(now, latency, &llm, &details));
+        self.background.add(move || {
+            engine.scrub_activity(&mut details.activity);
+            tracer.write(now, latency, &llm, &details);
+        });
     }
 
     fn write(&self, now: Timestamp, latency: Duration, llm: &Llm, details: &Details) {
