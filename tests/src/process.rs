@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Read;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -15,7 +16,10 @@ use nix::unistd::Pid;
 use crate::recorder::lock;
 
 /// Far past any honest wait, even on a busy machine: it catches hangs and measures nothing.
-const DEADLINE: Duration = Duration::from_secs(120);
+static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+    // An emulated processor is over ten times as slow.
+    Duration::from_secs(if std::env::var_os("INTUTIC_EMULATED").is_some() { 1200 } else { 120 })
+});
 
 /// A child whose output is being gathered. Dropping it kills it.
 pub struct Process {
@@ -95,7 +99,7 @@ impl Process {
             if text_of(output).contains(text) {
                 return;
             }
-            if has_ended || started.elapsed() > DEADLINE {
+            if has_ended || started.elapsed() > *DEADLINE {
                 self.give_up(&format!("never printed {text:?}"));
             }
         }
@@ -103,8 +107,11 @@ impl Process {
 
     pub fn wait(mut self) -> Finished {
         drop(self.child.stdin.take());
-        if !self.ends_within(DEADLINE) {
-            self.give_up(&format!("or something it started was still running after {DEADLINE:?}"));
+        if !self.ends_within(*DEADLINE) {
+            self.give_up(&format!(
+                "or something it started was still running after {:?}",
+                *DEADLINE
+            ));
         }
         let status = self.child.wait().expect("our own child");
         Finished { status, stdout: text_of(&self.stdout), stderr: text_of(&self.stderr) }
@@ -148,7 +155,7 @@ impl fmt::Display for Finished {
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < DEADLINE, "waited {DEADLINE:?} in vain for {what}");
+        assert!(started.elapsed() < *DEADLINE, "waited {:?} in vain for {what}", *DEADLINE);
         thread::sleep(Duration::from_millis(1));
     }
 }

@@ -30,6 +30,7 @@ usage: cargo xtask TASK
   test --outside [FILTER]        run only those that --all adds
   test --load [FILTER]           run the tests of load, faults and limits, on a release build
   test --vm [FILTER]             run the kernel's share of the tests on Debian's Linux 6.1, in QEMU
+  test --vm --outside [FILTER]   run the tests of real clients' processes there
   bench [PART]...                measure against the targets: startup, latency, scaling, turns,
                                  rules, commands, deltas, stalls, scanner, memory
   live [OPTION]...               try each kind of edit on the real providers whose keys are in the

@@ -60,19 +60,27 @@ pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let mut filter = None;
     for arg in args {
         match arg.to_str() {
-            Some(flag @ ("--all" | "--outside")) if suite.is_none() => {
+            Some(flag @ ("--all" | "--outside")) if suite != Some("--load") => {
                 (all, only_outside) = (true, flag == "--outside");
             }
-            Some(flag @ ("--load" | "--vm")) if !all && suite.is_none() => suite = Some(flag),
+            Some(flag @ ("--load" | "--vm")) if (!all || flag == "--vm") && suite.is_none() => {
+                suite = Some(flag);
+            }
             Some(word) if !word.starts_with('-') && filter.is_none() => filter = Some(word),
             _ => bail!(
-                "unexpected `{}`; usage: cargo xtask test [--all|--outside|--load|--vm] [FILTER]",
+                "unexpected `{}`; usage: cargo xtask test [--load|[--all|--outside] [--vm]] [FILTER]",
                 arg.display()
             ),
         }
     }
     if suite == Some("--vm") {
-        return vm::run(filter);
+        if all {
+            install_outside_programs()?;
+        }
+        if !only_outside {
+            vm::run(&vm::KERNEL, filter)?;
+        }
+        return if all { vm::run(&vm::REAL_CLIENTS, filter) } else { Ok(()) };
     }
 
     // Read before the build, which may replace this executable.

@@ -12,18 +12,39 @@ use anyhow::{Context, Result, ensure};
 use crate::{build, cargo, process, root, tools, workspace};
 
 const QEMU: &str = "qemu-system-x86_64";
-/// Emulated, so that it needs no KVM. The processor has no AVX2, which tests the portable scanner.
-const MACHINE: &str = "-accel tcg -cpu Nehalem -smp 2 -m 3G -nic none -display none -no-reboot \
-    -monitor none -serial stdio";
+/// Emulated, so that it needs no KVM.
+const MACHINE: &str =
+    "-accel tcg -smp 2 -m 3G -nic none -display none -no-reboot -monitor none -serial stdio";
 const TIME_LIMIT: &str = "40m";
-/// Each test executable, and the tests of it that run.
-const SUITES: [(&str, &str); 2] = [
-    (
-        "sandbox",
-        "confinement:: evidence:: failure:: ledgers:: processes:: tested:: home::what_is_written",
-    ),
-    ("proxy", "egress::"),
-];
+
+/// A set of tests to run in the guest.
+pub(crate) struct Selection {
+    processor: &'static str,
+    features: &'static [&'static str],
+    /// Each test executable, and the tests of it that run.
+    suites: [(&'static str, &'static str); 2],
+}
+
+/// The processor has no AVX2, which tests the portable scanner.
+pub(crate) const KERNEL: Selection = Selection {
+    processor: "Nehalem",
+    features: &[],
+    suites: [
+        (
+            "sandbox",
+            "confinement:: evidence:: failure:: ledgers:: processes:: tested:: home::what_is_written",
+        ),
+        ("proxy", "egress::"),
+    ],
+};
+
+/// Real clients and test suites under the process witness. Some of them need a recent processor.
+pub(crate) const REAL_CLIENTS: Selection = Selection {
+    processor: "max",
+    features: &["--features=intutic-tests/outside"],
+    suites: [("outside", "suites::"), ("agents", "scripts::")],
+};
+
 /// In the order in which they load.
 const MODULES: &str = "drivers/virtio/virtio_ring drivers/virtio/virtio \
     drivers/virtio/virtio_pci_legacy_dev drivers/virtio/virtio_pci_modern_dev \
@@ -31,17 +52,18 @@ const MODULES: &str = "drivers/virtio/virtio_ring drivers/virtio/virtio \
     fs/9p/9p fs/overlayfs/overlay";
 const PASSED: &str = "Every test passed on Linux 6.1.";
 
-pub(crate) fn run(filter: Option<&str>) -> Result<()> {
+pub(crate) fn run(selection: &Selection, filter: Option<&str>) -> Result<()> {
     tools::require(&[QEMU, "apt-get", "dpkg-deb"])?;
     let package = kernel_package()?;
     let files = tools::debian("vm", &[&package, "busybox-static"])?;
     let release = package.trim_start_matches("linux-image-");
-    let initrd = pack(&files, release, &commands(filter)?)?;
+    let initrd = pack(&files, release, &commands(selection, filter)?)?;
 
     // As root, since the guest's tests copy all of `/etc`.
     let mut qemu = root::command("timeout")?;
     qemu.args(["--foreground", TIME_LIMIT, QEMU]).args(MACHINE.split_whitespace());
-    qemu.arg("-kernel")
+    qemu.args(["-cpu", selection.processor])
+        .arg("-kernel")
         .arg(files.join(format!("boot/vmlinuz-{release}")))
         .arg("-initrd")
         .arg(initrd);
@@ -67,15 +89,18 @@ fn kernel_package() -> Result<String> {
 }
 
 /// Builds the tests, and gives the shell commands that run them.
-fn commands(filter: Option<&str>) -> Result<String> {
+fn commands(selection: &Selection, filter: Option<&str>) -> Result<String> {
     let product = quoted(&build::binary_under_test()?);
     let mut build = cargo::command("build");
     build.args(["--workspace", "--bins", "--tests", "--message-format=json-render-diagnostics"]);
+    build.args(selection.features);
     let built = process::output(&mut build)?;
     let executables =
         built.split(r#""executable":""#).skip(1).filter_map(|own| own.split('"').next());
-    let mut commands = format!("export INTUTIC_BIN={product}");
-    for (suite, tests) in SUITES {
+    let tools = quoted(&workspace::tools());
+    let mut commands =
+        format!("export INTUTIC_BIN={product} INTUTIC_TOOLS={tools} INTUTIC_EMULATED=1");
+    for (suite, tests) in selection.suites {
         let is_it = |path: &&str| path.contains(&format!("/deps/{suite}-"));
         let executable = executables.clone().find(is_it).context("cargo built no such test")?;
         let tests = filter.map_or(tests.to_owned(), |filter| quoted(filter.as_ref()));

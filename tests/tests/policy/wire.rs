@@ -45,9 +45,7 @@ fn an_sop_stops_an_untested_push_inside_a_script_and_git_shows_why() {
     let large = "head -c 3000000 /dev/urandom > blob && git add blob && sh ship.sh";
     let (seen, commits) = push(Scene::sop(TESTED_PUSH), &["sh ship.sh", large]);
     assert_eq!(commits, 0);
-    let reason = format!(
-        "(rule {TESTS_FIRST}): `git push -q https://git.example.com/app.git …` (action:deploy) needs action:run_tests"
-    );
+    let reason = format!("(rule {TESTS_FIRST}): a git push (action:deploy) needs action:run_tests");
     assert_eq!(seen.printed[0].matches(&reason).count(), 2, "{seen:#?}");
     assert!(
         seen.summary.contains(&format!("git.example.com: {TESTS_FIRST} (2 times)")),
@@ -61,6 +59,9 @@ fn a_tested_push_goes_through() {
     assert_eq!(push(Scene::sop(TESTED_PUSH), &["ls && id && pytest && sh ship.sh"]).1, 1);
     assert_eq!(push(Scene::sop(TESTED_PUSH), &["false && pytest && git push; sh ship.sh"]).1, 0);
     assert_eq!(push(Scene::sop(TESTED_PUSH), &["sh ship.sh && pytest && id"]).1, 0);
+    let hooked = Scene::sop(TESTED_PUSH).file("hooks/pre-push", "#!/bin/sh\npytest");
+    let with_hook = "chmod +x hooks/pre-push; git config core.hooksPath hooks; sh ship.sh";
+    assert_eq!(push(hooked, &[with_hook]).1, 1);
 }
 
 #[test]
@@ -106,7 +107,7 @@ fn tests_count_in_the_command_that_the_run_starts() {
         let _host = git::host(net, &net.scratch().join("app.git"));
         Scene::sop(TESTED_PUSH).file("ship.sh", SHIP).set_up(net);
         for (command, status) in
-            [("sh ship.sh && bin/pytest", 128), ("RAN=ran bin/pytest && sh ship.sh", 0)]
+            [("sh ship.sh && bin/pytest", 1), ("RAN=ran bin/pytest && sh ship.sh", 0)]
         {
             net.sandbox(&["--allow", "git.example.com"], &["sh", "-c", command])
                 .assert_exit(status);

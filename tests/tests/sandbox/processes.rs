@@ -98,6 +98,7 @@ fn a_hidden_deploy_needs_tests_that_the_kernel_saw_pass() {
             "pytest fail | tail -1",
             "pytest; pytest fail || true",
             "make test",
+            "pytest fail; mkdir -p empty/test; make -C empty test",
         ] {
             let run =
                 net.sandbox(&ALLOW, &hidden(net, &format!("{before}; kubectl apply -f app.yaml")));

@@ -60,6 +60,7 @@ impl Tested {
             let is_same = program == wanted
                 || path == resolved(&workspace.join(wanted))
                 || path.file_name() == Some(wanted.as_ref());
+            let [given, arguments] = [given, arguments].map(|own| without_run(program, own));
             is_same && given.starts_with(arguments)
         })
     }
@@ -79,10 +80,11 @@ impl Tested {
         format!("no test command{among} starts with `{wanted}`; the last one was {last}")
     }
 
-    /// A failure on the final tree stands if only a part of those tests passed later.
+    /// A failure on the final tree stands if only a part of those tests, or other tests, passed later.
     fn wider_failure(&self, matching: &[&TestCommand], last: &TestRun) -> Option<String> {
         let is_wider = |run: &TestRun| {
             self.is_exactly(run)
+                || self.words.is_empty() && run.command.first() != last.command.first()
                 || run.folder == last.folder
                     && run.command.iter().all(|own| last.command.contains(own))
         };
@@ -118,13 +120,23 @@ fn shortfall(TestCommand { latest, since, .. }: &TestCommand) -> Option<String> 
         Some(0) => return None,
         Some(count) => {
             let (files, names) = (counted(count, "file"), changed_names(since));
-            format!("{files} changed after {name} last started: {names}")
+            format!(
+                "{files} changed after {name} last started: {names}; if the tests write them, have git ignore them"
+            )
         }
         None => {
             let cause = since.error.as_deref().unwrap_or_default();
             format!("it is not known whether files changed after {name} last started: {cause}")
         }
     })
+}
+
+/// `npm run test` is `npm test`.
+fn without_run<'a>(program: &str, arguments: &'a [String]) -> &'a [String] {
+    match arguments {
+        [verb, rest @ ..] if verb == "run" && ["npm", "pnpm", "yarn"].contains(&program) => rest,
+        all => all,
+    }
 }
 
 fn may_be_on_final_tree(test: &TestCommand) -> bool {
@@ -196,7 +208,7 @@ mod tests {
             ("pytest -q", ".", 0, CLEAN),
         ]);
         for (command, cause) in [
-            (ANY_COMMAND, ""),
+            (ANY_COMMAND, "`make ci` failed with exit 2 on the final tree"),
             ("pytest", ""),
             ("pytest -x", "no test command starts with `pytest -x`; the last one was `pytest -q`"),
             ("py", "no test command starts"),
@@ -207,6 +219,8 @@ mod tests {
         ] {
             assert_unmet(&own, command, cause);
         }
+        let npm = predicate(&[("npm test", ".", 0, CLEAN)]);
+        [ANY_COMMAND, "npm run test"].iter().for_each(|command| assert_unmet(&npm, command, ""));
         assert_unmet(&predicate(&[]), ANY_COMMAND, "no test command ran");
     }
 

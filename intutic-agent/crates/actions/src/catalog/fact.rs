@@ -72,6 +72,8 @@ pub enum Fact {
     /// It runs any number of the project's targets. These targets run tests, as does any whose name
     /// says so.
     RunsTargets(&'static str),
+    /// It does a target's work only by starting other programs.
+    OnlyStarts,
 
     // Waiting.
     /// It only observes, so a call that runs it can still count as waiting.

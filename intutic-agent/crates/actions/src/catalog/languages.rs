@@ -2,9 +2,9 @@
 //! runners, linters and frameworks.
 
 use super::Fact::{
-    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, Loads, NoAction, PassesToGo, Queries,
-    Resets, ResetsWith, Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets, Tags,
-    Transparent, Unsafe, Valued, Versioned, Wraps, WrapsAfter,
+    Builds, Checks, Does, DoesWith, DryRun, Has, Launches, Loads, NoAction, OnlyStarts, PassesToGo,
+    Queries, Resets, ResetsWith, Rewrites, RunsInstalled, RunsOption, RunsScripts, RunsTargets,
+    Tags, Transparent, Unsafe, Valued, Versioned, Wraps, WrapsAfter,
 };
 use super::{Row, Syntax};
 use crate::action::Action::{Destroy, Migrate, Publish, Release, RunTests};
@@ -38,6 +38,7 @@ pub(super) const ROWS: &[Row] = &[
          npm-run-all run-s run-p",
         &[RunsTargets("check spec")],
     ),
+    ("make gmake just ninja", &[OnlyStarts]),
     // With these, CMake runs a helper or configures a build, whatever its operands are named.
     ("cmake", &[Builds("--build"), DryRun("-E -P -S -B")]),
     ("bazel bazelisk", &[Does(RunTests, "test"), Builds("build"), Queries("query")]),

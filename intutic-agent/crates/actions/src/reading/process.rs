@@ -27,6 +27,11 @@ impl Act {
         self.has_fact(tests) && !self.has_fact(|fact| fact == Fact::RunsScripts)
     }
 
+    /// Whether its program has done nothing unless it started another.
+    pub fn needs_child(&self) -> bool {
+        self.has_fact(|fact| fact == Fact::OnlyStarts)
+    }
+
     /// Whether it is what a framework does to its database, which may be the sandbox's own.
     pub fn is_on_database(&self) -> bool {
         matches!(self.action, Action::Destroy | Action::Migrate)

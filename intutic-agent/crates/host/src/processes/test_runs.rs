@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use intutic_evidence::event::{self, Event};
 use intutic_policy::Suite;
@@ -19,17 +20,24 @@ pub(super) struct TestRun {
     /// For a script or a target: the test runs inside it that failed and were not made good. `pytest || true` in
     /// a makefile does not make `make test` pass.
     failed: Mutex<BTreeSet<Vec<String>>>,
+    /// Whether it has started a program. A target that is "up to date" starts none.
+    has_child: AtomicBool,
 }
 
 impl TestRun {
     /// Returns `None` unless `program` is a test run of its own. A suite may start runners that are
     /// meant to fail, and one command may start itself again under another interpreter.
     pub(super) fn of(program: &Program, parent: Option<&Image>) -> Option<Self> {
-        let tests = program.tests.as_ref()?;
-        let is_part = around(program, parent).is_some_and(|(outer, own, _)| {
-            own.is_runner() || own.words() == tests.words() && outer.folder == program.folder
-        });
-        (!is_part).then(Self::default)
+        let outer = around(program, parent);
+        let is_part = |tests: &Tests| {
+            outer.is_some_and(|(outer, own, _)| {
+                own.is_runner() || own.words() == tests.words() && outer.folder == program.folder
+            })
+        };
+        if let Some((_, _, run)) = outer.filter(|_| !program.tests.iter().any(is_part)) {
+            run.has_child.store(true, Ordering::Relaxed);
+        }
+        (!is_part(program.tests.as_ref()?)).then(Self::default)
     }
 }
 
@@ -59,6 +67,9 @@ impl ProcessTree {
         let Some((tests, run)) = program.tests.as_ref().zip(image.test_run.as_ref()) else {
             return;
         };
+        if status == 0 && tests.needs_child() && !run.has_child.load(Ordering::Relaxed) {
+            return;
+        }
         let passed = status == 0 && lock(&run.failed).is_empty();
         let outer = around(program, parent.as_deref());
         if let Some((_, _, outer)) = outer {

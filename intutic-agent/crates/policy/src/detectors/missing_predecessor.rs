@@ -66,8 +66,7 @@ fn finding(
             if *by == Author::Floor
                 && let Seen::InSuite(suite) = attempt.seen =>
         {
-            let reason =
-                format!("{what} is part of tests that have not ended, so it waits for a person");
+            let reason = format!("{what} is part of a test command that has not ended");
             return (suite == Suite::Other)
                 .then(|| RawFinding::new(Disposition::Ask, name, reason, ""));
         }

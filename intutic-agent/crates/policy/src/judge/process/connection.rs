@@ -126,7 +126,13 @@ impl<'a> ProcessJudge<'a> {
         let counted_with = shown_by.filter(|own| acts.iter().all(|act| own.untaken(act).is_some()));
         let mut pending = self.check(&session, counted_with.is_some(), answers)?;
         if self.is_left_to_wire {
-            pending.retain(|own| own.stops() && own.raw.disposition != Disposition::Ask);
+            // Git connects before its pre-push hook has run the tests.
+            let is_early = |own: &PendingFinding| {
+                counted_with.is_none() && own.is_of(&missing_predecessor::DETECTOR)
+            };
+            pending.retain(|own| {
+                own.stops() && own.raw.disposition != Disposition::Ask && !is_early(own)
+            });
             if pending.is_empty() {
                 return Ok(no_verdict);
             }

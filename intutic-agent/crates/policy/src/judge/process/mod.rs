@@ -112,6 +112,11 @@ impl Tests {
         &self.act.words
     }
 
+    /// Whether no test has run unless the program started another, as with `make test`.
+    pub fn needs_child(&self) -> bool {
+        self.act.needs_child() && !self.act.is_remote
+    }
+
     /// Whether the tests run on another machine or in a container.
     pub fn are_remote(&self) -> bool {
         self.act.is_remote
