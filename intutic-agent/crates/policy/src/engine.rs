@@ -11,7 +11,7 @@ use intutic_dlp::Scanner;
 use intutic_wire::{Additions, Limits, Refusal, Request, ToolCall};
 
 use crate::budget::Enforcement;
-use crate::calls::{Activity, Call, Tally};
+use crate::calls::{Activity, Call, Tally, UnscrubbedActivity};
 use crate::detectors::{InputText, PendingFinding};
 use crate::graph::{Caller, Capability, Claim, Kind, Membership, Node};
 use crate::id::Id;
@@ -235,9 +235,9 @@ impl Engine {
         self.scanner.scrub_and_cut(text, REPORTED_BYTES).replace(char::is_control, " ")
     }
 
-    /// Makes `activity` safe to store or to give a custom rule. This is a step of its own, so that a
-    /// reply need not wait for it.
-    pub fn scrub_activity(&self, Activity { tools, manifest }: &mut Activity) {
+    /// Makes an activity safe to store or to give a custom rule.
+    pub fn scrub_activity(&self, UnscrubbedActivity(mut activity): UnscrubbedActivity) -> Activity {
+        let Activity { tools, manifest } = &mut activity;
         tools.iter_mut().for_each(|name| *name = self.reportable(name));
         for Change { tool, target, target_kind, .. } in manifest {
             *tool = self.reportable(tool);
@@ -246,6 +246,7 @@ impl Engine {
                 _ => self.reportable_command(target),
             };
         }
+        activity
     }
 
     /// Like [`Self::reportable`] for a command or a URL. It also removes queries and header values.

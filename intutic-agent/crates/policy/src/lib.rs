@@ -32,7 +32,7 @@ mod engine;
 
 pub mod judge;
 
-pub use calls::{Activity, Call, Drift, Pin, Tally};
+pub use calls::{Activity, Call, Drift, Pin, Tally, UnscrubbedActivity};
 pub use detectors::{Explanation, Setting, Suite, Tuning, explain_detectors};
 pub use engine::Engine;
 pub use finding::{Disposition, Finding, Handling, Severity};

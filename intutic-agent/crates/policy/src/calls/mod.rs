@@ -8,7 +8,7 @@ mod order;
 mod steps;
 mod toolset;
 
-pub use activity::Activity;
+pub use activity::{Activity, UnscrubbedActivity};
 pub use call::Call;
 pub(crate) use call::{Step, call_id, call_key, compact, result_of};
 pub use ledger::Tally;

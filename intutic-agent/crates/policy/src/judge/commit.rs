@@ -17,7 +17,7 @@ use super::{
     ScannedRequest, Verdict,
 };
 use crate::budget::{Quote, Reservation};
-use crate::calls::Activity;
+use crate::calls::UnscrubbedActivity;
 use crate::finding::{Finding, Handling};
 use crate::graph::{Broadcast, Placement};
 use crate::id::Id;
@@ -37,7 +37,7 @@ pub struct Judgement {
     /// Whether the harness made the request for itself, as for a title or a summary.
     pub is_side: bool,
     /// The calls that are new in the request's history.
-    pub activity: Activity,
+    pub activity: UnscrubbedActivity,
     pub outcome: Outcome,
     /// What the gate on the response needs to know about the request.
     pub context: Context,
@@ -136,7 +136,7 @@ impl DecidedRequest<'_> {
             is_redacted,
             placement,
             verdict,
-            activity,
+            activity: UnscrubbedActivity(activity),
             outcome,
             context,
         };
@@ -178,7 +178,7 @@ impl Judgement {
             opaque_bytes: 0,
             is_redacted: false,
             is_side: false,
-            activity: Activity::default(),
+            activity: UnscrubbedActivity::default(),
             placement: None,
             reservation: None,
             waits_for: None,

@@ -130,6 +130,8 @@ fn no_secret_is_reported_or_added() {
     // The second name is cut in the middle of the key.
     let reports =
         [key.clone(), " ".repeat(500) + &key].map(|name| respond(&engine, &name, json!({})).1);
+    let activity = engine.engine().scrub_activity(judgement.activity.clone());
+    assert_eq!(activity.tools, ["[REDACTED_SECRET]"; 5]);
     let everything = format!("{judgement:?} {reports:?}");
     assert!(!everything.contains(&key[..8]), "{everything}");
 }

@@ -111,7 +111,7 @@ pub(super) fn take_turn(
         judgement.outcome
     );
     ensure!(
-        judgement.activity.tools.len() == usize::from(has_calls),
+        host.engine().scrub_activity(judgement.activity).tools.len() == usize::from(has_calls),
         "the new call was not read once"
     );
     ensure!(

@@ -15,7 +15,9 @@ use settle::Returned;
 use super::briefing::Briefer;
 use super::notes::Notes;
 use super::{Lookup, Lookups, ScannedRequest};
-use crate::calls::{Activity, Call, Step, WINDOW, call_id, call_key, result_of};
+use crate::calls::{
+    Activity, Call, Step, UnscrubbedActivity, WINDOW, call_id, call_key, result_of,
+};
 use crate::conversation::Conversation;
 use crate::detectors::{InputText, PendingFinding, Source, techniques};
 use crate::engine::Engine;
@@ -104,7 +106,7 @@ impl<'a> HistoryReader<'a> {
             finding.clone().placed(message.map_or(0, |at| request.messages[at].range().start))
         }));
         if !self.policy.custom_rules().is_empty() {
-            self.engine.scrub_activity(&mut self.activity);
+            self.activity = self.engine.scrub_activity(UnscrubbedActivity(self.activity.clone()));
         }
         let (thread, activity) =
             (std::mem::take(&mut self.thread), std::mem::take(&mut self.activity));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use intutic_actions::Change;
 use intutic_evidence::event::{CostBasis, Llm, Node, Refusal, ToolCall, Verdict};
 use intutic_host::LiveRun;
-use intutic_policy::{Disposition, Finding};
+use intutic_policy::{Activity, Disposition, Finding};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -87,7 +87,7 @@ impl<'a> Line<'a> {
         now: Timestamp,
         latency: Duration,
         llm: &'a Llm,
-        details: &'a Details,
+        (details, activity): (&'a Details, &'a Activity),
     ) -> Self {
         let (session, exchange, findings) = (&run.session, &llm.exchange, &details.findings);
         let acted = findings.iter().filter(|found| !found.shadowed);
@@ -123,8 +123,8 @@ impl<'a> Line<'a> {
             actual_cost_usd: llm.cost_usd,
             token_anomaly: anomalies.contains("TOKEN_WASTE"),
             unused: Unused::default(),
-            tools: &details.activity.tools,
-            change_manifest: &details.activity.manifest,
+            tools: &activity.tools,
+            change_manifest: &activity.manifest,
             findings: findings.iter().map(traced).collect(),
             anomalies,
             response_injection_findings: echoes.collect(),

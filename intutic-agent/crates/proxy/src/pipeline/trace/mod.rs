@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use intutic_evidence::event::Llm;
 use intutic_host::{Background, LiveRun, Traces};
-use intutic_policy::{Activity, Engine, Finding};
+use intutic_policy::{Activity, Engine, Finding, UnscrubbedActivity};
 use jiff::Timestamp;
 
 use self::line::Line;
@@ -23,7 +23,7 @@ pub(super) struct Details {
     began: Instant,
     pub(super) is_side: bool,
     pub(super) answering_model: Option<String>,
-    pub(super) activity: Activity,
+    pub(super) activity: UnscrubbedActivity,
     pub(super) findings: Vec<Finding>,
 }
 
@@ -44,12 +44,12 @@ impl Tracer {
     ) {
         let (tracer, now, latency) = (self.clone(), Timestamp::now(), details.began.elapsed());
         self.background.add(move || {
-            engine.scrub_activity(&mut details.activity);
-            tracer.write(now, latency, &llm, &details);
+            let activity = engine.scrub_activity(std::mem::take(&mut details.activity));
+            tracer.write(now, latency, &llm, (&details, &activity));
         });
     }
 
-    fn write(&self, now: Timestamp, latency: Duration, llm: &Llm, details: &Details) {
+    fn write(&self, now: Timestamp, latency: Duration, llm: &Llm, details: (&Details, &Activity)) {
         let trace = Line::new(&self.run, now, latency, llm, details);
         let line = serde_json::to_string(&trace).unwrap_or_default() + "\n";
         self.traces.append(now, line.as_bytes());
