@@ -26,6 +26,7 @@ pub(crate) struct Access {
     pub(crate) ssh_agent: bool,
     // The fields above permit something, and those below restrict.
     pub(crate) ask: Vec<Rule>,
+    pub(crate) deny: Vec<Rule>,
     pub(crate) read_only: Vec<PathBuf>,
     /// Paths with [`wildcard`]s.
     pub(crate) hide: Vec<PathBuf>,
@@ -53,6 +54,7 @@ impl Access {
             host_sockets,
             ssh_agent,
             ask,
+            deny,
             read_only,
             hide,
             denied_variables,
@@ -71,6 +73,7 @@ impl Access {
         self.host_sockets.extend(host_sockets);
         self.ssh_agent |= ssh_agent;
         self.ask.extend(ask);
+        self.deny.extend(deny);
         self.read_only.extend(read_only);
         self.hide.extend(hide);
         self.denied_variables.extend(denied_variables);
@@ -120,6 +123,7 @@ impl Access {
             host_sockets,
             ssh_agent,
             ask,
+            deny,
             read_only,
             hide,
             denied_variables,
@@ -136,6 +140,7 @@ impl Access {
         ]);
         let mut restrictions = Listing::from([
             ("ask", texts(ask)),
+            ("deny", texts(deny)),
             ("read_only", paths(read_only)),
             ("hide", paths(hide)),
             ("env_deny", denied_variables.clone()),

@@ -19,11 +19,12 @@ use crate::support::units::{self, name};
 #[derive(Args)]
 pub(crate) struct RunArguments {
     /// Allow a host, *.suffix, address or CIDR, with an optional :port (by default 80 and 443).
-    /// Methods and a path narrow it, as in 'GET example.com/docs'
+    /// Methods and a path narrow it, as in 'GET example.com/docs'. 'GET *' reads any public site
     #[arg(long, value_name = "RULE")]
     pub(crate) allow: Vec<Rule>,
-    /// Like --allow, but hold each request until a person approves it
-    #[arg(long, value_name = "RULE")]
+    /// Like --allow, but hold each request until a person approves it. '*' asks about whatever no
+    /// other rule allows
+    #[arg(long, value_name = "RULE", value_parser = Rule::restriction)]
     pub(crate) ask: Vec<Rule>,
     /// Allow and record every public host
     #[arg(long)]

@@ -90,6 +90,7 @@ impl Services {
         let egress = Egress::new(config.rules.clone(), arguments.monitor)
             .passing_through(access.passthrough.clone())
             .reaching_host_ports(access.host_ports.clone())
+            .denying(access.deny.clone())
             .asking(access.ask.clone());
         Ok(Self {
             host: Arc::new(host),

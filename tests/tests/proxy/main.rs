@@ -17,4 +17,5 @@ mod secrets;
 mod settings;
 mod streaming;
 mod support;
+mod web;
 mod websocket;

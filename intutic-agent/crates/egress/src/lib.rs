@@ -1,6 +1,8 @@
 //! Which hosts a sandbox may reach. Nothing is allowed unless a rule says so.
 
 mod address;
+mod background;
+mod denials;
 mod host;
 mod providers;
 mod rule;
@@ -11,16 +13,19 @@ use std::net::IpAddr;
 use std::sync::{PoisonError, RwLock};
 
 use address::Reach;
+pub use background::is_telemetry;
+use denials::Denial;
 pub use host::Host;
 use intutic_wire::Refusal;
 pub use providers::may_ask_model;
-pub use rule::{Rule, RuleError};
+pub use rule::{Rule, RuleError, known_method};
 
 const DENIED: &str = "egress_denied";
 const MAX_QUOTED_PATH: usize = 200;
 
 pub struct Egress {
     rules: RwLock<Vec<Rule>>,
+    denials: RwLock<Vec<Denial>>,
     /// Rules for hosts whose TLS is relayed without being decrypted.
     passthrough: Vec<Rule>,
     /// A request that matches one of these rules needs a person's approval. They allow nothing by
@@ -44,6 +49,10 @@ pub struct Grant {
     /// The matching rules that are limited to some methods or paths.
     scoped: Vec<Rule>,
     asks: Vec<Rule>,
+    /// The matching denials, all of which are limited to some methods or paths.
+    denials: Vec<Denial>,
+    /// Whether the request in hand has a body. See [`Self::with_body`].
+    has_body: bool,
     /// Whether only the requests that `scoped` admits are allowed.
     is_scoped: bool,
     is_named_exactly: bool,
@@ -55,13 +64,20 @@ pub struct Grant {
 
 impl Egress {
     pub fn new(rules: Vec<Rule>, monitor: bool) -> Self {
-        let (passthrough, asks, host_ports) = Default::default();
-        Self { rules: rules.into(), passthrough, asks, host_ports, monitor }
+        let (denials, passthrough, asks, host_ports) = Default::default();
+        Self { rules: rules.into(), denials, passthrough, asks, host_ports, monitor }
     }
 
     #[must_use]
     pub fn asking(self, asks: Vec<Rule>) -> Self {
         Self { asks, ..self }
+    }
+
+    /// Sets the policy's denials, which nothing undoes.
+    #[must_use]
+    pub fn denying(self, rules: Vec<Rule>) -> Self {
+        let denials = rules.into_iter().map(|rule| Denial { rule, is_live: false });
+        Self { denials: Vec::from_iter(denials).into(), ..self }
     }
 
     /// Sets the passthrough rules, which also allow their hosts.
@@ -75,25 +91,54 @@ impl Egress {
         Self { host_ports, ..self }
     }
 
+    /// Adds a rule to a live run, and undoes [`Self::deny`] of the same rule.
     pub fn allow(&self, rule: Rule) {
+        let mut denials = self.denials.write().unwrap_or_else(PoisonError::into_inner);
+        denials.retain(|own| !own.is_live || own.rule != rule);
+        drop(denials);
         self.rules.write().unwrap_or_else(PoisonError::into_inner).push(rule);
     }
 
+    /// Refuses what the rule matches for the rest of a live run, whatever allows it.
+    pub fn deny(&self, rule: Rule) {
+        let denial = Denial { rule, is_live: true };
+        self.denials.write().unwrap_or_else(PoisonError::into_inner).push(denial);
+    }
+
+    /// Whether the host is denied in whole or in part, so that an earlier grant may be out of date.
+    pub fn has_denial(&self, host: &Host, port: u16) -> bool {
+        !self.denials_of(host, port).is_empty()
+    }
+
     pub fn grant(&self, host: &Host, port: u16) -> Result<Grant, Refusal> {
-        let (scoped, whole): (Vec<_>, Vec<_>) =
+        let denials = self.denials_of(host, port);
+        if let Some(denial) = denials.iter().find(|own| !own.rule.is_scoped()) {
+            return Err(denial.refusal(&spelled(host, port)));
+        }
+        let (mut scoped, whole): (Vec<_>, Vec<_>) =
             self.matching(host, port).into_iter().partition(Rule::is_scoped);
+        let (for_any_host, catch_alls): (Vec<_>, Vec<_>) =
+            self.for_any_host(host, port).into_iter().partition(Rule::is_scoped);
         let is_provider = providers::includes(host) && port == providers::PORT;
         let is_host_port = host.is_loopback() && self.host_ports.contains(&port);
-        let is_open = !whole.is_empty() || is_provider || is_host_port || self.monitor;
+        let is_allowed_whole = !whole.is_empty() || is_provider || is_host_port;
+        let is_open = is_allowed_whole || self.monitor || !catch_alls.is_empty();
+        let is_only_monitored = !is_allowed_whole && (self.monitor || scoped.is_empty());
+        scoped.extend(for_any_host);
         if !is_open && scoped.is_empty() {
             let message = format!("no rule allows {}", host.with_port(port));
             return Err(denial("egress.default_deny", &message, host, port));
         }
         let passthrough = self.passthrough.iter().find(|rule| rule.allows(host, port));
         let is_named = whole.iter().chain(&scoped).any(Rule::is_exact_name);
-        let asks = Vec::from_iter(self.asks.iter().filter(|rule| rule.allows(host, port)).cloned());
-        // Traffic that is relayed unread could not be held for approval.
-        let may_relay = asks.is_empty();
+        let asks = self.asks.iter().filter(|rule| match rule.is_for_any_host() {
+            true if rule.is_catch_all() && is_allowed_whole => false,
+            true => rule.has_port(port) && is_among_any_host(host, port),
+            false => rule.allows(host, port),
+        });
+        let asks = Vec::from_iter(asks.cloned());
+        // Traffic that is relayed unread could not be held for approval, or denied in part.
+        let may_relay = asks.is_empty() && !denials.iter().any(|own| own.rule.has_port(port));
         let grant = Grant {
             host: host.clone(),
             port,
@@ -110,9 +155,11 @@ impl Egress {
             is_named_by_rule: is_named,
             is_built_in: is_provider && whole.is_empty(),
             is_host_port,
-            is_only_monitored: self.monitor && whole.is_empty() && !is_provider && !is_host_port,
+            is_only_monitored,
+            has_body: false,
             scoped,
             asks,
+            denials,
         };
         if let Host::Address(address) = host {
             self.check_address(&grant, *address)?;
@@ -123,7 +170,10 @@ impl Egress {
     /// Whether any port of the host may be reached. A DNS query names no port, so this is the check
     /// for one.
     pub fn allows_some_port(&self, host: &Host) -> bool {
-        self.monitor || providers::includes(host) || self.has_rule(|rule| rule.covers(host))
+        let is_denied = |own: &Denial| own.rule.port().is_none() && !own.rule.is_scoped();
+        let is_meant = |rule: &Rule| rule.is_for_any_host() || rule.covers(host);
+        (self.monitor || providers::includes(host) || self.has_rule(is_meant))
+            && !self.denials_of(host, providers::PORT).iter().any(is_denied)
     }
 
     /// Whether a rule names exactly this host, rather than a range that contains it.
@@ -134,7 +184,9 @@ impl Egress {
 
     /// Whether a rule allows traffic other than HTTP to `port` of some host.
     pub fn relays_port(&self, port: u16) -> bool {
-        self.has_rule(|rule| rule.port() == Some(port) && !rule.is_scoped())
+        self.has_rule(|rule| {
+            rule.port() == Some(port) && !rule.is_scoped() && !rule.is_for_any_host()
+        })
     }
 
     fn has_rule(&self, is_meant: impl Fn(&Rule) -> bool) -> bool {
@@ -148,10 +200,35 @@ impl Egress {
         all.filter(|rule| rule.allows(host, port)).cloned().collect()
     }
 
+    /// The `*` rules that let this host be reached.
+    fn for_any_host(&self, host: &Host, port: u16) -> Vec<Rule> {
+        let is_public = match host {
+            Host::Name(_) => !host.is_loopback(),
+            Host::Address(address) => address::reach(*address) == Reach::Public,
+        };
+        // Nobody is asked about telemetry.
+        let is_in_force = |rule: &Rule| !(self.asks.contains(rule) && is_telemetry(host));
+        let rules = self.rules.read().unwrap_or_else(PoisonError::into_inner);
+        let own = rules.iter().filter(|rule| rule.is_for_any_host() && rule.has_port(port));
+        own.filter(|rule| is_public && is_among_any_host(host, port) && is_in_force(rule))
+            .cloned()
+            .collect()
+    }
+
+    fn denials_of(&self, host: &Host, port: u16) -> Vec<Denial> {
+        let denials = self.denials.read().unwrap_or_else(PoisonError::into_inner);
+        denials.iter().filter(|own| own.concerns(host, port)).cloned().collect()
+    }
+
     /// Checks that an address that the granted host resolved to may be dialled.
     pub fn check_address(&self, grant: &Grant, address: IpAddr) -> Result<(), Refusal> {
         let (host, literal) = (&grant.host, Host::Address(address.to_canonical()));
         let rules = self.matching(&literal, grant.port);
+        let denials = self.denials_of(&literal, grant.port);
+        let is_denied = |own: &&Denial| !own.rule.is_scoped() && !own.rule.is_for_any_host();
+        if let Some(denial) = denials.iter().find(is_denied) {
+            return Err(denial.refusal(&format!("{literal}, the address of {host}")));
+        }
         let subject = match host {
             Host::Name(name) => format!("{name} resolves to {literal}, which"),
             Host::Address(_) => literal.to_string(),
@@ -192,7 +269,18 @@ impl Grant {
         self.passthrough_rule.as_deref()
     }
 
-    /// Whether the whole host is allowed only because of `--monitor`.
+    /// The grant for a request that has a body, which `GET *` does not admit.
+    #[must_use]
+    pub fn with_body(&self) -> Self {
+        Self { has_body: true, ..self.clone() }
+    }
+
+    /// Whether the host is allowed only because of `GET *`.
+    pub fn is_only_for_reading(&self) -> bool {
+        self.is_scoped && self.scoped.iter().all(Rule::reads_any_host)
+    }
+
+    /// Whether the whole host is allowed only because of `--monitor` or a `*` rule.
     pub fn is_only_monitored(&self) -> bool {
         self.is_only_monitored
     }
@@ -208,7 +296,7 @@ impl Grant {
 
     /// Whether the grant covers only some requests, so that a rule added later could allow more.
     pub fn is_partial(&self) -> bool {
-        self.is_scoped || self.is_built_in
+        self.is_scoped || self.is_built_in || self.asks.iter().any(Rule::is_catch_all)
     }
 
     /// Refuses an SNI or `Host` that differs from the granted host, since a shared server would
@@ -229,23 +317,35 @@ impl Grant {
     /// Checks a request's method and path. `methods` lists every method that a server might take
     /// the request for.
     pub fn check_request(&self, methods: &[&str], path: &str) -> Result<(), Refusal> {
-        if self.scoped.iter().any(|rule| rule.scope.admits(methods, path)) {
+        if let Some(own) = self.denials.iter().find(|own| own.rule.scope.may_cover(methods, path)) {
+            return Err(own.refusal(&format!("this request to {}", self.host)));
+        } else if self.admitting(methods, path).next().is_some() {
             return Ok(());
         } else if !self.is_scoped {
             return self.check_upload(path);
         }
+        let only_for_body = self.scoped.iter().any(|rule| rule.scope.admits(methods, path));
+        let why = if only_for_body { ", since it has a body" } else { "" };
         let (methods, host) = (methods.join(" "), spelled(&self.host, self.port));
         let rules = Vec::from_iter(self.scoped.iter().map(|rule| format!("`{rule}`"))).join(", ");
         let path = path[..path.floor_char_boundary(MAX_QUOTED_PATH)].replace('\'', "%27");
         let message = format!(
-            "this request is outside {rules}; to permit it, run with --allow '{methods} {host}{path}'"
+            "this request is outside {rules}{why}; to permit it, run with --allow '{methods} {host}{path}'"
         );
         Err(refusal("egress.scope", message))
     }
 
     /// The rule by which this request needs a person's approval, if there is one.
     pub fn asks(&self, methods: &[&str], path: &str) -> Option<&Rule> {
-        self.asks.iter().find(|rule| rule.scope.may_cover(methods, path))
+        let is_allowed = || self.admitting(methods, path).next().is_some();
+        let mut asks = self.asks.iter().filter(|rule| !(rule.is_catch_all() && is_allowed()));
+        asks.find(|rule| rule.scope.may_cover(methods, path))
+    }
+
+    /// The scoped rules that admit a request.
+    fn admitting(&self, methods: &[&str], path: &str) -> impl Iterator<Item = &Rule> {
+        let usable = self.scoped.iter().filter(|rule| !(self.has_body && rule.reads_any_host()));
+        usable.filter(move |rule| rule.scope.admits(methods, path))
     }
 
     fn check_upload(&self, path: &str) -> Result<(), Refusal> {
@@ -265,6 +365,12 @@ impl Grant {
         );
         Refusal { status: 400, ..refusal("egress.not_http", message) }
     }
+}
+
+/// Whether `*` stands for this host. It leaves out the model providers, so that a rule with it
+/// never stops the agent's own turns.
+fn is_among_any_host(host: &Host, port: u16) -> bool {
+    !(providers::includes(host) && port == providers::PORT)
 }
 
 fn denial(rule: &str, cause: &str, host: &Host, port: u16) -> Refusal {

@@ -44,7 +44,9 @@ fn a_bad_rule_says_what_is_wrong() {
         ("example.com:443/api/../admin", RuleError::Path),
         ("FETCH example.com", RuleError::Method),
         ("a.example.com b.example.com", RuleError::Method),
-        ("*", RuleError::Wildcard),
+        ("*", RuleError::AnyHost),
+        ("GET POST *", RuleError::AnyHost),
+        ("*:22", RuleError::AnyHost),
         ("a.*.example.com", RuleError::Wildcard),
         (".example.com", RuleError::Wildcard),
         ("example.com:0", RuleError::Port),
@@ -185,4 +187,97 @@ fn a_scoped_rule_relays_nothing_and_opens_no_more_of_a_provider_than_it_names() 
     let allowed = ["/v1/files", "/v1/responses", "/v1/uploads"]
         .map(|path| provider.check_request(&["POST"], path).is_ok());
     assert_eq!(allowed, [true, true, false]);
+}
+
+fn restrictions(rules: &[&str]) -> Vec<Rule> {
+    rules.iter().map(|rule| Rule::restriction(rule).unwrap()).collect()
+}
+
+/// What becomes of a request: "sent", "asked", or the rule that refuses it.
+fn fate(egress: &Egress, method: &str, host: &str, port: u16) -> String {
+    let checked = grant(egress, host, port)
+        .and_then(|grant| grant.check_request(&[method], "/a").map(|()| grant));
+    match checked {
+        Ok(grant) if grant.asks(&[method], "/a").is_some() => "asked".to_owned(),
+        Ok(_) => "sent".to_owned(),
+        Err(refusal) => refusal.rule,
+    }
+}
+
+#[test]
+fn a_denial_wins_over_whatever_allows_and_suggests_no_flag() {
+    let allowed = restrictions(&["GET *", "a.example.com", "b.example.com", "b.example.com:22"]);
+    let denied = ["a.example.com", "DELETE b.example.com/a", "203.0.113.0/24", "claude.ai"];
+    let egress = Egress::new(allowed, true)
+        .passing_through(restrictions(&["b.example.com"]))
+        .denying(restrictions(&denied));
+    egress.allow("a.example.com".parse().unwrap());
+    for (method, host, port, expected) in [
+        ("GET", "a.example.com", 443, "egress.denied"),
+        ("GET", "a.example.com", 8443, "egress.denied"),
+        ("GET", "claude.ai", 443, "egress.denied"),
+        ("GET", "203.0.113.1", 80, "egress.denied"),
+        ("DELETE", "b.example.com", 443, "egress.denied"),
+        ("POST", "b.example.com", 443, "sent"),
+    ] {
+        assert_eq!(fate(&egress, method, host, port), expected, "{method} {host}:{port}");
+    }
+    assert_eq!(dial(&egress, "b.example.com", "203.0.113.1").as_deref(), Some("egress.denied"));
+    assert_eq!(grant(&egress, "b.example.com", 443).unwrap().passthrough_rule(), None);
+    assert!(grant(&egress, "b.example.com", 22).unwrap().raw_rule().is_some());
+    assert!(!egress.allows_some_port(&Host::parse("a.example.com").unwrap()));
+    let message = grant(&egress, "a.example.com", 443).unwrap_err().message;
+    assert!(message.contains("the policy refuses") && !message.contains("--allow"), "{message}");
+}
+
+#[test]
+fn a_live_denial_lasts_until_the_same_rule_is_allowed() {
+    let egress = egress(&["*.example.com"]);
+    egress.deny("a.example.com".parse().unwrap());
+    egress.allow("GET a.example.com".parse().unwrap());
+    let message = grant(&egress, "a.example.com", 443).unwrap_err().message;
+    assert!(message.contains("the person") && !message.contains("--allow"), "{message}");
+    egress.allow("A.example.com.".parse().unwrap());
+    assert_eq!(fate(&egress, "POST", "a.example.com", 443), "sent");
+}
+
+#[test]
+fn reading_any_host_reaches_only_public_web_ports_and_names_no_host() {
+    let egress = egress(&["GET *"]);
+    for (method, host, port, expected) in [
+        ("GET", "example.com", 443, "sent"),
+        ("HEAD", "203.0.113.1", 80, "sent"),
+        ("POST", "example.com", 443, "egress.scope"),
+        ("POST", "api.anthropic.com", 443, "sent"),
+        ("GET", "example.com", 22, "egress.default_deny"),
+        ("GET", "10.0.0.1", 80, "egress.default_deny"),
+        ("GET", "169.254.169.254", 80, "egress.default_deny"),
+        ("GET", "localhost", 80, "egress.default_deny"),
+    ] {
+        assert_eq!(fate(&egress, method, host, port), expected, "{method} {host}:{port}");
+    }
+    assert_eq!(dial(&egress, "example.com", "10.0.0.1").as_deref(), Some("egress.private_address"));
+    let host = Host::parse("example.com").unwrap();
+    assert!(!egress.names(&host) && !"GET *".parse::<Rule>().unwrap().allows(&host, 443));
+    assert!(egress.grant(&host, 443).unwrap().is_only_for_reading());
+}
+
+#[test]
+fn a_bare_star_asks_about_the_rest_and_one_with_a_method_about_all_but_the_model() {
+    let asks = restrictions(&["*", "DELETE *"]);
+    let rules = [restrictions(&["a.example.com", "GET b.example.com"]), asks.clone()].concat();
+    let egress = Egress::new(rules, false).asking(asks);
+    for (method, host, expected) in [
+        ("POST", "a.example.com", "sent"),
+        ("DELETE", "a.example.com", "asked"),
+        ("GET", "b.example.com", "sent"),
+        ("POST", "b.example.com", "asked"),
+        ("GET", "c.example.com", "asked"),
+        ("POST", "api.openai.com", "sent"),
+        ("DELETE", "api.openai.com", "sent"),
+        ("POST", "http-intake.logs.us5.datadoghq.com", "egress.default_deny"),
+        ("GET", "10.0.0.1", "egress.default_deny"),
+    ] {
+        assert_eq!(fate(&egress, method, host, 443), expected, "{method} {host}");
+    }
 }

@@ -85,6 +85,7 @@ fn cases() -> Vec<Case> {
     vec![
         case("egress.allow", GRANT, hosts, "rules {}"),
         case("egress.ask", GRANT, hosts, "rules {}"),
+        case("egress.deny", RESTRICTION, hosts, "deny {}"),
         case("egress.passthrough", GRANT, hosts, "passthrough {}"),
         case("files.write", GRANT, paths, "write {}"),
         case("files.read", GRANT, paths, "read {}"),

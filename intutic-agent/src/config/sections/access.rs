@@ -11,7 +11,7 @@ use crate::config::merge::Merge;
 use crate::config::reader::{Field, Reader};
 use crate::support::units;
 
-const EGRESS: [&str; 3] = ["allow", "ask", "passthrough"];
+const EGRESS: [&str; 4] = ["allow", "ask", "deny", "passthrough"];
 const FILES: [&str; 4] = ["write", "read", "read_only", "hide"];
 const ENV: [&str; 1] = ["deny"];
 const NETWORK: [&str; 4] = ["publish", "host_ports", "host_sockets", "ssh_agent"];
@@ -22,6 +22,7 @@ pub(crate) struct EgressSection {
     /// Includes the rules of `ask`, since a trusted file that asks about a host also allows it.
     allow: Vec<Rule>,
     ask: Vec<Rule>,
+    deny: Vec<Rule>,
     passthrough: Vec<Rule>,
 }
 
@@ -29,20 +30,24 @@ impl Section for EgressSection {
     const KEYS: &[&str] = &EGRESS;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [allow, ask, unread] = reader.table(table, &EGRESS);
+        let [allow, ask, deny, unread] = reader.table(table, &EGRESS);
         let rule = |text: &str| whole_rule(text)?.parse::<Rule>().map_err(|e| e.to_string());
-        let ask = reader.entries(ask, rule);
+        let restriction =
+            |text: &str| Rule::restriction(whole_rule(text)?).map_err(|e| e.to_string());
+        let ask = reader.entries(ask, restriction);
         Self {
             allow: [reader.entries(allow, rule), ask.clone()].concat(),
             ask,
+            deny: reader.entries(deny, restriction),
             passthrough: reader.entries(unread, |text| passthrough(whole_rule(text)?)),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { allow, ask, passthrough } = file;
+        let Self { allow, ask, deny, passthrough } = file;
         merge.grants(&mut self.allow, allow, |rule| format!("allow {rule}"));
         merge.restrictions(&mut self.ask, ask);
+        merge.restrictions(&mut self.deny, deny);
         merge.grants(&mut self.passthrough, passthrough, |rule| format!("passthrough {rule}"));
     }
 }
@@ -168,9 +173,9 @@ impl Section for ResourcesSection {
 
 /// Turns the merged sections into the egress rules and the rest of the agent's access.
 pub(crate) fn rules_and_access(
-    EgressSection { allow, ask, passthrough }: EgressSection,
+    EgressSection { allow, ask, deny, passthrough }: EgressSection,
     FilesSection { write, read, read_only, hide }: FilesSection,
-    EnvSection { deny }: EnvSection,
+    EnvSection { deny: denied_variables }: EnvSection,
     NetworkSection { publish, host_ports, host_sockets, ssh_agent }: NetworkSection,
     ResourcesSection(ceilings): ResourcesSection,
 ) -> (Vec<Rule>, Access) {
@@ -185,9 +190,10 @@ pub(crate) fn rules_and_access(
         host_sockets,
         ssh_agent,
         ask,
+        deny,
         read_only,
         hide,
-        denied_variables: deny,
+        denied_variables,
         ceilings,
     });
     (allow, access)

@@ -9,6 +9,7 @@ use std::str::FromStr;
 use ipnet::{IpNet, Ipv4Net};
 
 use self::scope::Scope;
+pub use self::scope::known_method;
 use crate::address::{Reach, reach};
 use crate::host::Host;
 
@@ -16,7 +17,7 @@ use crate::host::Host;
 pub(super) const WEB_PORTS: [u16; 2] = [80, 443];
 const DNS_PORT: u16 = 53;
 
-/// `host`, `*.suffix`, an address or a CIDR, each with an optional `:port`. Methods may come
+/// `host`, `*.suffix`, `*`, an address or a CIDR, each with an optional `:port`. Methods may come
 /// before it, and a path after it.
 #[derive(Clone, Debug)]
 pub struct Rule {
@@ -26,8 +27,10 @@ pub struct Rule {
     text: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 enum Pattern {
+    /// `*`. It names no host, so no key is bound to a host and no private address opened by it.
+    Any,
     Name(String),
     /// A domain suffix, with its leading dot.
     Suffix(String),
@@ -42,6 +45,10 @@ pub enum RuleError {
     Url,
     #[error("`*` stands only for the leading labels, as in *.example.com; see also --monitor")]
     Wildcard,
+    #[error(
+        "`*` allows only reading, as in 'GET *'; for more, name the host, or use --ask '*' or --monitor"
+    )]
+    AnyHost,
     #[error(
         "a rule is one host, and only methods may come before it, as in `GET HEAD example.com`"
     )]
@@ -59,12 +66,31 @@ pub enum RuleError {
 }
 
 impl Rule {
+    /// Parses a rule for `ask` or `deny`, where `*` may have any method or none.
+    pub fn restriction(text: &str) -> Result<Self, RuleError> {
+        let text = text.trim();
+        if text.contains("://") {
+            return Err(RuleError::Url);
+        }
+        let mut words = text.split([' ', '\t', '|']).filter(|word| !word.is_empty());
+        let (host, path) = split_path(words.next_back().unwrap_or_default());
+        let scope = Scope::parse(words, path)?;
+        // An IPv6 address contains colons, so try the whole text before splitting off a port.
+        let (pattern, port) = match (parse_pattern(host), host.rsplit_once(':')) {
+            (Ok(pattern), _) => (pattern, None),
+            (Err(_), Some((pattern, port))) => (parse_pattern(pattern)?, Some(parse_port(port)?)),
+            (Err(error), None) => return Err(error),
+        };
+        let scope = if pattern == Pattern::Any { scope.with_head() } else { scope };
+        Ok(Self { pattern, port, scope, text: text.to_owned() })
+    }
+
     /// Whether the rule names a loopback host. Such a rule allows nothing by itself, since the
     /// sandbox has its own loopback.
     pub fn names_loopback(&self) -> bool {
         match &self.pattern {
             Pattern::Name(name) => Host::Name(name.clone()).is_loopback(),
-            Pattern::Suffix(_) => false,
+            Pattern::Any | Pattern::Suffix(_) => false,
             Pattern::Network(network) => network.addr().is_loopback(),
         }
     }
@@ -89,8 +115,27 @@ impl Rule {
         }
     }
 
+    /// Whether the rule names this host and port. `*` names none.
     pub fn allows(&self, host: &Host, port: u16) -> bool {
-        self.port.map_or(WEB_PORTS.contains(&port), |own| own == port) && self.covers(host)
+        self.has_port(port) && self.covers(host)
+    }
+
+    pub(super) fn has_port(&self, port: u16) -> bool {
+        self.port.map_or(WEB_PORTS.contains(&port), |own| own == port)
+    }
+
+    pub(super) fn is_for_any_host(&self) -> bool {
+        self.pattern == Pattern::Any
+    }
+
+    /// Whether this is `GET *` or the like, which admits no request that has a body.
+    pub(super) fn reads_any_host(&self) -> bool {
+        self.is_for_any_host() && self.scope.only_reads()
+    }
+
+    /// Whether this is `*` with no method or path, which asks about what no other rule allows.
+    pub(super) fn is_catch_all(&self) -> bool {
+        self.is_for_any_host() && !self.is_scoped()
     }
 
     pub(super) fn port(&self) -> Option<u16> {
@@ -118,20 +163,18 @@ impl FromStr for Rule {
     type Err = RuleError;
 
     fn from_str(text: &str) -> Result<Self, RuleError> {
-        let text = text.trim();
-        if text.contains("://") {
-            return Err(RuleError::Url);
+        let rule = Self::restriction(text)?;
+        match rule.is_for_any_host() && !rule.reads_any_host() {
+            true => Err(RuleError::AnyHost),
+            false => Ok(rule),
         }
-        let mut words = text.split([' ', '\t', '|']).filter(|word| !word.is_empty());
-        let (host, path) = split_path(words.next_back().unwrap_or_default());
-        let scope = Scope::parse(words, path)?;
-        // An IPv6 address contains colons, so try the whole text before splitting off a port.
-        let (pattern, port) = match (parse_pattern(host), host.rsplit_once(':')) {
-            (Ok(pattern), _) => (pattern, None),
-            (Err(_), Some((pattern, port))) => (parse_pattern(pattern)?, Some(parse_port(port)?)),
-            (Err(error), None) => return Err(error),
-        };
-        Ok(Self { pattern, port, scope, text: text.to_owned() })
+    }
+}
+
+/// Rules are equal if they differ only in spelling.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.pattern, self.port, &self.scope) == (&other.pattern, other.port, &other.scope)
     }
 }
 
@@ -150,6 +193,9 @@ fn parse_port(text: &str) -> Result<u16, RuleError> {
 }
 
 fn parse_pattern(text: &str) -> Result<Pattern, RuleError> {
+    if text == "*" {
+        return Ok(Pattern::Any);
+    }
     if let Ok(network) = text.replace(['[', ']'], "").parse::<IpNet>() {
         return Ok(Pattern::Network(unmapped(network)));
     }

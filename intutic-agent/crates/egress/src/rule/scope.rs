@@ -25,6 +25,9 @@ const METHODS: [&str; 17] = [
     "REPORT",
 ];
 
+/// The methods that change nothing at a server.
+const READING_METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Scope {
     /// The allowed methods. An empty list allows any.
@@ -38,8 +41,7 @@ impl Scope {
         methods: impl Iterator<Item = &'a str>,
         path: &str,
     ) -> Result<Self, RuleError> {
-        let known = |word: &str| METHODS.into_iter().find(|own| own.eq_ignore_ascii_case(word));
-        let methods = methods.map(known).collect::<Option<_>>().ok_or(RuleError::Method)?;
+        let methods = methods.map(known_method).collect::<Option<_>>().ok_or(RuleError::Method)?;
         let mut segments =
             segments(path).filter(|_| !path.contains(['?', '#'])).ok_or(RuleError::Path)?;
         // A trailing `*` is redundant, since a path covers everything below it.
@@ -51,6 +53,18 @@ impl Scope {
 
     pub(crate) fn is_whole(&self) -> bool {
         *self == Self::default()
+    }
+
+    pub(crate) fn only_reads(&self) -> bool {
+        !self.methods.is_empty() && self.methods.iter().all(|own| READING_METHODS.contains(own))
+    }
+
+    /// Adds HEAD to GET, of which it is a part.
+    pub(super) fn with_head(mut self) -> Self {
+        if self.methods.contains(&"GET") && !self.methods.contains(&"HEAD") {
+            self.methods.push("HEAD");
+        }
+        self
     }
 
     /// The strict match, for allowing: whether the request is within the scope for every one of
@@ -77,6 +91,11 @@ impl Scope {
         (self.methods.is_empty() || methods.iter().any(is_own))
             && segments(path).is_none_or(is_within)
     }
+}
+
+/// The method that `word` names in any letter case, if a rule can have it.
+pub fn known_method(word: &str) -> Option<&'static str> {
+    METHODS.into_iter().find(|own| own.eq_ignore_ascii_case(word))
 }
 
 /// Decodes `path` and splits it into segments. Returns `None` if any server could read a `..` in

@@ -54,7 +54,9 @@ impl Aws {
         }
         let customers = customers_services(&host);
         ensure!(
-            !grant.is_only_monitored() || !identity.is_of_profile() && customers.is_none(),
+            // AWS's query APIs also write on a GET.
+            !grant.is_only_for_reading()
+                && (!grant.is_only_monitored() || !identity.is_of_profile() && customers.is_none()),
             "it takes a rule to sign for this host; add `--allow {host}`"
         );
         ensure!(

@@ -7,7 +7,8 @@ use http::header::{
 use http::request::Parts;
 use http::uri::{Authority, PathAndQuery};
 use http::{HeaderMap, HeaderValue, Method, Uri, Version};
-use intutic_egress::Grant;
+use intutic_egress::{Grant, known_method};
+use percent_encoding::percent_decode_str;
 
 use super::Stop;
 
@@ -51,10 +52,23 @@ pub(super) fn normalise(head: &mut Parts, grant: &Grant, scheme: Scheme) -> Resu
 /// because it sends data.
 pub(super) fn methods(head: &Parts) -> Vec<&str> {
     let overrides = ["x-http-method-override", "x-http-method", "x-method-override"];
-    let claimed = overrides.into_iter().flat_map(|name| head.headers.get_all(name));
-    let claimed = claimed.map(|method| method.to_str().unwrap_or("?").trim());
+    // CGI and its heirs read `_` in a header's name as `-`.
+    let is_override =
+        |name: &str| name.starts_with('x') && overrides.contains(&&*name.replace('_', "-"));
+    let claimed = head.headers.iter().filter(|(name, _)| is_override(name.as_str()));
+    let claimed = claimed.map(|(_, method)| method.to_str().unwrap_or("?").trim());
+    let pairs =
+        head.uri.query().unwrap_or_default().split('&').filter_map(|own| own.split_once('='));
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
+    let in_query = pairs.filter(|(name, _)| matches!(&*decoded(name), "_method" | "$httpMethod"));
+    let in_query = in_query.filter_map(|(_, method)| known_method(decoded(method).trim()));
     let upgrade = is_websocket(&head.headers).then_some("POST");
-    [head.method.as_str()].into_iter().chain(claimed).chain(upgrade).collect()
+    [head.method.as_str()]
+        .into_iter()
+        .chain(claimed)
+        .chain(in_query.map(|own| -> &str { own }))
+        .chain(upgrade)
+        .collect()
 }
 
 pub(super) fn remove_connection_headers(headers: &mut HeaderMap) {

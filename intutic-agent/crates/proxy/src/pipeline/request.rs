@@ -31,6 +31,8 @@ impl Pipeline {
         request: Request<Incoming>,
     ) -> Result<(Cleared, Expected), Stop> {
         let (mut head, mut body) = request.into_parts();
+        let with_body = (!body.is_end_stream()).then(|| grant.with_body());
+        let grant = with_body.as_ref().unwrap_or(grant);
         let ask = grant.asks(&head::methods(&head), head.uri.path());
         let (in_head, signing) = self.clear_head(grant, scheme, exchange, &mut head)?;
         let protocol = Protocol::recognise(&head.method, head.uri.path())

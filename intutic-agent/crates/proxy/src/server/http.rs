@@ -116,8 +116,9 @@ impl Service {
         mut request: Request<Incoming>,
     ) -> Result<Response<Answer>, Stop> {
         let Flow { proxy, socket, .. } = &*self.flow;
-        // `intutic allow` may have widened the grant since the connection was opened.
-        let renewed = grant.is_partial().then(|| proxy.egress.grant(grant.host(), grant.port()));
+        // A person may have allowed or denied more since the connection was opened.
+        let is_stale = grant.is_partial() || proxy.egress.has_denial(grant.host(), grant.port());
+        let renewed = is_stale.then(|| proxy.egress.grant(grant.host(), grant.port()));
         let renewed = renewed.transpose()?;
         let grant = renewed.as_ref().unwrap_or(grant);
         proxy
