@@ -23,6 +23,11 @@ pub fn vercel_modules() -> String {
     installed("vercel/node_modules/ai/package.json").replace("/ai/package.json", "")
 }
 
+/// The folder of the library, for `require`.
+pub fn playwright() -> String {
+    installed("playwright/node_modules/playwright-core/package.json").replace("/package.json", "")
+}
+
 /// A script for [`node`].
 pub fn codex() -> String {
     installed("codex/node_modules/.bin/codex")

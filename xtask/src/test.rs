@@ -35,6 +35,8 @@ const AGENT_CLIS: [(&str, &str); 3] = [
     ("codex", "@openai/codex@0.177.3"),
     ("gemini", "@google/gemini-cli@0.72.0"),
 ];
+/// A version that can drive Debian's Firefox.
+const PLAYWRIGHT: &str = "playwright-core@1.64.1";
 const VERCEL: [&str; 4] =
     ["ai@6.0.346", "@ai-sdk/openai@3.0.141", "zod@4.6.7", "@types/node@20.19.43"];
 const PYTHON_PACKAGES: &[&str] = &[
@@ -51,8 +53,20 @@ const PYTHON_PACKAGES: &[&str] = &[
 ];
 const AWS_PYTHON_PACKAGES: &[&str] =
     &["boto3==1.45.10", "types-boto3-lite==1.43.119", "ollama==0.6.5"];
-const FROM_THE_MACHINE: &[&str] =
-    &["chromium", "curl", "git", "java", "make", "mvn", "node", "python3", "ssh", "sudo", "tmux"];
+const FROM_THE_MACHINE: &[&str] = &[
+    "chromium",
+    "curl",
+    "firefox-esr",
+    "git",
+    "java",
+    "make",
+    "mvn",
+    "node",
+    "python3",
+    "ssh",
+    "sudo",
+    "tmux",
+];
 
 pub(crate) fn run(args: &[OsString]) -> Result<()> {
     let (mut all, mut only_outside) = (false, false);
@@ -142,6 +156,7 @@ fn install_outside_programs() -> Result<()> {
     tools::venv("python-tools", PYTHON_TOOLS)?;
     install_assemblyscript()?;
     tools::npm("vercel", &VERCEL)?;
+    tools::npm("playwright", &[PLAYWRIGHT])?;
     tools::npm("typescript", &[TYPESCRIPT])?;
     for (folder, package) in AGENT_CLIS {
         tools::npm(folder, &[package])?;

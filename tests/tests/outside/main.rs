@@ -2,6 +2,7 @@
 
 mod action;
 mod asc;
+mod browsers;
 mod builds;
 mod claude;
 mod clients;

@@ -2,6 +2,7 @@
 
 mod authority;
 pub mod java;
+pub mod nss;
 mod verifier;
 
 use std::sync::Arc;

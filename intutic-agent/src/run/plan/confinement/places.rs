@@ -412,6 +412,7 @@ pub(super) const SECRETS: &[&str] = &[
     "$PGPASSFILE",
     "~/.my.cnf",
     "~/.mozilla",
+    "$XDG_CONFIG_HOME/mozilla",
     "$XDG_CONFIG_HOME/google-chrome",
     "$XDG_CONFIG_HOME/chromium",
     "$XDG_CONFIG_HOME/BraveSoftware",

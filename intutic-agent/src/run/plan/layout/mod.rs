@@ -1,6 +1,7 @@
 //! What the agent finds in the sandbox: its files and its environment.
 
 mod aws_files;
+mod browsers;
 mod environment;
 mod roots;
 
@@ -115,6 +116,8 @@ impl Layout {
         });
         let mut copies = Vec::from_iter(copies);
         let aws_variables = aws_files::add(&mut view, own.aws, home.as_deref(), &mut copies);
+        // This comes before the home is populated, since it needs a mount point there.
+        browsers::add_files(&mut view, own.authority, &roots::ca_file())?;
         home_layer.populate(&mut view, copies)?;
         home_layer.leftovers.note(&view, &root);
         if let Some(path) = absent_argument(command, config, &view) {

@@ -9,7 +9,7 @@ use intutic_sandbox::{FILES_FOLDER, View};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::NOTHING;
+use super::{NOTHING, browsers};
 use crate::support::files;
 
 /// Where the distributions keep the trusted roots.
@@ -26,7 +26,7 @@ const JAVA_STORE: &str = "cacerts";
 
 /// The variables from which clients take their trusted roots, or extra ones, each with the file
 /// that it gets.
-const TRUST_VARIABLES: [(&str, &str); 14] = [
+const TRUST_VARIABLES: [(&str, &str); 15] = [
     ("SSL_CERT_FILE", BUNDLE),
     ("AWS_CA_BUNDLE", BUNDLE),
     ("CARGO_HTTP_CAINFO", BUNDLE),
@@ -41,6 +41,7 @@ const TRUST_VARIABLES: [(&str, &str); 14] = [
     ("CODEX_CA_CERTIFICATE", CA_ALONE),
     ("DENO_CERT", CA_ALONE),
     ("NODE_EXTRA_CA_CERTS", CA_ALONE),
+    (browsers::PLAYWRIGHT_VARIABLE, browsers::PLAYWRIGHT_POLICIES),
 ];
 
 /// Adds the run's CA to the host's roots, which the agent still needs for connections that the
@@ -57,6 +58,11 @@ pub(super) fn add_files(view: &mut View, authority: &Authority, has_passthrough:
     view.add_bytes(JAVA_STORE, java::trust_store(&trusted), &stores);
     view.add_file(BUNDLE, authority.pem() + &String::from_utf8_lossy(&bundle), &SYSTEM_BUNDLES);
     view.add_file(CA_ALONE, authority.pem(), NOTHING);
+}
+
+/// The path of the run's CA in the sandbox.
+pub(super) fn ca_file() -> String {
+    format!("{FILES_FOLDER}/{CA_ALONE}")
 }
 
 pub(super) fn variables() -> [(OsString, OsString); TRUST_VARIABLES.len()] {
