@@ -27,14 +27,14 @@ fn get_star_reads_any_public_site_and_sends_no_body_by_any_means() {
         }
         for words in [
             "-d x",
-            "-X DELETE",
+            "-X PUT",
             "-X GET -d x",
             "-X GET -d x --http1.1",
             "-X GET -d x --http1.1 -H 'transfer-encoding: chunked'",
             "-X GET -T - </dev/null",
-            "-H 'X-HTTP-Method-Override: DELETE'",
-            "-H 'X_HTTP_Method_Override: DELETE'",
-            "-G -d %5Fmethod=delete",
+            "-H 'X-HTTP-Method-Override: PUT'",
+            "-H 'X_HTTP_Method_Override: PUT'",
+            "-G -d %5Fmethod=put",
             "--http1.1 -H 'upgrade: websocket' -H 'connection: upgrade'",
         ] {
             let asked = curl(&mut shell, &format!("https://a.example.com/no {words}"));
@@ -55,22 +55,19 @@ fn ask_star_holds_what_no_rule_allows_but_neither_the_model_nor_telemetry() {
         let _provider = net.provider([Turn::text("Hello.")]);
         let [known, new, telemetry] = ["a.example.com", "b.example.com", "statsig.anthropic.com"]
             .map(|name| net.host(name).start());
-        let flags = ["--ask", "*", "--allow", "a.example.com", "--approval-wait", "10m"];
+        let flags = ["--ask", "*", "--allow", "a.example.com"];
         let mut shell = net.shell(&flags);
         shell.ask(&[], &history("Hello?", &[])).assert("200");
         curl(&mut shell, "https://a.example.com/known -d x").assert("200");
         curl(&mut shell, "https://statsig.anthropic.com/ -d x")
             .assert("403 egress_denied egress.default_deny");
 
-        let held = shell.start("curl -si https://b.example.com/approved -d x");
-        let id = net.pending_approval();
+        let (post, held) = ("https://b.example.com/approved -d x", "428 policy_held egress.ask");
+        curl(&mut shell, post).assert(held);
         assert!(new.trace().is_empty());
-        net.told(&["approve", &id]);
-        Asked(shell.wait(held)).assert("200");
-
-        let held = shell.start("curl -si https://b.example.com/denied");
-        net.told(&["deny", &net.pending_approval()]);
-        assert!(Asked(shell.wait(held)).answer().ends_with("egress.ask"));
+        net.told(&["approve", &net.pending_approval()]);
+        curl(&mut shell, post).assert("200");
+        curl(&mut shell, "https://b.example.com/other").assert(held);
 
         net.told(&["allow", "b.example.com"]);
         curl(&mut shell, "https://b.example.com/allowed").assert("200");
@@ -85,9 +82,9 @@ fn ask_star_holds_what_no_rule_allows_but_neither_the_model_nor_telemetry() {
 fn an_untrusted_policy_denies_a_host_whatever_allows_it() {
     TestNet::run(|net| {
         let [denied, other] = ["a.example.com", "b.example.com"].map(|name| net.host(name).start());
-        net.write(".intutic/policy.toml", "egress.deny = ['a.example.com', 'DELETE *']");
+        net.write(".intutic/policy.toml", "egress.deny = ['a.example.com', 'PUT *']");
         let mut shell = net.shell(&["--monitor", "--allow", "GET *", "--allow", "a.example.com"]);
-        for words in ["https://a.example.com/", "https://b.example.com/no -X DELETE"] {
+        for words in ["https://a.example.com/", "https://b.example.com/no -X PUT"] {
             let asked = curl(&mut shell, words);
             asked.assert("403 egress_denied egress.denied").assert_says("the policy refuses");
             assert!(!asked.0.contains("--allow"), "{asked}");

@@ -35,7 +35,7 @@ fn read_and_write_widen_for_one_run() {
         assert_eq!(net.on_host(made), "./.cache/pip/new ./src/library/new\n");
         assert_eq!(
             printed(net, "ls -A ~ ~/.config | xargs -n1 | grep -v : | xargs"),
-            ".cache .cargo .config .intutic .npmrc new\n"
+            ".cache .cargo .config .intutic .npmrc .pki new\n"
         );
     });
 }

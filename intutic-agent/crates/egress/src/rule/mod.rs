@@ -46,7 +46,7 @@ pub enum RuleError {
     #[error("`*` stands only for the leading labels, as in *.example.com; see also --monitor")]
     Wildcard,
     #[error(
-        "`*` allows only reading, as in 'GET *'; for more, name the host, or use --ask '*' or --monitor"
+        "`*` allows only reading, as in 'GET *'; for more, name the host, or use --ask '*'; see also --monitor"
     )]
     AnyHost,
     #[error(

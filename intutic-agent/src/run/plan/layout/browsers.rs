@@ -2,12 +2,14 @@
 //! done with mounts, so the host's profiles and trust stores stay as they are.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use intutic_proxy::tls::{Authority, nss};
 use intutic_sandbox::{Access, View, real_path};
+use nix::unistd::geteuid;
 use serde_json::{Value, json};
 
 use super::NOTHING;
@@ -56,6 +58,12 @@ pub(super) fn add_files(view: &mut View, authority: &Authority, ca_file: &str) -
         }
     }
     Ok(())
+}
+
+/// Root with no capability can make a user namespace but not map itself into it, and each of
+/// Firefox's pages then crashes. With this variable, Firefox confines them with seccomp alone.
+pub(super) fn variable_for_root() -> Option<(OsString, OsString)> {
+    geteuid().is_root().then(|| ("MOZ_ASSUME_USER_NS".into(), "0".into()))
 }
 
 /// The folders to cover with the run's database. None is created in a home that is not private.

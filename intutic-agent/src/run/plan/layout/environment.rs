@@ -9,7 +9,7 @@ use std::path::Path;
 use intutic_dlp::Vault;
 use intutic_sandbox::{SSH_AGENT_SOCKET, View, real_path};
 
-use super::{RunParts, roots};
+use super::{RunParts, browsers, roots};
 use crate::config::Config;
 
 /// These are removed in any letter case. A client that obeyed one would try a proxy that the
@@ -46,6 +46,7 @@ pub(super) fn of_agent(
     callers
         .map(|(name, value)| (name, without_keys(&value, vault)))
         .chain(roots::variables())
+        .chain(browsers::variable_for_root())
         .chain(stand_ins)
         .chain(has_ssh_agent.then(|| ("SSH_AUTH_SOCK".into(), SSH_AGENT_SOCKET.into())))
         .collect()
