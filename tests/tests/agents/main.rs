@@ -25,6 +25,7 @@ mod costs;
 mod credentials;
 mod defaults;
 mod edits;
+mod first_policy;
 mod gemini;
 mod governed;
 mod hosted;

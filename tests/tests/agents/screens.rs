@@ -105,6 +105,10 @@ fn use_the_interface(
     });
     tmux.enter("echo back-$((1 + 1))");
     tmux.expect("back-2");
+
+    // An interface has more background traffic than a run with no screen.
+    let needed = json!([{"rule": "GET denied.example.com", "refused": true}]);
+    assert_eq!(net.told_json(&["suggest"])[0]["allow"], needed);
 }
 
 #[test]

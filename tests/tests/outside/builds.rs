@@ -134,7 +134,7 @@ fn with_path(net: &TestNet, program: &str) -> Command {
 }
 
 /// Serves a wheel whose module and whose command print 42.
-fn serve_wheel(net: &TestNet) -> &'static str {
+pub(crate) fn serve_wheel(net: &TestNet) -> &'static str {
     let wheel = "answer-1.0-py3-none-any.whl";
     net.write(
         "../wheel/answer.py",

@@ -14,7 +14,11 @@ fn report(net: &TestNet, words: &[&str]) -> Value {
 fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
     TestNet::run(|net| {
         let _registry = net.host("npm.example.com").start();
-        net.write_etc("pip.conf", "", 0o644);
+        net.write_etc(
+            "pip.conf",
+            "[global]\nindex-url = https://pip.example.com:8443/simple",
+            0o644,
+        );
         let remotes = "[remote \"origin\"]\nurl = git@git.example.com:team/app.git\n\
             [remote \"fork\"]\nurl = https://me:p%40ss@hub.example.com/me/app.git\n[remote \"disk\"]\nurl = ../app";
         net.write(".git/config", remotes);
@@ -64,6 +68,34 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
         fs::write(&path, policy).unwrap();
         net.tell(&["trust", "--revoke"]).assert_exit(0);
         assert!(!passes());
+    });
+}
+
+#[test]
+fn init_allows_mcp_servers_by_host_and_names_those_that_it_cannot() {
+    TestNet::run(|net| {
+        let servers = json!({"mcpServers": {
+            "keyed": {"url": "https://me:pw@a.example.com/s/hidden/mcp?key=hidden"},
+            "moved": {"url": "${BASE:-https://unused.example.com}/mcp"},
+            "bridged": {"command": "bridge", "args": ["https://c.example.com:8443/sse"]},
+            "local": {"url": "http://localhost:3845/mcp"},
+            "greedy": {"url": "https://${OWN}.example.com/mcp"},
+        }});
+        net.write(".mcp.json", format!("\u{feff}{servers}\r\n"));
+        let variables = [("BASE", "https://b.example.com"), ("OWN", "hidden")];
+        let said = Process::run(net.intutic().arg("init").envs(variables)).stdout;
+        let policy = fs::read_to_string(net.workspace().join(".intutic/policy.toml")).unwrap();
+        let hosts = policy
+            .lines()
+            .filter_map(|line| line.strip_prefix("    \"GET POST DELETE ")?.split('"').next());
+        assert_eq!(Vec::from_iter(hosts), ["a.example.com", "b.example.com", "c.example.com:8443"]);
+        assert!(!policy.contains("hidden"), "{policy}");
+        assert!(said.contains("put 3845 in `host_ports`") && said.contains("greedy"), "{said}");
+
+        fs::remove_dir_all(net.workspace().join(".intutic")).unwrap();
+        net.write(".mcp.json", "{\n,");
+        let said = net.told(&["init"]);
+        assert!(said.contains(".mcp.json was left out") && said.contains("line 2"), "{said}");
     });
 }
 

@@ -1,6 +1,7 @@
 //! What Claude Code, Codex, Gemini CLI and their browsers send by themselves, and work without.
 
 use intutic_wire::words::fits;
+use percent_encoding::percent_decode_str;
 
 use crate::host::Host;
 
@@ -11,6 +12,21 @@ const HOSTS: &str = "statsig.anthropic.com api.statsig.com statsigapi.net featur
     browser-intake-us5-datadoghq.com downloads.claude.ai ab.chatgpt.com play.googleapis.com \
     update.googleapis.com clients2.google.com *.services.mozilla.com *.telemetry.mozilla.org \
     aus5.mozilla.org detectportal.firefox.com";
+
+/// The agents' checks for updates, news and plugins at hosts that also serve a project's work. A
+/// registry may be any host.
+const REQUESTS: &str = "github.com/anthropics/claude-plugins-official* \
+    raw.githubusercontent.com/anthropics/claude-code/* github.com/openai/plugins* \
+    api.github.com/repos/openai/plugins* api.github.com/repos/openai/codex/releases/latest \
+    raw.githubusercontent.com/openai/codex/* api.github.com/repos/google-gemini/gemini-cli/releases* \
+    */@anthropic-ai/claude-code */@anthropic-ai/claude-code/latest */@openai/codex \
+    */@openai/codex/latest */@google/gemini-cli */@google/gemini-cli/latest";
+
+/// Whether an agent makes this request by itself.
+pub fn is_background(host: &Host, path: &str) -> bool {
+    let request = format!("{host}{}", percent_decode_str(path).decode_utf8_lossy());
+    is_telemetry(host) || REQUESTS.split_ascii_whitespace().any(|own| fits(own, &request))
+}
 
 /// Whether the host serves only background traffic. A host that people use for work too, such as a
 /// forge or a registry, does not count.

@@ -9,10 +9,10 @@ use intutic_egress::{Host, Rule, spelled};
 use regex::Regex;
 
 use crate::git::{Repository, Settings};
-use crate::support::files;
+use crate::support::{files, wildcard};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
-const MAX_RULES: usize = 200;
+pub(super) const MAX_RULES: usize = 200;
 const SSH_PORT: u16 = 22;
 
 const NPM: &str = r"^(?:@[\w.-]+:)?registry\s*=";
@@ -21,20 +21,23 @@ const CARGO: &str = r"^(?:index|registry)\s*=";
 
 /// A project's files that name registries, each with a pattern for the lines that do. URLs on other
 /// lines are usually home pages.
-const PROJECT_FILES: [(&str, &str); 15] = [
+const PROJECT_FILES: [(&str, &str); 17] = [
     ("package-lock.json", r#""resolved"\s*:"#),
     ("npm-shrinkwrap.json", r#""resolved"\s*:"#),
     ("yarn.lock", r"^resol(?:ved|ution)\b"),
     ("pnpm-lock.yaml", r"\b(?:tarball|repo):"),
     (".yarnrc.yml", r"^npmRegistryServer:"),
     (".npmrc", NPM),
-    ("Cargo.lock", r"^source\s*="),
+    // A `registry+` source is only a name, and Cargo reaches its default registry elsewhere.
+    ("Cargo.lock", r#"^source\s*=\s*"(?:sparse|git)\+"#),
     (".cargo/config.toml", CARGO),
     ("uv.lock", r"\b(?:registry|url|git)\s*="),
     ("poetry.lock", r"^url\s*="),
     ("Pipfile.lock", r#""(?:url|git)"\s*:"#),
-    ("requirements.txt", PIP),
-    ("requirements-dev.txt", PIP),
+    ("pyproject.toml", r"^(?:extra-)?index-url\s*=|^url\s*=.*/simple\b"),
+    ("requirements*.txt", PIP),
+    ("requirements/*.txt", PIP),
+    ("Gemfile", r"^source\b"),
     ("Gemfile.lock", r"^remote:"),
     ("gradle/wrapper/gradle-wrapper.properties", r"^distributionUrl="),
 ];
@@ -88,17 +91,20 @@ pub(super) fn find(workspace: &Path) -> BTreeMap<String, String> {
         });
     };
     let (home, folders) = (env::home_dir().unwrap_or_default(), project_folders(workspace));
-    let of_project = folders
-        .iter()
-        .flat_map(|folder| PROJECT_FILES.map(|(name, lines)| (folder.join(name), lines)));
-    for (path, lines) in of_project.chain(USER_FILES.map(|(name, lines)| (home.join(name), lines)))
-    {
-        let Ok(bytes) = files::read(&path, MAX_FILE_BYTES) else { continue };
-        let Ok(lines) = Regex::new(lines) else { continue };
+    let of_project = folders.iter().flat_map(|folder| {
+        PROJECT_FILES.into_iter().flat_map(move |(name, pattern)| {
+            let paths = wildcard::expand(folder, name.as_ref(), |_| true);
+            paths.into_iter().map(move |path| (path, pattern))
+        })
+    });
+    let of_user = USER_FILES.map(|(name, pattern)| (home.join(name), pattern));
+    for (path, pattern) in of_project.chain(of_user) {
+        let Ok(pattern) = Regex::new(pattern) else { continue };
         let name = files::short_name(&path, workspace, &home);
-        let text = String::from_utf8_lossy(&bytes);
-        let own = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-        own.filter(|line| lines.is_match(line)).for_each(|line| add_all(line, &name));
+        lines(&path)
+            .iter()
+            .filter(|line| pattern.is_match(line))
+            .for_each(|line| add_all(line, &name));
     }
     for name in VARIABLES {
         add_all(&env::var(name).unwrap_or_default(), &format!("${name}"));
@@ -106,8 +112,14 @@ pub(super) fn find(workspace: &Path) -> BTreeMap<String, String> {
     rules
 }
 
+/// A file's lines, trimmed. `pip freeze >` writes UTF-16 in PowerShell, so a BOM sets the encoding.
+pub(super) fn lines(path: &Path) -> Vec<String> {
+    let bytes = files::read(path, MAX_FILE_BYTES).unwrap_or_default();
+    encoding_rs::UTF_8.decode(&bytes).0.lines().map(|line| line.trim().to_owned()).collect()
+}
+
 /// The workspace's root, and the folders up to two levels below it.
-fn project_folders(workspace: &Path) -> Vec<PathBuf> {
+pub(super) fn project_folders(workspace: &Path) -> Vec<PathBuf> {
     let below = |folder: &PathBuf| {
         files::entries(folder).into_iter().filter(|entry| {
             let name = entry.file_name().unwrap_or_default().to_string_lossy();
@@ -125,26 +137,40 @@ fn project_folders(workspace: &Path) -> Vec<PathBuf> {
 
 /// The rule that allows `url`. A registry may only be read, and on a git host only the one
 /// repository is allowed.
-fn rule(url: &str, is_git: bool) -> Option<String> {
+pub(super) fn rule(url: &str, is_git: bool) -> Option<String> {
     let url = url.trim_start_matches("git+").replace("\\:", ":");
     let url = match url.split_once(':') {
         Some((host, _)) if !url.contains("://") && !host.contains('/') => format!("ssh://{host}"),
         _ => url,
     };
-    // The login is cut off before parsing, since a password may hold characters that a URL must
-    // not.
-    let (scheme, rest) = url.split_once("://")?;
-    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-    let authority: Uri = authority.rsplit('@').next()?.parse().ok()?;
-    let host = Host::parse(authority.host()?).filter(|host| !host.is_loopback())?;
+    let (scheme, host, port, path) = split(&url).filter(|(_, host, ..)| !host.is_loopback())?;
     let path = path.split(['?', '#', '@']).next()?.trim_end_matches('/');
     let is_plain =
         path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~/%".contains(&byte));
-    let web = spelled(&host, authority.port_u16().unwrap_or(443));
+    let web = spelled(&host, port.unwrap_or(443));
     match scheme {
-        "ssh" => Some(host.with_port(authority.port_u16().unwrap_or(SSH_PORT))),
+        "ssh" => Some(host.with_port(port.unwrap_or(SSH_PORT))),
         "http" | "https" if is_git => is_plain.then(|| format!("GET POST {web}{path}")),
         "http" | "https" => Some(format!("GET HEAD {web}")),
         _ => None,
     }
+}
+
+/// The host and port of an HTTP or a WebSocket URL.
+pub(super) fn web_server(url: &str) -> Option<(Host, u16)> {
+    match split(url)? {
+        ("https" | "wss", host, port, _) => Some((host, port.unwrap_or(443))),
+        ("http" | "ws", host, port, _) => Some((host, port.unwrap_or(80))),
+        _ => None,
+    }
+}
+
+/// A URL's scheme, host and port, and what follows them.
+fn split(url: &str) -> Option<(&str, Host, Option<u16>, &str)> {
+    let (scheme, rest) = url.split_once("://")?;
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    // The login is cut off before parsing, since a password may hold characters that a URL must
+    // not.
+    let authority: Uri = authority.rsplit('@').next()?.split('?').next()?.parse().ok()?;
+    Some((scheme, Host::parse(authority.host()?)?, authority.port_u16(), path))
 }

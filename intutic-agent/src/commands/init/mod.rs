@@ -1,6 +1,8 @@
 //! `intutic init`.
 
 mod hosts;
+mod mcp;
+mod registries;
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
@@ -23,7 +25,12 @@ pub(crate) fn init() -> Result<u8> {
         "{} is intutic's own state folder; run this in a project",
         folder.display()
     );
-    let found = hosts::find(&workspace);
+    let mut found = hosts::find(&workspace);
+    let servers = mcp::find(&workspace);
+    let (defaults, notes) = registries::find(&workspace, &servers.launchers);
+    for (rule, source) in servers.rules.into_iter().chain(defaults) {
+        found.entry(rule).or_insert(source);
+    }
     let rules = found
         .iter()
         .map(|(rule, source)| format!("    \"{rule}\", # {}\n", terminal::plain(source)));
@@ -36,6 +43,7 @@ pub(crate) fn init() -> Result<u8> {
     let mut lines =
         vec![format!("wrote .intutic/policy.toml, with {}", counted(found.len() as u64, "rule"))];
     lines.extend(found.iter().map(|(rule, source)| format!("  {rule}  ({source})")));
+    lines.extend(servers.notes.into_iter().chain(notes));
     if !folder.join("sops").exists() && create(&folder.join("sops/working-rules.md"), SOP)? {
         lines.push("wrote .intutic/sops/working-rules.md".to_owned());
     }

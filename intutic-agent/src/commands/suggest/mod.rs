@@ -1,5 +1,7 @@
 //! `intutic suggest`.
 
+mod registry;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{BufRead, BufReader};
@@ -7,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use intutic_egress::{Egress, Host, Rule, spelled};
+use intutic_egress::{Egress, Host, Rule, is_background, is_telemetry, spelled};
 use intutic_evidence::LOG_FILE;
 use intutic_evidence::event::{Event, Exchange, Fate, Refusal};
 use serde_json::json;
@@ -23,8 +25,16 @@ const REPORT_VERSION: u32 = 1;
 const MAX_PATHS_PER_METHOD: usize = 4;
 /// Refusals for which nothing is suggested. Either no rule can allow such a request, or none should
 /// be added without thought.
-const LEFT_OUT: [&str; 4] =
-    ["egress.name_mismatch", "egress.link_local", "egress.not_a_host", "egress.connect"];
+const LEFT_OUT: [&str; 5] = [
+    "egress.denied",
+    "egress.name_mismatch",
+    "egress.link_local",
+    "egress.not_a_host",
+    "egress.connect",
+];
+
+/// A registry is proposed as a whole for these methods.
+const READING: [&str; 2] = ["GET", "HEAD"];
 
 type Place = (String, u16);
 
@@ -53,6 +63,10 @@ struct Seen {
     raw: BTreeSet<Place>,
     distrusted: BTreeSet<Place>,
     refused: BTreeSet<Place>,
+    /// The destinations that packages were fetched from.
+    registries: BTreeSet<Place>,
+    /// The hosts of the agents' background requests, which are left out.
+    background: BTreeSet<String>,
 }
 
 pub(crate) fn suggest(
@@ -79,7 +93,9 @@ pub(crate) fn suggest(
 
     reverts::notice_now(&state)?;
     let reverted = often_reverted(&state, &config);
-    let in_force = Egress::new(config.rules, false).passing_through(config.access.passthrough);
+    let in_force = Egress::new(config.rules, false)
+        .passing_through(config.access.passthrough)
+        .denying(config.access.deny);
     let (allow, passthrough) = (seen.rules(&in_force, *hosts), seen.passthrough(&in_force));
     if *json {
         let allow = Vec::from_iter(
@@ -92,12 +108,20 @@ pub(crate) fn suggest(
         return terminal::print_json(&report);
     }
     let from = counted(seen.sessions, "session");
+    let background = seen
+        .background
+        .iter()
+        .filter(|host| Host::parse(host).is_some_and(|host| !in_force.allows_some_port(&host)));
+    let background = Vec::from_iter(background.map(String::as_str)).join(", ");
     let mut lines = vec![match allow.is_empty() && passthrough.is_empty() {
         true => format!("# The rules in force let all of {from} through."),
         false => format!(
             "# What {from} needed beyond the rules in force. The agent chose these: read each."
         ),
     }];
+    if !background.is_empty() {
+        lines.push(format!("# The agent's background traffic is left out: {background}"));
+    }
     let quoted = |rule: &String| toml::Value::from(&**rule);
     if !allow.is_empty() || !passthrough.is_empty() {
         lines.extend(["[egress]".to_owned(), "allow = [".to_owned()]);
@@ -167,9 +191,14 @@ impl Seen {
             let Ok(event) = serde_json::from_slice::<Event>(&line?) else { continue };
             match event {
                 Event::Start(_) => self.sessions += 1,
-                Event::Request { flow, request, method, path, .. } => {
+                Event::Request { flow, request, process, host, method, path, .. } => {
                     denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
-                    asked.insert(request, (method, path));
+                    if Host::parse(&host).is_some_and(|host| is_background(&host, &path)) {
+                        self.background.insert(host);
+                        continue;
+                    }
+                    let is_for_package = registry::is_for_package(&process, &method, &path);
+                    asked.insert(request, (method, path, is_for_package));
                 }
                 Event::Action(action) if matches!(action.fate, Fate::Held | Fate::Denied) => {
                     stopped.insert(action.flow);
@@ -211,11 +240,15 @@ impl Seen {
 
     fn note(
         &mut self,
-        asked: Option<(String, String)>,
+        asked: Option<(String, String, bool)>,
         Exchange { host, port, status, refusal, .. }: Exchange,
     ) {
         let rule = refusal.map(|refusal| refusal.rule).unwrap_or_default();
-        let Some((method, path)) = asked.filter(|_| !LEFT_OUT.contains(&&*rule)) else { return };
+        let Some((method, path, is_for_package)) = asked.filter(|_| !LEFT_OUT.contains(&&*rule))
+        else {
+            return;
+        };
+        self.registries.extend(is_for_package.then(|| (host.clone(), port)));
         self.refused.extend(rule.starts_with("egress.").then(|| (host.clone(), port)));
         let methods = self.requests.entry((host, port)).or_default();
         // A WebSocket is allowed only by a rule that has POST as well as GET.
@@ -228,25 +261,33 @@ impl Seen {
     fn rules(&self, in_force: &Egress, whole_hosts: bool) -> BTreeMap<String, bool> {
         let mut rules = BTreeMap::new();
         for (place, host) in self.raw.iter().filter_map(parsed) {
-            if !in_force.grant(&host, place.1).is_ok_and(|grant| grant.raw_rule().is_some()) {
+            let grant = in_force.grant(&host, place.1);
+            if !is_denied(&grant) && !grant.is_ok_and(|grant| grant.raw_rule().is_some()) {
                 rules.insert(host.with_port(place.1), self.refused.contains(place));
             }
         }
         for (place, host) in self.requests.keys().filter_map(parsed) {
             let grant = in_force.grant(&host, place.1);
-            let mut by_path = BTreeMap::<_, Vec<_>>::new();
+            let mut by_path = BTreeMap::<_, BTreeSet<&str>>::new();
             for (method, paths) in self.requests[place].iter().filter(|_| !self.raw.contains(place))
             {
                 let is_new = |path: &&String| {
-                    !grant.as_ref().is_ok_and(|own| own.check_request(&[method], path).is_ok())
+                    let grant = grant.as_ref().map_err(Clone::clone);
+                    let checked = grant.and_then(|own| own.check_request(&[method], path));
+                    checked.is_err() && !is_denied(&checked)
                 };
+                let reads_registry =
+                    self.registries.contains(place) && READING.contains(&&**method);
                 for prefix in prefixes(paths.iter().filter(is_new)) {
-                    by_path.entry(prefix).or_default().push(&**method);
+                    match reads_registry {
+                        true => by_path.entry(String::new()).or_default().extend(READING),
+                        false => _ = by_path.entry(prefix).or_default().insert(&**method),
+                    }
                 }
             }
             let host = spelled(&host, place.1);
             for (path, methods) in by_path {
-                let tight = format!("{} {host}{path}", methods.join(" "));
+                let tight = format!("{} {host}{path}", Vec::from_iter(methods).join(" "));
                 let rule = if whole_hosts || tight.parse::<Rule>().is_err() {
                     host.clone()
                 } else {
@@ -267,14 +308,21 @@ impl Seen {
     }
 }
 
+/// Whether a `deny` rule refused it, which no other rule would change.
+fn is_denied<T>(checked: &Result<T, intutic_wire::Refusal>) -> bool {
+    checked.as_ref().is_err_and(|refusal| refusal.rule == "egress.denied")
+}
+
 fn is_egress(refusal: &Refusal) -> bool {
     refusal.rule.starts_with("egress.")
 }
 
 /// Parses a destination's host. Gives `None` for loopback, which `--host-port` opens and no rule
-/// does.
+/// does, and for telemetry.
 fn parsed(place: &Place) -> Option<(&Place, Host)> {
-    Host::parse(&place.0).filter(|host| !host.is_loopback()).map(|host| (place, host))
+    Host::parse(&place.0)
+        .filter(|host| !host.is_loopback() && !is_telemetry(host))
+        .map(|host| (place, host))
 }
 
 /// Shortens `paths` to the longest prefixes that cover them all and are few enough.
