@@ -33,7 +33,7 @@ fn after_init_claude_code_reaches_the_server_in_mcp_json() {
 }
 
 fn suggest_has_only_what_the_work_needed(net: &TestNet, client: Client) {
-    let _provider = client.provider(net, &["probe http https://docs.example.com/guide"]);
+    let _provider = client.provider(net, &["curl -s https://docs.example.com/guide"]);
     let run = client.sandboxed(net, &[]);
     let expected = json!([{"rule": "GET docs.example.com/guide", "refused": true}]);
     assert_eq!(net.told_json(&["suggest"])[0]["allow"], expected, "{run}");

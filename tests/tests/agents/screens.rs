@@ -75,7 +75,7 @@ fn use_the_interface(
 ) {
     let provider = client.provider(
         net,
-        &["probe http https://denied.example.com/ | head -1; echo $((6 * 7)) >answer"],
+        &["curl -si https://denied.example.com/ | head -1; echo $((6 * 7)) >answer"],
     );
     let tmux = Tmux::start(net, variable);
     tmux.enter(&format!("clear; intutic run -- {command}"));

@@ -19,6 +19,7 @@ const REQUESTS: &str = "github.com/anthropics/claude-plugins-official* \
     raw.githubusercontent.com/anthropics/claude-code/* github.com/openai/plugins* \
     api.github.com/repos/openai/plugins* api.github.com/repos/openai/codex/releases/latest \
     raw.githubusercontent.com/openai/codex/* api.github.com/repos/google-gemini/gemini-cli/releases* \
+    storage.googleapis.com/claude-code-dist-* \
     */@anthropic-ai/claude-code */@anthropic-ai/claude-code/latest */@openai/codex \
     */@openai/codex/latest */@google/gemini-cli */@google/gemini-cli/latest";
 
@@ -26,6 +27,12 @@ const REQUESTS: &str = "github.com/anthropics/claude-plugins-official* \
 pub fn is_background(host: &Host, path: &str) -> bool {
     let request = format!("{host}{}", percent_decode_str(path).decode_utf8_lossy());
     is_telemetry(host) || REQUESTS.split_ascii_whitespace().any(|own| fits(own, &request))
+}
+
+/// Whether Claude Code fetches its list of plugins here over SSH. A project's own work goes there
+/// too, so only a connection that no tool call made is background traffic.
+pub fn is_plugin_fetch(host: &str, port: u16) -> bool {
+    (host, port) == ("github.com", 22)
 }
 
 /// Whether the host serves only background traffic. A host that people use for work too, such as a

@@ -13,7 +13,7 @@ use std::net::IpAddr;
 use std::sync::{PoisonError, RwLock};
 
 use address::Reach;
-pub use background::{is_background, is_telemetry};
+pub use background::{is_background, is_plugin_fetch, is_telemetry};
 use denials::Denial;
 pub use host::Host;
 use intutic_wire::Refusal;

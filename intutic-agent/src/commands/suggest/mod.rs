@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use intutic_egress::{Egress, Host, Rule, is_background, is_telemetry, spelled};
+use intutic_egress::{Egress, Host, Rule, is_background, is_plugin_fetch, is_telemetry, spelled};
 use intutic_evidence::LOG_FILE;
-use intutic_evidence::event::{Event, Exchange, Fate, Refusal};
+use intutic_evidence::event::{Event, Exchange, Fate, Process, Refusal};
 use serde_json::json;
 
 use crate::audit::sessions;
@@ -186,15 +186,26 @@ impl Seen {
         let (mut denied, mut left_out) = (HashMap::new(), BTreeSet::new());
         // The connections on which an action was stopped. No egress rule would let it through.
         let mut stopped = BTreeSet::new();
+        // The programs that no tool call started, and whether a known agent is at work.
+        let (mut unasked, mut has_agent) = (BTreeSet::new(), false);
         for line in BufReader::new(File::open(folder.join(LOG_FILE))?).split(b'\n') {
             // If the run died, its last line may be incomplete.
             let Ok(event) = serde_json::from_slice::<Event>(&line?) else { continue };
+            let is_agents_own = |process: &Process, host: &str, port| {
+                let is_unasked = process.exec.is_some_and(|exec| unasked.contains(&exec));
+                has_agent && is_unasked && is_plugin_fetch(host, port)
+            };
             match event {
+                Event::Denied { process, host, port, .. }
+                    if is_agents_own(&process, &host, port) => {}
+                Event::Relay(own) if is_agents_own(&own.process, &own.host, own.port) => {}
+                Event::Exec(exec) => unasked.extend(exec.call.is_none().then_some(exec.exec)),
                 Event::Start(_) => self.sessions += 1,
                 Event::Request { flow, request, process, host, method, path, .. } => {
                     denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
                     if Host::parse(&host).is_some_and(|host| is_background(&host, &path)) {
                         self.background.insert(host);
+                        has_agent = true;
                         continue;
                     }
                     let is_for_package = registry::is_for_package(&process, &method, &path);
