@@ -115,7 +115,8 @@ const CODES: [(&str, &str, &str); 28] = [
         "403: no rule allows the host, or this method and path there",
         "The message has the --allow flag that would. `intutic allow` does the same for a live \
          run, and `allow` under [egress] in a trusted policy for good. --monitor allows and \
-         records every public host.",
+         records every public host. The rule egress.denied means that a person or `deny` \
+         under [egress] refused it, which no flag undoes.",
     ),
     (
         "credential_denied",

@@ -2,6 +2,8 @@
 
 use intutic_tests::{TestNet, tools};
 
+use crate::sudo;
+
 /// It prints each page's text, or why the page did not open.
 const SCRIPT: &str = "
 const [library, kind, executablePath, ...urls] = process.argv.slice(2);
@@ -71,6 +73,31 @@ fn chromium_trusts_the_ca_and_leaves_the_users_store_alone_in_a_home_that_is_wri
         let run = net.sandbox(&["--allow", "GET *", "--write", &home], &["sh", "-c", &line]);
         assert!(run.stdout.contains("hello from a.example.com"), "{run}");
         assert_eq!(net.on_host(STORES), before);
+    });
+}
+
+/// Firefox confines its pages in another way than it does for root.
+#[test]
+fn playwright_works_for_an_ordinary_user() {
+    TestNet::run(|net| {
+        let _host = net.host("a.example.com").start();
+        net.write("open.cjs", SCRIPT);
+        // The user may have no way into the folders of the tools.
+        net.on_host(&format!(
+            "cp -RL {} library; cp -L {} node",
+            tools::playwright(),
+            tools::node()
+        ));
+        sudo::add_user(net, sudo::ONLY_THE_SUPERVISOR);
+        for (kind, package) in [("chromium", "chromium"), ("firefox", "firefox-esr")] {
+            let program = tools::system(package, package);
+            let line =
+                ["./node", "open.cjs", "./library", kind, &program, "https://a.example.com/"];
+            let run =
+                net.start_sandbox(&mut sudo::intutic(net), &["--allow", "GET *"], &line).wait();
+            assert!(run.stdout.contains("hello from a.example.com"), "{run}");
+            run.verify(&["--require", "inspected"]).assert_exit(0);
+        }
     });
 }
 

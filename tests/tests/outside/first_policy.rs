@@ -105,6 +105,27 @@ fn after_init_npm_installs_from_its_default_registry() {
 }
 
 #[test]
+fn init_allows_the_registry_that_maven_asks_by_default_or_its_mirror() {
+    TestNet::run(|net| {
+        let project = "<groupId>own</groupId><artifactId>app</artifactId><version>1</version>";
+        net.write(
+            "pom.xml",
+            format!("<project><modelVersion>4.0.0</modelVersion>{project}</project>"),
+        );
+        let run = net.sandbox(&[], &["mvn", "--batch-mode", "own:missing:1:goal"]);
+        let asked = run.events_of("request")[0]["host"].as_str().unwrap().to_owned();
+        on_host(net, "intutic init");
+        assert_eq!(written_rules(net), [format!("GET HEAD {asked}")]);
+
+        let mirror =
+            "<mirror>\n<mirrorOf>*</mirrorOf>\n<url>https://maven.example.com/all</url></mirror>";
+        net.write("../home/.m2/settings.xml", mirror);
+        on_host(net, "rm -r .intutic; intutic init");
+        assert_eq!(written_rules(net), ["GET HEAD maven.example.com"]);
+    });
+}
+
+#[test]
 fn init_takes_the_users_registries_in_place_of_the_defaults() {
     TestNet::run(|net| {
         for manifest in ["package.json", "go.mod", "Cargo.toml"] {

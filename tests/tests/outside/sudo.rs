@@ -12,9 +12,10 @@ const UID: u32 = 4321;
 const PASSWORD: &str = "made-up-for-tests";
 /// The user may have no way into the folder that the binaries were built in.
 const BINARIES: &str = "/run/bin";
-const ONLY_THE_SUPERVISOR: &str = "tester ALL=(root) NOPASSWD: /run/bin/intutic supervise *";
+pub(crate) const ONLY_THE_SUPERVISOR: &str =
+    "tester ALL=(root) NOPASSWD: /run/bin/intutic supervise *";
 
-fn add_user(net: &TestNet, sudoers: &str) {
+pub(crate) fn add_user(net: &TestNet, sudoers: &str) {
     tools::sudo();
     fs::create_dir(BINARIES).unwrap();
     mount(Some(&tools::build_folder()), BINARIES, None::<&str>, MsFlags::MS_BIND, None::<&str>)
@@ -40,7 +41,7 @@ fn launcher(net: &TestNet) -> Command {
     launcher
 }
 
-fn intutic(net: &TestNet) -> Command {
+pub(crate) fn intutic(net: &TestNet) -> Command {
     let mut intutic = launcher(net);
     intutic.args(["--", "intutic"]);
     intutic

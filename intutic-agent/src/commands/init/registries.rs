@@ -51,7 +51,7 @@ struct Tool {
     ask: fn(&Path) -> Option<String>,
 }
 
-const TOOLS: [Tool; 5] = [
+const TOOLS: [Tool; 6] = [
     Tool {
         name: "npm",
         manifests: &["package.json"],
@@ -92,6 +92,13 @@ const TOOLS: [Tool; 5] = [
         launchers: &[],
         replaced_by: None,
         ask: |_| Some(cargo_registries()),
+    },
+    Tool {
+        name: "maven",
+        manifests: &["pom.xml"],
+        launchers: &[],
+        replaced_by: None,
+        ask: maven_registries,
     },
 ];
 
@@ -191,4 +198,19 @@ fn cargo_registries() -> String {
         Some(format!("{index} {}\n", settings["dl"].as_str()?))
     };
     settings.iter().filter_map(hosts).collect()
+}
+
+/// Maven's default is in the POM that every project inherits, which lies in one of its libraries. A
+/// mirror of everything in the user's settings replaces it.
+fn maven_registries(workspace: &Path) -> Option<String> {
+    let settings = Locations::of_caller().find("~/.m2/settings.xml");
+    let mut xml = settings.iter().flat_map(|path| hosts::lines(path)).collect::<String>();
+    if !Regex::new(r"<mirrorOf>(?:\*|external:\*|central)[,<]").ok()?.is_match(&xml) {
+        let maven = real_path(&files::on_path("mvn").next()?);
+        let pattern = Path::new("lib/maven-model-builder*.jar");
+        let library = wildcard::expand(maven.parent()?.parent()?, pattern, |_| true).pop()?;
+        xml = answer(workspace, "unzip", &["-p", library.to_str()?, "*/pom-4.0.0.xml"])?;
+    }
+    let urls = xml.split("<url>").skip(1).filter_map(|rest| rest.split('<').next());
+    Some(Vec::from_iter(urls).join(" "))
 }
