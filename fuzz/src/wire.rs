@@ -76,9 +76,12 @@ pub(crate) fn splice(input: &[u8]) {
 
 /// Every query gets an answer that fits a datagram, and that a client can match to it.
 pub(crate) fn dns(query: &[u8]) {
+    if let Some(inquiry) = intutic_wire::dns::Question::of(query).and_then(|own| own.inquiry()) {
+        assert!(inquiry.read_reply(&inquiry.bytes).is_none(), "a query is no reply");
+    }
     let answer = intutic_wire::dns::answer(query, |name| {
         match intutic_egress::Host::parse(&crate::secrets::SCANNER.redact(name)) {
-            Some(_) => Resolution::Addresses(Ipv4Addr::LOCALHOST, Ipv6Addr::LOCALHOST),
+            Some(_) => Resolution::Addresses(Some(Ipv4Addr::LOCALHOST), Some(Ipv6Addr::LOCALHOST)),
             None => Resolution::NoSuchName,
         }
     });

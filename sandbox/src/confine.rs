@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::caller::Caller;
 use crate::error::{Result, Step};
-use crate::view::View;
+use crate::plan::Plan;
 
 /// Switches to the caller's user and groups, and keeps only the capabilities that building the
 /// mounts needs.
@@ -59,7 +59,7 @@ impl Landlock {
     /// Refuses the same writes as the mounts do. It also covers ways around the mounts, such as
     /// opening a standard stream again through `/proc`. If the kernel supports it, signals to
     /// outside processes are refused too.
-    pub(crate) fn apply(self, view: &View) -> Result<()> {
+    pub(crate) fn apply(self, Plan { view, devices, .. }: &Plan) -> Result<()> {
         if self == Self::Absent {
             return Ok(());
         }
@@ -75,6 +75,8 @@ impl Landlock {
             let mut ruleset = self.ruleset()?.set_compatibility(CompatLevel::BestEffort);
             ruleset = ruleset.add_rules(path_beneath_rules(["/dev", "/proc", "/run"], write))?;
             ruleset = ruleset.add_rules(path_beneath_rules(layers.map(|(at, _)| at), write))?;
+            let devices = devices.iter().map(|(_, at)| at);
+            ruleset = ruleset.add_rules(path_beneath_rules(devices, AccessFs::WriteFile))?;
             let streams = (io::stdin(), io::stdout(), io::stderr());
             for stream in [streams.0.as_fd(), streams.1.as_fd(), streams.2.as_fd()] {
                 // An error is ignored. A stream with no name in any folder cannot have a rule, and

@@ -141,13 +141,13 @@ fn run(
     confine::become_caller(caller)?;
     // This must follow the change of user, which clears the setting.
     prctl::set_pdeathsig(Signal::SIGKILL).step("tie init to its parent")?;
-    let remarks = mounts::build(&plan.view, plan.ceilings.memory, &overlays)?;
+    let remarks = mounts::build(plan, &overlays)?;
     drop(overlays);
     let reservations = Reservations::watch(&plan.reserved);
     confine::drop_capabilities()?;
     let folder = Path::new(&plan.working_folder);
     std::env::set_current_dir(folder).step(format_args!("enter {}", folder.display()))?;
-    plan.landlock.apply(&plan.view)?;
+    plan.landlock.apply(plan)?;
     seccomp::apply()?;
     plan.restore_process_settings()?;
 

@@ -12,11 +12,12 @@ use std::path::Path;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use nix::mount::{MsFlags, mount};
-use nix::sys::stat::{Mode, SFlag, makedev, mknod, umask};
+use nix::sys::stat::{Mode, SFlag, fstat, makedev, mknod, umask};
 use nix::unistd::ttyname;
 
 use crate::error::{Result, Step};
 use crate::overlays::Overlays;
+use crate::plan::Plan;
 use crate::view::{Access, Added, FILES_FOLDER, Layer, Layers, View, WORK_FOLDER};
 use crate::{mountinfo, sys};
 
@@ -58,14 +59,17 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("ptmx", "pts/ptmx"),
 ];
 
-/// Builds the mounts, and returns remarks for the user. Each private folder may hold `memory`
-/// bytes, or by default half of the machine's memory.
-pub(crate) fn build(view: &View, memory: Option<u64>, overlays: &Overlays) -> Result<Vec<String>> {
+/// Builds the mounts, and returns remarks for the user. Each private folder may hold as much as the
+/// plan's memory ceiling, or by default half of the machine's memory.
+pub(crate) fn build(plan: &Plan, overlays: &Overlays) -> Result<Vec<String>> {
+    let (view, memory) = (&plan.view, plan.ceilings.memory);
     let root = Path::new("/");
     mount(None::<&str>, root, None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)
         .step("make the mounts private")?;
     umask(Mode::empty());
     let terminal = copy_terminal();
+    let devices = plan.devices.iter().map(|(node, at)| Ok((copy_device(node.as_ref())?, at)));
+    let devices = devices.collect::<Result<Vec<_>>>()?;
     sys::restrict_tree(root, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV).step("disable device files")?;
     hide_stray_kernel_filesystems()?;
     // Copy the storage mounts first, since the storage may lie in a folder that is about to be
@@ -129,6 +133,9 @@ pub(crate) fn build(view: &View, memory: Option<u64>, overlays: &Overlays) -> Re
         made.step(format_args!("create {}", path.display()))?;
     }
     make_hidden_read_only(&view.layers)?;
+    for (tree, at) in devices {
+        attach_at_new(&tree, at.as_ref(), false)?;
+    }
     // Sharing lets a restored guard also reach the mount namespaces that the agent has nested.
     // These mounts were made private above, so they share nothing with the host's.
     mount(None::<&str>, root, None::<&str>, MsFlags::MS_REC | MsFlags::MS_SHARED, None::<&str>)
@@ -187,6 +194,22 @@ fn make_private(folder: &Path, size: &str) -> Result<()> {
 fn copy_terminal() -> Option<OwnedFd> {
     let name = ttyname(io::stdin()).or_else(|_| ttyname(io::stdout()));
     sys::copy_tree(&name.or_else(|_| ttyname(io::stderr())).ok()?).ok()
+}
+
+/// Copies the mount of one of the host's device nodes. Making a new node would give the caller any
+/// device. The host's own keeps its owner, its permissions and any `nodev`, which the kernel checks
+/// when the agent opens it.
+fn copy_device(node: &Path) -> Result<OwnedFd> {
+    let (tree, step) = (copy(node)?, format!("grant the device {}", node.display()));
+    // The copy is checked, and not the path, which the caller could change in between. Below a
+    // folder, every device would work.
+    let kind = fstat(&tree).step(&step)?.st_mode & libc::S_IFMT;
+    if !matches!(kind, libc::S_IFCHR | libc::S_IFBLK) {
+        return Err("it is not a device").step(&step);
+    }
+    // A device can still be written through a read-only mount, but its permissions cannot change.
+    sys::restrict_detached_tree(&tree, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID).step(&step)?;
+    Ok(tree)
 }
 
 fn hide_stray_kernel_filesystems() -> Result<()> {

@@ -38,6 +38,8 @@ pub struct Plan {
     pub has_ssh_agent: bool,
     /// The loopback ports that are steered to the proxy.
     pub host_ports: Vec<u16>,
+    /// The host's device nodes that the agent may use, each with its path in the sandbox.
+    pub devices: Vec<(OsString, OsString)>,
     umask: u32,
     limits: Vec<(u64, u64)>,
 }
@@ -64,6 +66,7 @@ impl Plan {
             reserved: Vec::new(),
             has_ssh_agent: false,
             host_ports: Vec::new(),
+            devices: Vec::new(),
             umask: mask.bits(),
             limits: limits.step("read the resource limits")?,
         })

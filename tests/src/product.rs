@@ -187,7 +187,7 @@ impl Run<'_> {
     #[track_caller]
     pub fn assert_attested(&self, grade: &str) {
         assert!(!self.stderr.contains("panicked"), "{self}");
-        let verified = self.verify(&["--json", "--accept-monitor"]);
+        let verified = self.verify(&["--json", "--accept-monitor", "--require", grade]);
         let report = parse(verified.stdout.as_bytes());
         assert!(report["valid"] == true && report["grade"] == grade, "{verified}\n{self}");
         verified.assert_exit(0);

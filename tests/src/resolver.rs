@@ -5,7 +5,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 
 use hickory_proto::op::{Message, ResponseCode};
-use hickory_proto::rr::{RData, Record};
+use hickory_proto::rr::rdata::{SRV, TXT};
+use hickory_proto::rr::{Name, RData, Record};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::runtime::Runtime;
@@ -29,7 +30,7 @@ pub struct Query {
 
 #[derive(Clone, Default)]
 struct Zone {
-    names: HashMap<String, Vec<IpAddr>>,
+    names: HashMap<String, Vec<RData>>,
     queries: Vec<Query>,
 }
 
@@ -49,7 +50,24 @@ impl Resolver {
 
     /// Sets or changes the answer for `name`. A test host registers its own.
     pub fn register(&self, name: &str, addresses: &[IpAddr]) {
-        self.zone.lock().names.insert(name.to_ascii_lowercase(), addresses.to_vec());
+        let records = addresses.iter().copied().map(RData::from).collect();
+        self.zone.lock().names.insert(name.to_ascii_lowercase(), records);
+    }
+
+    pub fn add_service(&self, name: &str, target: &str, port: u16) {
+        let target = Name::from_ascii(format!("{target}.")).expect("a host name");
+        self.add(name, RData::SRV(SRV::new(0, 0, port, target)));
+    }
+
+    pub fn add_text(&self, name: &str, text: &str) {
+        self.add(
+            name,
+            RData::TXT(TXT::try_new([text.as_bytes()].into_iter()).expect("a short text")),
+        );
+    }
+
+    fn add(&self, name: &str, record: RData) {
+        self.zone.lock().names.entry(name.to_ascii_lowercase()).or_default().push(record);
     }
 
     pub fn queries(&self) -> Vec<Query> {
@@ -101,12 +119,10 @@ impl Zone {
         for query in request.queries {
             let name = query.name.to_ascii().trim_end_matches('.').to_ascii_lowercase();
             match self.names.get(&name) {
-                Some(addresses) => reply.answers.extend(
-                    addresses
+                Some(records) => reply.answers.extend(
+                    records
                         .iter()
-                        .map(|&address| {
-                            Record::from_rdata(query.name.clone(), 0, RData::from(address))
-                        })
+                        .map(|data| Record::from_rdata(query.name.clone(), 0, data.clone()))
                         .filter(|record| record.record_type() == query.query_type),
                 ),
                 None => reply.metadata.response_code = ResponseCode::NXDomain,
@@ -114,6 +130,7 @@ impl Zone {
             self.queries.push(Query { name, kind: query.query_type.to_string(), over_tcp });
             reply.add_query(query);
         }
-        reply.to_vec().ok()
+        let whole = reply.to_vec().ok()?;
+        if over_tcp || whole.len() <= 512 { Some(whole) } else { reply.truncate().to_vec().ok() }
     }
 }

@@ -48,6 +48,20 @@ pub fn aws_python() -> String {
     installed("aws-python/bin/python")
 }
 
+pub fn pnpm() -> String {
+    installed("pnpm/node_modules/.bin/pnpm")
+}
+
+/// The last pnpm that reads npm's kind of settings.
+pub fn pnpm_10() -> String {
+    installed("pnpm-10/node_modules/.bin/pnpm")
+}
+
+/// A `node_modules` that has MongoDB's driver and guards against private addresses.
+pub fn node_clients() -> String {
+    installed("node-clients/node_modules/mongodb/package.json").replace("/mongodb/package.json", "")
+}
+
 pub fn git_lfs() -> String {
     installed("git-lfs/bin/git-lfs")
 }

@@ -39,6 +39,9 @@ const AGENT_CLIS: [(&str, &str); 3] = [
 const PLAYWRIGHT: &str = "playwright-core@1.64.1";
 const VERCEL: [&str; 4] =
     ["ai@6.0.346", "@ai-sdk/openai@3.0.141", "zod@4.6.7", "@types/node@20.19.43"];
+const PNPM: [(&str, &str); 2] = [("pnpm", "pnpm@12.31.0"), ("pnpm-10", "pnpm@10.34.10")];
+const NODE_CLIENTS: [&str; 3] =
+    ["mongodb@7.10.1", "ipaddr.js@2.5.0", "request-filtering-agent@3.3.1"];
 const PYTHON_PACKAGES: &[&str] = &[
     "anthropic==2.25.0",
     "openai==3.76.1",
@@ -158,7 +161,8 @@ fn install_outside_programs() -> Result<()> {
     tools::npm("vercel", &VERCEL)?;
     tools::npm("playwright", &[PLAYWRIGHT])?;
     tools::npm("typescript", &[TYPESCRIPT])?;
-    for (folder, package) in AGENT_CLIS {
+    tools::npm("node-clients", &NODE_CLIENTS)?;
+    for (folder, package) in AGENT_CLIS.into_iter().chain(PNPM) {
         tools::npm(folder, &[package])?;
     }
     tools::venv("aws-python", AWS_PYTHON_PACKAGES)?;

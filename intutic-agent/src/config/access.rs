@@ -19,6 +19,8 @@ type Listing = BTreeMap<&'static str, Vec<String>>;
 pub(crate) struct Access {
     pub(crate) write: Vec<PathBuf>,
     pub(crate) read: Vec<PathBuf>,
+    /// Paths with [`wildcard`]s.
+    pub(crate) devices: Vec<PathBuf>,
     pub(crate) passthrough: Vec<Rule>,
     pub(crate) publish: Vec<Publication>,
     pub(crate) host_ports: Vec<u16>,
@@ -48,6 +50,7 @@ impl Access {
         let Self {
             write,
             read,
+            devices,
             passthrough,
             publish,
             host_ports,
@@ -62,6 +65,7 @@ impl Access {
         } = other;
         self.write.extend(write);
         self.read.extend(read);
+        self.devices.extend(devices);
         self.passthrough.extend(passthrough);
         // A port can be listened on only once.
         for ports in publish {
@@ -117,6 +121,7 @@ impl Access {
         let Self {
             write,
             read,
+            devices,
             passthrough,
             publish,
             host_ports,
@@ -132,6 +137,7 @@ impl Access {
         let mut permissions = Listing::from([
             ("write", paths(write)),
             ("read", paths(read)),
+            ("devices", paths(devices)),
             ("passthrough", texts(passthrough)),
             ("publish", texts(publish)),
             ("host_ports", texts(host_ports)),
@@ -156,7 +162,7 @@ impl Access {
 
 pub(crate) fn path(text: &str) -> Result<PathBuf, &'static str> {
     match text.contains('*') {
-        true => Err("write one whole path; only `hide` takes a wildcard"),
+        true => Err("write one whole path; only `hide` and `devices` take a wildcard"),
         false => path_pattern(text),
     }
 }

@@ -52,6 +52,9 @@ pub(crate) struct RunArguments {
     /// Let the agent read this file or folder, which it would not otherwise see
     #[arg(long, value_name = "PATH")]
     pub(crate) read: Vec<PathBuf>,
+    /// Let the agent use a device, such as /dev/dri or '/dev/nvidia*', which makes the grade degraded
+    #[arg(long, value_name = "PATH")]
+    pub(crate) device: Vec<PathBuf>,
     /// End the run if its processes use more memory than this, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     pub(crate) memory: Option<u64>,
@@ -117,6 +120,7 @@ impl RunArguments {
         Ok(Access {
             write: absolute(&self.write)?,
             read: absolute(&self.read)?,
+            devices: absolute(&self.device)?,
             host_sockets: absolute(&self.host_socket)?,
             passthrough: self.passthrough.clone(),
             ask: self.ask.clone(),

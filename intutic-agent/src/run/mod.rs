@@ -8,6 +8,7 @@ mod foreground;
 mod heartbeat;
 mod plan;
 mod provenance;
+mod publishing;
 mod reloading;
 mod retention;
 mod services;
@@ -15,6 +16,7 @@ mod stdio;
 mod ticker;
 mod ungated_changes;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -24,7 +26,7 @@ use intutic_evidence::event::{Changes, End, Event, PROCESS_WITNESS, Start};
 use intutic_evidence::{Predicate, SigningKey};
 use intutic_proxy::aws::Aws;
 use intutic_proxy::tls::{self, Authority};
-use intutic_proxy::{Chain, Parts, Published, SshAgent};
+use intutic_proxy::{Chain, Parts, SshAgent};
 use intutic_sandbox::signals::Signals;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -59,7 +61,8 @@ pub(crate) struct Outcome {
 }
 
 /// Runs one session. However this returns, the supervisor has taken the sandbox down and exited.
-pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Outcome> {
+pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Result<Outcome> {
+    let (published, moved_ports) = publishing::listen(&mut config.access, &arguments.publish)?;
     let (state, session) = (State::open()?, &new_session_id());
     let signer = Signer::find(arguments.signing_key.as_deref(), &state)?;
     let vault = open_vault(&config, &signer.key)?;
@@ -81,8 +84,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
         scanner.scrub(&format!("the host socket {} was granted", path.display())).into_owned()
     }));
     let (chain, ssh_agent) = (Chain::from_environment()?, ssh_agent(&config)?);
-    let published =
-        Published::listen(config.access.publish.iter().map(|ports| (ports.host, ports.agent)))?;
+    moved_ports.iter().for_each(terminal::say);
 
     // No file is created until sudo has its password, so Ctrl-C at that prompt leaves nothing
     // behind.
@@ -112,6 +114,10 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     };
     let Layout { plan, mut file_watcher, landlock, host_sockets, no_diff, isolation, temporary } =
         Layout::new(arguments, &config, &run_parts)?;
+    let devices = BTreeSet::from_iter(plan.devices.iter().map(|(node, _)| node));
+    holes.extend(devices.into_iter().map(|node| {
+        scanner.scrub(&format!("the device {} was granted", node.display())).into_owned()
+    }));
     // Capabilities belong to a thread, as the signal mask does, so they are dropped while no other
     // thread exists.
     intutic_sandbox::drop_capabilities()?;
@@ -170,6 +176,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     recording.start(services.test_listings.clone());
     let exit_status = control.run_agent(&signals, log_failure, (&mut file_watcher, &work_folder));
     let reload_remarks = reloading.stop();
+    let lookup_remarks = proxy.remarks();
     match exit_status {
         Ok(_) => proxy.drain(),
         Err(_) => proxy.abort(),
@@ -205,6 +212,7 @@ pub(crate) fn run_session(arguments: &RunArguments, config: Config) -> Result<Ou
     let Control { mut complaints, is_breached, .. } = control;
     complaints.extend(listed.err().map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));
+    complaints.extend(moved_ports.into_iter().chain(lookup_remarks));
     complaints.extend(services.close(&config, &state));
     Ok(Outcome {
         predicate: sealed.predicate,

@@ -87,7 +87,9 @@ impl Services {
         let host = Host::new(engine.at(place).named(membership), parts);
         host.engine().recall_refusals(&state.folder.refusals()?);
 
+        let hosts_file = std::fs::read("/etc/hosts").unwrap_or_default();
         let egress = Egress::new(config.rules.clone(), arguments.monitor)
+            .with_hosts_file(&String::from_utf8_lossy(&hosts_file))
             .passing_through(access.passthrough.clone())
             .reaching_host_ports(access.host_ports.clone())
             .denying(access.deny.clone())

@@ -232,6 +232,96 @@ fn npm_installs_a_scoped_package_under_nvm() {
     });
 }
 
+/// A user of pnpm, whose registry has the packages `a`, `b` and `c`.
+fn pnpm_user<'net>(net: &'net TestNet, pnpm: &str) -> User<'net> {
+    for name in ["a", "b", "c"] {
+        let about = format!(r#""name": "{name}", "version": "1.0.0""#);
+        net.write("../package/package.json", format!("{{{about}}}"));
+        net.write("../package/index.js", format!("module.exports = '{name}'\n"));
+        net.on_host(&format!("cd ..; mkdir -p served; tar czf served/{name}.tgz package"));
+        let digest = net.on_host(&format!("sha1sum ../served/{name}.tgz"));
+        let dist = format!(r#""tarball": "{REGISTRY}/{name}.tgz", "shasum": "{}""#, &digest[..40]);
+        let versions = format!(r#""versions": {{"1.0.0": {{{about}, "dist": {{{dist}}}}}}}"#);
+        let rest = r#""dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00Z"}"#;
+        net.write(&format!("../served/{name}"), format!("{{{about}, {versions}, {rest}}}"));
+    }
+    let login = format!("//packages.example.com/:_authToken={}", token());
+    net.write("../home/.npmrc", format!("registry={REGISTRY}/\n{login}\n"));
+    net.write("package.json", "{}");
+    let mut user = User::new(net, &[&folder_of(pnpm), &folder_of(&tools::node())]);
+    let unasked = ["pnpm_config_update_notifier", "npm_config_update_notifier"];
+    user.variables.extend(unasked.map(|name| (name, "false".to_owned())));
+    // The machine's own settings for npm may name other roots.
+    user.variables.push(("npm_config_cafile", net.ca_file().display().to_string()));
+    user
+}
+
+#[test]
+fn pnpm_shares_a_project_with_the_host_and_leaves_its_store_alone() {
+    let own_store = "pnpm config set --global store-dir ~/packages";
+    for (pnpm, set_up, variable) in [
+        (tools::pnpm(), "", None),
+        (tools::pnpm(), "", Some("PNPM_HOME")),
+        (tools::pnpm(), own_store, None),
+        (tools::pnpm_10(), "", None),
+    ] {
+        TestNet::run(|net| {
+            let mut user = pnpm_user(net, &pnpm);
+            let folder = net.home().join("pnpm").display().to_string();
+            user.variables.extend(variable.map(|name| (name, folder)));
+            user.on_host(&format!(
+                "{set_up}\npnpm add a; mkdir ../other; cd ../other; echo {{}} >package.json; pnpm add a c"
+            ));
+            assert_eq!(user.on_host("stat -c %h node_modules/a/index.js"), "3\n");
+
+            // `in_sandbox` checks that the home, and so the store, is as it was.
+            let poison = "echo '// poison' | tee -a node_modules/*/index.js >/dev/null";
+            user.in_sandbox(ALLOW, &format!("pnpm add b && {poison}")).assert_exit(0);
+            let from_the_hosts_store = "pnpm add --offline c && pnpm remove c";
+            user.in_sandbox(&[], from_the_hosts_store).assert_exit(0);
+
+            let show = r#"node -p '["a", "b", "c"].map(require).join("")'"#;
+            assert!(user.on_host(&format!("pnpm add c; {show}")).ends_with("abc\n"));
+            // The host has just linked `c`, which the next run must notice.
+            user.in_sandbox(&[], poison).assert_exit(0);
+            assert_eq!(user.on_host("! grep -rl poison $(pnpm store path)/files ../other"), "");
+        });
+    }
+}
+
+#[test]
+fn pnpm_on_the_host_takes_over_what_the_agent_installed_first() {
+    TestNet::run(|net| {
+        let user = pnpm_user(net, &tools::pnpm());
+        // Where `pnpm login` keeps its token.
+        user.on_host("mkdir -p ~/.config/pnpm; grep Token ~/.npmrc >~/.config/pnpm/auth.ini; sed -i /Token/d ~/.npmrc");
+        user.in_sandbox(ALLOW, "pnpm add a").assert_exit(0);
+        let shown = user.on_host(r#"pnpm add b; node -p 'require("a") + require("b")'"#);
+        assert!(shown.ends_with("ab\n"), "{shown}");
+    });
+}
+
+#[test]
+fn an_edit_in_an_environment_that_uv_linked_stays_out_of_its_cache() {
+    TestNet::run(|net| {
+        serve_wheel(net);
+        let user = User::new(net, &[&folder_of(&tools::uv())]);
+        let module = "services/api/.venv/lib/*/site-packages/answer.py";
+        user.on_host(&format!(
+            "mkdir -p services/api; cd services/api; uv venv --python {}
+            uv pip install --link-mode hardlink --index-url {} answer",
+            tools::python(),
+            index_with_login()
+        ));
+        let about = || user.on_host(&format!("stat -c '%h %a %y' {module}"));
+        let before = about();
+        user.in_sandbox(&[], "true");
+        assert_eq!((&before[..1], about()), ("2", format!("1{}", &before[1..])));
+        user.in_sandbox(&[], &format!("(echo; echo 'print(43)') | tee -a {module}")).assert_exit(0);
+        assert_eq!(user.on_host("services/api/.venv/bin/python -m answer"), "42\n43\n");
+    });
+}
+
 #[test]
 fn pip_installs_under_pyenv() {
     TestNet::run(|net| {

@@ -10,6 +10,7 @@ mod cosign;
 mod first_policy;
 mod fixture;
 mod git;
+mod lookups;
 mod pushes;
 mod ssh;
 mod sudo;

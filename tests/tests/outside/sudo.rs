@@ -199,3 +199,36 @@ fn an_overlay_gives_an_ordinary_user_no_way_into_roots_files() {
         assert!(run.stdout == "shown\n" && run.stderr.contains("Permission denied"), "{run}");
     });
 }
+
+#[test]
+fn a_granted_device_keeps_the_permissions_that_it_has_on_the_host() {
+    TestNet::run(|net| {
+        add_user(net, ONLY_THE_SUPERVISOR);
+        // Each node is the kernel's zero device. The user is in the group 4322.
+        net.on_host(
+            "cd /run; mkdir nodev; mount -t tmpfs -o nodev none nodev; mknod -m 666 nodev/card c 1 5
+            mknod -m 600 roots c 1 5; mknod -m 644 readable c 1 5
+            mknod -m 660 groups c 1 5; chgrp 4322 groups; mknod -m 666 revoked c 1 5",
+        );
+        let flags = ["--device", "/run/roots"];
+        let refused = net.start_sandbox(&mut intutic(net), &flags, &["true"]).wait();
+        refused.assert_exit(125);
+        assert!(refused.stderr.contains("you may not open it yourself"), "{refused}");
+
+        let nodes = ["/run/groups", "/run/readable", "/run/nodev/card", "/run/revoked"];
+        let flags = nodes.map(|node| ["--device", node]);
+        let mut intutic = intutic(net);
+        let mut running =
+            net.start_sandbox(intutic.stdin(Stdio::piped()), flags.as_flattened(), &["sh"]);
+        let mut input = running.process.stdin();
+        writeln!(input, "echo started").unwrap();
+        running.process.wait_for_stdout("started");
+        // It is the kernel that decides, and not the check that came before the run.
+        net.on_host("chmod 600 /run/revoked");
+        let each = "head -c 0 $node && printf r; (echo >>$node) && printf w; echo";
+        writeln!(input, "for node in {}; do {each}; done", nodes.join(" ")).unwrap();
+        drop(input);
+        let run = running.wait();
+        assert_eq!(run.stdout, "started\nrw\nr\n\n\n", "{run}");
+    });
+}

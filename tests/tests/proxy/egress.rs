@@ -112,10 +112,11 @@ fn a_lookup_reaches_no_name_server() {
         }
         let (run, probes) = net.sandbox_lines(&[], "inspected", &lines);
 
-        for (n, probe) in probes.iter().enumerate() {
-            let made_up = format!("198.19.0.{}", n + 1);
-            assert!(probe.stdout.lines().any(|line| line == made_up), "{probe}");
-        }
+        let made_up = probes.iter().map(|probe| {
+            let is_made_up = |line: &&str| line.starts_with("28.") || line.starts_with("29.");
+            probe.stdout.lines().find(is_made_up).unwrap_or_else(|| panic!("{probe}"))
+        });
+        assert_eq!(std::collections::HashSet::<_>::from_iter(made_up).len(), probes.len());
         let lookups =
             (0..lines.len()).map(|n| json!([format!("n{n}.example.com"), false, "probe"]));
         assert_eq!(logged(&run, "lookup", "name allowed process/name"), Vec::from_iter(lookups));

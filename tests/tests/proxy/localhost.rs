@@ -98,3 +98,28 @@ fn a_published_port_reaches_the_agents_server_on_the_record() {
         net.sandbox(&["--publish", "7001"], &["true"]).assert_attested("inspected");
     });
 }
+
+#[test]
+fn a_second_run_publishes_the_policys_port_elsewhere_and_says_where() {
+    TestNet::run(|net| {
+        net.write("policy.toml", "[network]\npublish = [7001, 7002]\nhost_ports = [7003]");
+        let shells = ["127.0.0.1:7001", "[::1]:7001"].map(|address| {
+            let mut shell = net.shell(&["--policy", "policy.toml"]);
+            shell.run("true");
+            shell.start(&format!("inside serve '{address}' &"));
+            shell
+        });
+        let ask = |address: &str| net.direct(&["probe", "tcp", address]).stdout;
+        wait_until("the first run's server", || ask("127.0.0.1:7001") == "127.0.0.1:7001");
+        wait_until("the second run's server", || ask("127.0.0.1:7004") == "[::1]:7001");
+        assert_eq!(ask("[::1]:7004"), "[::1]:7001");
+
+        let [first, second] = shells.map(|shell| shell.finish_as("proxy-only"));
+        let remark = "the agent's port 7001 is published at localhost:7004, since 7001 is taken";
+        assert!(!first.stderr.contains("is taken"), "{first}");
+        // A full-screen agent covers the first, so the summary has it again.
+        assert_eq!(second.stderr.matches(remark).count(), 2, "{second}");
+        let start = &second.events_of("start")[0];
+        assert_eq!(start["access"]["publish"], json!(["7004:7001", "7005:7002"]));
+    });
+}

@@ -9,6 +9,7 @@ mod intact;
 mod library;
 mod limits;
 mod localhost;
+mod lookups;
 mod model;
 mod protocol;
 mod relay;

@@ -4,6 +4,7 @@ mod agent_state;
 mod check;
 mod config;
 mod confinement;
+mod devices;
 mod dotenv;
 mod evidence;
 mod exposure;

@@ -4,19 +4,21 @@ mod address;
 mod background;
 mod denials;
 mod host;
+mod lookups;
 mod providers;
 mod rule;
 #[cfg(test)]
 mod tests;
 
 use std::net::IpAddr;
-use std::sync::{PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use address::Reach;
 pub use background::{is_background, is_plugin_fetch, is_telemetry};
 use denials::Denial;
 pub use host::Host;
 use intutic_wire::Refusal;
+use lookups::LoopbackNames;
 pub use providers::may_ask_model;
 pub use rule::{Rule, RuleError, known_method};
 
@@ -33,6 +35,7 @@ pub struct Egress {
     asks: Vec<Rule>,
     /// The ports of the host's loopback that the agent can reach through its own.
     host_ports: Vec<u16>,
+    loopback_names: Arc<LoopbackNames>,
     /// Whether public hosts that no rule names are allowed too.
     monitor: bool,
 }
@@ -59,13 +62,23 @@ pub struct Grant {
     is_named_by_rule: bool,
     is_built_in: bool,
     is_host_port: bool,
+    /// The names that a host port goes by.
+    loopback_names: Arc<LoopbackNames>,
     is_only_monitored: bool,
 }
 
 impl Egress {
     pub fn new(rules: Vec<Rule>, monitor: bool) -> Self {
-        let (denials, passthrough, asks, host_ports) = Default::default();
-        Self { rules: rules.into(), denials, passthrough, asks, host_ports, monitor }
+        let (denials, passthrough, asks, host_ports, loopback_names) = Default::default();
+        Self {
+            rules: rules.into(),
+            denials,
+            passthrough,
+            asks,
+            host_ports,
+            loopback_names,
+            monitor,
+        }
     }
 
     #[must_use]
@@ -155,6 +168,7 @@ impl Egress {
             is_named_by_rule: is_named,
             is_built_in: is_provider && whole.is_empty(),
             is_host_port,
+            loopback_names: self.loopback_names.clone(),
             is_only_monitored,
             has_body: false,
             scoped,
@@ -302,7 +316,9 @@ impl Grant {
     /// Refuses an SNI or `Host` that differs from the granted host, since a shared server would
     /// route it to another site.
     pub fn check_name(&self, field: &str, claimed: &str) -> Result<(), Refusal> {
-        let is_same = |host: Host| host == self.host || self.is_host_port && host.is_loopback();
+        let is_same = |host: Host| {
+            host == self.host || self.is_host_port && self.loopback_names.contains(&host)
+        };
         if Host::parse(claimed).is_some_and(is_same) {
             return Ok(());
         }

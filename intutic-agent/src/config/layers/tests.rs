@@ -89,6 +89,7 @@ fn cases() -> Vec<Case> {
         case("egress.passthrough", GRANT, hosts, "passthrough {}"),
         case("files.write", GRANT, paths, "write {}"),
         case("files.read", GRANT, paths, "read {}"),
+        case("files.devices", GRANT, paths, "devices {}"),
         case("files.read_only", RESTRICTION, paths, "read_only {}"),
         case("files.hide", RESTRICTION, paths, "hide {}"),
         case("env.deny", RESTRICTION, names, "env_deny {}"),

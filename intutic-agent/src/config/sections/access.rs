@@ -12,7 +12,7 @@ use crate::config::reader::{Field, Reader};
 use crate::support::units;
 
 const EGRESS: [&str; 4] = ["allow", "ask", "deny", "passthrough"];
-const FILES: [&str; 4] = ["write", "read", "read_only", "hide"];
+const FILES: [&str; 5] = ["write", "read", "devices", "read_only", "hide"];
 const ENV: [&str; 1] = ["deny"];
 const NETWORK: [&str; 4] = ["publish", "host_ports", "host_sockets", "ssh_agent"];
 const RESOURCES: [&str; 3] = ["memory", "processes", "timeout"];
@@ -64,6 +64,7 @@ fn whole_rule(text: &str) -> Result<&str, String> {
 pub(crate) struct FilesSection {
     write: Vec<PathBuf>,
     read: Vec<PathBuf>,
+    devices: Vec<PathBuf>,
     read_only: Vec<PathBuf>,
     hide: Vec<PathBuf>,
 }
@@ -72,19 +73,21 @@ impl Section for FilesSection {
     const KEYS: &[&str] = &FILES;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [write, read, read_only, hide] = reader.table(table, &FILES);
+        let [write, read, devices, read_only, hide] = reader.table(table, &FILES);
         Self {
             write: reader.each(write, path),
             read: reader.each(read, path),
+            devices: reader.each(devices, path_pattern),
             read_only: reader.each(read_only, path),
             hide: reader.each(hide, path_pattern),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { write, read, read_only, hide } = file;
+        let Self { write, read, devices, read_only, hide } = file;
         merge.grants(&mut self.read, read, |path| format!("read {}", path.display()));
         merge.grants(&mut self.write, write, |path| format!("write {}", path.display()));
+        merge.grants(&mut self.devices, devices, |path| format!("devices {}", path.display()));
         merge.restrictions(&mut self.read_only, read_only);
         merge.restrictions(&mut self.hide, hide);
     }
@@ -174,7 +177,7 @@ impl Section for ResourcesSection {
 /// Turns the merged sections into the egress rules and the rest of the agent's access.
 pub(crate) fn rules_and_access(
     EgressSection { allow, ask, deny, passthrough }: EgressSection,
-    FilesSection { write, read, read_only, hide }: FilesSection,
+    FilesSection { write, read, devices, read_only, hide }: FilesSection,
     EnvSection { deny: denied_variables }: EnvSection,
     NetworkSection { publish, host_ports, host_sockets, ssh_agent }: NetworkSection,
     ResourcesSection(ceilings): ResourcesSection,
@@ -184,6 +187,7 @@ pub(crate) fn rules_and_access(
     access.join(Access {
         write,
         read,
+        devices,
         passthrough,
         publish,
         host_ports,

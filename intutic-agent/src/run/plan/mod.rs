@@ -3,9 +3,11 @@
 
 mod agent_files;
 mod confinement;
+mod devices;
 mod exposure;
 mod file_watcher;
 mod guarded_copies;
+mod hard_links;
 mod home_layer;
 mod layout;
 mod read_only_files;

@@ -6,11 +6,13 @@ use anyhow::{Context, Result};
 use hickory_proto::op::{Message, MessageType, OpCode, Query};
 use hickory_proto::rr::{Name, RecordType};
 
-/// Ask one server for a name's IPv4 address, and print the response code and the answers
+/// Ask one server for a name's records, and print the response code and the answers
 #[derive(clap::Args)]
 pub(crate) struct Args {
     server: IpAddr,
     name: String,
+    #[arg(long, default_value = "A")]
+    kind: RecordType,
     #[arg(long)]
     tcp: bool,
     /// Send only the first bytes of the query
@@ -20,7 +22,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let mut query = Message::new(7, MessageType::Query, OpCode::Query);
-    query.add_query(Query::query(Name::from_ascii(&args.name)?, RecordType::A));
+    query.add_query(Query::query(Name::from_ascii(&args.name)?, args.kind));
     let mut query = query.to_vec()?;
     query.truncate(args.cut.unwrap_or(usize::MAX));
 
@@ -42,6 +44,9 @@ pub(crate) fn run(args: Args) -> Result<()> {
     }
     let reply = Message::from_vec(&reply)?;
     println!("{:?}", reply.metadata.response_code);
+    if reply.metadata.truncation {
+        println!("truncated");
+    }
     for answer in &reply.answers {
         println!("{}", answer.data);
     }

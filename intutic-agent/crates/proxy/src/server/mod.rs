@@ -77,7 +77,7 @@ struct Proxy {
     egress: Arc<Egress>,
     pipeline: Pipeline,
     authority: Authority,
-    resolver: Resolver,
+    resolver: Arc<Resolver>,
     witness: Arc<dyn Witness>,
     pool: Pool,
     dialer: Arc<Dialer>,
@@ -110,7 +110,7 @@ pub fn start(parts: Parts, inlets: Inlets) -> Result<Running> {
 
     let dialer = Arc::new(Dialer::new(egress.clone(), upstream_tls, parts.chain));
     let proxy = Arc::new(Proxy {
-        resolver: Resolver::new(egress.clone(), scanner.clone(), journal.clone()),
+        resolver: Arc::new(Resolver::new(egress.clone(), scanner.clone(), journal.clone())),
         witness: inlets.witness,
         pool: Pool::new(dialer.clone()),
         slots: Semaphore::new(limits.connections),
@@ -154,6 +154,11 @@ impl Proxy {
 }
 
 impl Running {
+    /// What the user should be told once the agent has released the terminal.
+    pub fn remarks(&self) -> Vec<String> {
+        self.proxy.resolver.remarks()
+    }
+
     /// Ends every flow once the sandbox is empty, and returns when the kernel's and the proxy's
     /// records are complete. A flow that is still open at the deadline shows as a difference
     /// between them.

@@ -16,19 +16,14 @@ use crate::upstream::LOOPBACKS;
 pub struct Published(std::net::TcpListener, u16);
 
 impl Published {
-    /// Each of `ports` is a port on the host, and the agent's port that it leads to.
-    pub fn listen(ports: impl Iterator<Item = (u16, u16)>) -> Result<Vec<Self>> {
+    /// Listens on the port `host`, at each loopback address that the host has.
+    pub fn listen(host: u16, agent: u16) -> io::Result<Vec<Self>> {
         let mut listeners = Vec::new();
-        for ((host, agent), address) in ports.flat_map(|ports| LOOPBACKS.map(|ip| (ports, ip))) {
+        for address in LOOPBACKS {
             match std::net::TcpListener::bind((address, host)) {
                 Ok(listener) => listeners.push(Self(listener, agent)),
                 Err(error) if address.is_ipv6() && error.kind() != ErrorKind::AddrInUse => {}
-                Err(error) => {
-                    return Err(anyhow!(
-                        "cannot publish on port {host}: {error}; free it, or use another port of \
-                         the host, as in --publish 8000:{agent}"
-                    ));
-                }
+                Err(error) => return Err(error),
             }
         }
         Ok(listeners)

@@ -57,16 +57,19 @@ impl Planner<'_> {
     /// its layer.
     pub(super) fn carry_caches(&mut self) {
         for cache in self.locations.find_all(places::CACHES) {
-            let real = real_path(&cache);
-            if self.is_too_wide(&real) || self.is_granted(&real) || self.has_untrusted_link(&cache)
-            {
-                continue;
-            }
-            if real.is_dir() && is_callers(&real) {
-                self.overlay(&cache, true);
-            } else if self.view.storage(&real).is_none() && !real.is_file() {
-                self.store(&real);
-            }
+            self.carry_cache(&cache);
+        }
+    }
+
+    pub(super) fn carry_cache(&mut self, cache: &Path) {
+        let real = real_path(cache);
+        if self.is_too_wide(&real) || self.is_granted(&real) || self.has_untrusted_link(cache) {
+            return;
+        }
+        if real.is_dir() && is_callers(&real) {
+            self.overlay(cache, true);
+        } else if self.view.storage(&real).is_none() && !real.is_file() {
+            self.store(&real);
         }
     }
 

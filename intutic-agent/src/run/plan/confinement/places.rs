@@ -276,6 +276,8 @@ pub(crate) const REGISTRY_SETTINGS: &[&str] = &[
     "~/.yarnrc.yml",
     "~/.bunfig.toml",
     "$XDG_CONFIG_HOME/pnpm/rc",
+    "$XDG_CONFIG_HOME/pnpm/config.yaml",
+    "$XDG_CONFIG_HOME/pnpm/auth.ini",
     "$XDG_CONFIG_HOME/.bunfig.toml",
     "~/.pip/pip.conf",
     "$PIP_CONFIG_FILE",

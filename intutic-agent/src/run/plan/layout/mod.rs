@@ -25,6 +25,7 @@ use super::guarded_copies::GuardedCopies;
 use super::home_layer::HomeLayer;
 use super::read_only_files::ReadOnlyFiles;
 use super::settings_secrets::without_secrets;
+use super::{devices, hard_links};
 use crate::config::Config;
 use crate::git::Repository;
 use crate::home::{ROOT_FILE, Root, Signer, State};
@@ -103,6 +104,11 @@ impl Layout {
         own.signer.file.iter().for_each(|file| view.hide(file));
         // The next run starts this binary as root, so the agent must not change it.
         view.protect(&env::current_exe()?);
+        if !arguments.isolate && !confinement::holds_a_home(&root) {
+            let folders = (&*root, &*working_folder);
+            hard_links::separate(folders, &mut view, &home_layer.storage, own.signals)?;
+        }
+        let devices = devices::granted(config, &view)?;
         let is_repository = |own: &Repository| own.common.join("objects").is_dir();
         let repository = Repository::at(&config.workspace).filter(is_repository);
         let no_diff = repository.as_ref().and_then(|own| check_readable(own, &view).err());
@@ -187,6 +193,7 @@ impl Layout {
         let temporary = view.temporary_folders();
         let mut plan = Plan::new(command, environment, view, landlock)?;
         plan.ceilings = config.access.ceilings;
+        plan.devices = devices;
         plan.reserved = file_watcher.creators.keys().map(Into::into).collect();
         (plan.has_ssh_agent, plan.host_ports) =
             (own.has_ssh_agent, config.access.host_ports.clone());
