@@ -4,11 +4,11 @@ use std::path::Path;
 
 use anyhow::{Error, Result};
 use intutic_host::SharedState;
-use intutic_host::approvals::{self, Answer, Approval, Unresolved};
+use intutic_host::approvals::{self, Answer, Approval, Lasting, Unresolved};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::config::quotable;
+use crate::config::{self, Change, quotable};
 use crate::home::State;
 use crate::home::trail::Entry;
 use crate::support::terminal::counted;
@@ -34,10 +34,18 @@ impl ApprovalStore {
         open.into_iter().map(with_detail).collect::<Result<_, _>>().map_err(Error::msg)
     }
 
+    /// Stores the answer, wakes the calls that wait for it, and saves one that lasts always.
     pub(crate) fn resolve(&self, id: &str, answer: Answer) -> Result<Approval, Unresolved> {
         let note = answer.note.as_deref().map(str::trim).filter(|note| !note.is_empty());
         let answer = Answer { note: note.map(quotable), ..answer };
         approvals::resolve(&self.state.folder, self.shared.local(), id.trim(), &answer, |own| {
+            if let Some(line) = own.line_to_save(answer.is_approval)
+                && answer.lasting == Lasting::Always
+            {
+                let change = if answer.is_approval { Change::Always } else { Change::Never };
+                config::save(Path::new(&own.workspace), &change(line.to_owned()))
+                    .map_err(|error| format!("{error:#}"))?;
+            }
             let entry = Entry {
                 event: "approval_resolved".to_owned(),
                 actor: answer.actor.clone(),
@@ -48,6 +56,7 @@ impl ApprovalStore {
                 approval_id: Some(own.id.clone()),
                 approved: Some(answer.is_approval),
                 canary: own.canary.clone(),
+                lasting: Some(answer.lasting).filter(|lasting| *lasting != Lasting::Once),
             };
             let trail = self.state.trail(Path::new(&own.workspace));
             trail.append(&entry).map_err(|error| format!("{error:#}"))
@@ -62,7 +71,8 @@ pub(crate) fn as_json(approval: &Approval, detail: Option<&str>) -> Value {
         "approval_id": id, "state": state, "workspace": workspace, "session": session,
         "subject": subject, "summary": summary, "detail": detail, "rule": rule, "reason": reason,
         "canary": approval.canary, "asked": time(approval.asked), "expires": time(approval.expires),
-        "actor": approval.actor, "note": approval.note,
+        "actor": approval.actor, "note": approval.note, "lasting": approval.lasting,
+        "line": approval.line_to_save(false),
     })
 }
 

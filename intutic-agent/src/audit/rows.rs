@@ -126,6 +126,7 @@ impl Row {
         Approval { approval_id, state, actor, summary, .. }: &Approval,
     ) -> Self {
         let (tone, outcome) = match state {
+            ApprovalState::Pending if actor.is_some() => (Tone::Warning, "approved, not used"),
             ApprovalState::Pending => (Tone::Warning, "asked"),
             ApprovalState::Approved => (Tone::Good, "approved"),
             ApprovalState::Denied => (Tone::Bad, "denied"),

@@ -138,6 +138,11 @@ fn fingerprints((pattern, listed): (&String, &BTreeSet<String>)) -> String {
 
 fn approvals(predicate: &Predicate, state: ApprovalState) -> Vec<String> {
     let line = |Approval { approval_id, actor, summary, .. }: &Approval| match actor {
+        Some(actor) if state == ApprovalState::Pending => {
+            format!(
+                "{summary} (approved by {actor}, but not used; it passes when it is tried again)"
+            )
+        }
         Some(actor) => format!("{summary} (by {actor})"),
         None => format!("{summary} (to let it pass once: intutic approve {approval_id})"),
     };

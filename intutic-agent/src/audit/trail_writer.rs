@@ -172,6 +172,8 @@ fn entry(event: &Event) -> Option<Entry> {
         Event::Approval(approval) => {
             let Approval { approval_id, state, actor, summary, rule, reason } = &**approval;
             let name = match state {
+                // Whoever answered has written that to the trail.
+                ApprovalState::Pending if actor.is_some() => return None,
                 ApprovalState::Pending => "approval_requested",
                 ApprovalState::Approved => "approval_used",
                 ApprovalState::Denied => return None,

@@ -1,12 +1,14 @@
 //! `intutic allow`.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Error, Result, bail};
 use clap::Args;
 use intutic_egress::Rule;
 use intutic_host::registry;
 use intutic_sandbox::Channel;
 
-use crate::config::this_workspace;
+use crate::config::{self, Change, Config, policy_to_save, this_workspace};
 use crate::home::State;
 use crate::home::run_socket::{Answer, connect, is_live};
 use crate::support::terminal::{self, plain};
@@ -20,13 +22,66 @@ pub(crate) struct AllowArguments {
     /// The run, as `intutic status` lists it [default: this workspace's live run]
     #[arg(long, value_name = "ID", value_parser = name)]
     pub(crate) session: Option<String>,
+    /// Also add the rules to the project's policy, for later runs. No run need be live
+    #[arg(long)]
+    pub(crate) save: bool,
 }
 
-pub(crate) fn allow(AllowArguments { rules, session }: &AllowArguments) -> Result<u8> {
-    let session = session.clone().map_or_else(only_session, Ok)?;
-    let stream = connect(&session).with_context(|| {
-        format!("there is no live run {session:?} of yours; `intutic status` lists them")
-    })?;
+pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) -> Result<u8> {
+    let here = this_workspace()?;
+    let mut live = live_runs()?;
+    if let Some(session) = session {
+        live.retain(|(own, _)| own == session);
+    } else if live.iter().any(|(_, workspace)| *workspace == here) || *save && is_project(&here) {
+        live.retain(|(_, workspace)| *workspace == here);
+    }
+    let sessions = Vec::from_iter(live.iter().map(|(session, _)| session.as_str()));
+    let workspace = live.first().map_or(&here, |(_, workspace)| workspace);
+    // A saved rule is for the project, and so for all of its runs.
+    let is_one_project = *save && live.iter().all(|(_, other)| other == workspace);
+    match (session, sessions.len()) {
+        (Some(session), 0) if *save => bail!(no_such_run(session)),
+        // A run that could not add itself to the list still has its socket.
+        (Some(session), 0) => return tell(session, rules).map(|()| 0),
+        (None, 0) if !save => bail!(
+            "there is no live run; add --save to allow it from now on, or start one with `intutic \
+             run --allow RULE`"
+        ),
+        (None, 2..) if !is_one_project => {
+            bail!("several runs are live; add --session and one of {}", sessions.join(", "))
+        }
+        _ => {}
+    }
+    if *save {
+        save_rules(workspace, rules)?;
+    }
+    sessions.iter().try_for_each(|session| tell(session, rules))?;
+    Ok(0)
+}
+
+fn save_rules(workspace: &Path, rules: &[Rule]) -> Result<()> {
+    let denied = Config::read_in(workspace, None, None, None).access.deny;
+    if let Some(rule) = rules.iter().find(|rule| denied.contains(rule)) {
+        bail!(
+            "a policy has {rule} under `deny`, which wins; remove it there, and run `intutic trust`"
+        );
+    }
+    let mut has_untrusted_rest = false;
+    for rule in rules {
+        let saved = config::save(workspace, &Change::Allow(rule.clone()))?;
+        terminal::print_lines(&[format!("saved {rule} in {}", saved.path.display())])?;
+        has_untrusted_rest = saved.has_untrusted_rest;
+    }
+    if has_untrusted_rest {
+        terminal::say(
+            "that applies, but the file has more that is not trusted; read it and run `intutic trust`",
+        );
+    }
+    Ok(())
+}
+
+fn tell(session: &str, rules: &[Rule]) -> Result<()> {
+    let stream = connect(session).with_context(|| no_such_run(session))?;
     let channel = Channel::<Vec<String>, Answer>::new(stream);
     channel.send(&rules.iter().map(Rule::to_string).collect())?;
     let answer = channel.receive().ok().flatten();
@@ -35,21 +90,22 @@ pub(crate) fn allow(AllowArguments { rules, session }: &AllowArguments) -> Resul
         .map_err(Error::msg)?;
     let lines = rules.iter().map(|rule| plain(&format!("allowed {rule} in {session}")) + "\n");
     terminal::print(&String::from_iter(lines))?;
-    Ok(0)
+    Ok(())
 }
 
-/// The session of this workspace's live run, or else of the only live run.
-fn only_session() -> Result<String> {
+fn no_such_run(session: &str) -> String {
+    format!("there is no live run {session:?} of yours; `intutic status` lists them")
+}
+
+/// The session and the workspace of each live run.
+fn live_runs() -> Result<Vec<(String, PathBuf)>> {
     let shared = State::open()?.shared(None)?;
     let (runs, _) = registry::runs(shared.local()).map_err(Error::msg)?;
-    let mut live = Vec::from_iter(runs.into_iter().filter(|(session, _)| is_live(session)));
-    let here = this_workspace()?.to_string_lossy().into_owned();
-    if live.iter().any(|(_, run)| run.workspace == here) {
-        live.retain(|(_, run)| run.workspace == here);
-    }
-    match &Vec::from_iter(live.into_iter().map(|(session, _)| session))[..] {
-        [only] => Ok(only.clone()),
-        [] => bail!("there is no live run; start one with `intutic run --allow RULE`"),
-        several => bail!("several runs are live; add --session and one of {}", several.join(", ")),
-    }
+    let live = runs.into_iter().filter(|(session, _)| is_live(session));
+    Ok(live.map(|(session, run)| (session, run.workspace.into())).collect())
+}
+
+/// A rule that is saved from a project's folder must never go to another project's run.
+fn is_project(folder: &Path) -> bool {
+    folder.join(".git").exists() || policy_to_save(folder).is_ok_and(|policy| policy.exists())
 }

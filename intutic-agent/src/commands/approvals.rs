@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 use intutic_evidence::event::ApprovalState;
-use intutic_host::approvals::{Approval, Unresolved};
+use intutic_host::approvals::{Approval, Lasting, Unresolved};
 
 use crate::audit::approvals::{ApprovalStore, report, time_left};
 use crate::support::terminal::{self, counted};
@@ -55,13 +55,19 @@ fn shown(approval: &Approval, detail: &str, most: usize) -> Vec<String> {
         ApprovalState::Approved => format!("approved by {actor}"),
         ApprovalState::Denied => format!("denied by {actor}"),
     };
+    let lasts = match approval.lasting {
+        Lasting::Once => format!("for {} more", time_left(approval)),
+        Lasting::Session => "for its session".to_owned(),
+        Lasting::Always => "and saved in the policy".to_owned(),
+    };
     let mut lines = vec![
         format!("{id}  {summary}"),
-        format!("  {standing}, for {} more", time_left(approval)),
+        format!("  {standing}, {lasts}"),
         format!("  rule     {rule}: {reason}"),
         format!("  session  {session} in {workspace}"),
     ];
     lines.extend((!canary.is_empty()).then(|| format!("  canary   {}", canary.join(", "))));
+    lines.extend(approval.line_to_save(true).map(|line| format!("  --always {line}")));
     let detail = Vec::from_iter(detail.split_terminator('\n'));
     lines
         .extend(detail.iter().take(most).map(|line| format!("  | {}", line.replace('\t', "    "))));

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use intutic_host::approvals::{Answer, Approval};
+use intutic_host::approvals::{Answer, Approval, Lasting};
 
 use crate::audit::approvals::{ApprovalStore, as_json, time_left};
+use crate::config::POLICY_FILE;
 use crate::home::trail;
 use crate::support::terminal;
 
@@ -12,6 +13,9 @@ use crate::support::terminal;
 pub(crate) struct AnswerArguments {
     /// The approval's id, as `intutic approvals` lists it
     pub(crate) id: String,
+    /// Give this answer every time in this project, and save it in the project's policy
+    #[arg(long)]
+    pub(crate) always: bool,
     /// Give a reason for the audit trail. If you deny, the agent is told it too
     #[arg(long, value_name = "TEXT", alias = "reason")]
     pub(crate) note: Option<String>,
@@ -28,15 +32,23 @@ pub(crate) fn approve(arguments: &AnswerArguments) -> Result<u8> {
 
 /// Stores the answer, and prints the result as JSON or as the line that `describe` makes.
 pub(super) fn answer(
-    AnswerArguments { id, note, json }: &AnswerArguments,
+    AnswerArguments { id, always, note, json }: &AnswerArguments,
     is_approval: bool,
     describe: fn(&Approval) -> String,
 ) -> Result<u8> {
-    let answer = Answer { is_approval, actor: trail::this_user(), note: note.clone() };
+    let lasting = if *always { Lasting::Always } else { Lasting::Once };
+    let answer = Answer { is_approval, lasting, actor: trail::this_user(), note: note.clone() };
     let approval = ApprovalStore::open()?.resolve(id, answer)?;
     if *json {
         return terminal::print_json(&as_json(&approval, None));
     }
-    terminal::print_lines(&[describe(&approval)])?;
+    let Approval { id, workspace, .. } = &approval;
+    let (done, when) = if is_approval { ("approved", "always") } else { ("denied", "never") };
+    terminal::print_lines(&[match approval.line_to_save(is_approval).filter(|_| *always) {
+        Some(line) => {
+            format!("{done} {id}: `{line}` {when} passes, by {workspace}/{POLICY_FILE}")
+        }
+        None => describe(&approval),
+    }])?;
     Ok(0)
 }

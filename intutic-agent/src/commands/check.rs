@@ -38,6 +38,8 @@ struct Report {
     errors: usize,
     warnings: usize,
     files: Vec<String>,
+    /// The name of the user's own policy, if there is one.
+    user_policy: Option<String>,
     diagnostics: Vec<Shown>,
     notes: Vec<String>,
     /// The titles of the SOPs that are enforced on the role.
@@ -74,6 +76,7 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         errors,
         warnings: config.diagnostics.len() - errors,
         files: config.file_names(),
+        user_policy: config.user_policy(),
         diagnostics: shown(&config),
         notes: config.notes.iter().map(|note| quotable(note)).collect(),
         in_force: in_force.map(|sop| sop.title().to_owned()).collect(),
@@ -114,6 +117,7 @@ impl Report {
         let switch = self.exec_denied_by.iter().map(|by| format!("no command runs ({by})"));
         let gate = self.autonomy.iter().map(Autonomy::to_string).chain(switch).collect();
         for (label, names) in [
+            ("your own policy", &Vec::from_iter(self.user_policy.clone())),
             ("SOPs in force", &self.in_force),
             ("WASM rules", &self.rules),
             ("budget", &caps),

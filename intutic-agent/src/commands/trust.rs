@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use crate::config::{Config, quotable};
+use crate::config::{Config, ProjectPolicy, quotable};
 use crate::home::trail::Entry;
 use crate::home::{State, Trust};
 use crate::support::terminal;
@@ -13,7 +13,7 @@ const REPORT_VERSION: u32 = 1;
 
 #[derive(Args)]
 pub(crate) struct TrustArguments {
-    /// Stop trusting this project's policy
+    /// Stop trusting this project's policy, in all of its worktrees
     #[arg(long)]
     pub(crate) revoke: bool,
     /// List every policy that is trusted
@@ -49,11 +49,22 @@ fn grant(state: &State) -> Result<Vec<String>> {
     let config = Config::load(None, None, None)?;
     let (policies, mut lines) = (config.project_policies(), Vec::new());
     state.change_trust(|trust| {
+        trust.enter(&config.workspace);
         for policy in &policies {
-            trust.policies.insert(Trust::key(&policy.path), policy.sha256.clone());
-            lines
-                .push(format!("trusted {} ({:.12}), until it changes", policy.name, policy.sha256));
-            lines.extend(policy.widened.iter().map(|line| format!("  {}", quotable(line))));
+            let ProjectPolicy { path, name, sha256, text, .. } = policy;
+            let (heading, details) = match trust.last_text(path) {
+                _ if trust.accepts(path, sha256) => (", as before", Vec::new()),
+                Some(last) => match policy.changes_since(last) {
+                    changes if changes.is_empty() => ("; no setting has changed", changes),
+                    changes => (", with these changes:", changes),
+                },
+                None if policy.widened.is_empty() => ("", Vec::new()),
+                None => (", which permits:", policy.widened.clone()),
+            };
+            lines.push(format!("trusted {name} ({sha256:.12}){heading}"));
+            lines.extend(details.iter().map(|line| format!("  {}", quotable(line))));
+            trust.grant(path, text);
+            trust.forget_removed_worktrees(path);
         }
         let cleared =
             config.rule_folders().filter(|folder| trust.suspects.remove(&Trust::key(folder)));
@@ -71,9 +82,10 @@ fn grant(state: &State) -> Result<Vec<String>> {
 
 fn take_back(state: &State) -> Result<Vec<String>> {
     let config = Config::read(None, None, None)?;
-    let paths = config.rule_folders().map(|folder| Trust::key(&folder.join("policy.toml")));
     let revoked = state.change_trust(|trust| {
-        Vec::from_iter(paths.filter(|path| trust.policies.remove(path).is_some()))
+        trust.enter(&config.workspace);
+        let paths = config.rule_folders().map(|folder| folder.join("policy.toml"));
+        Vec::from_iter(paths.flat_map(|path| trust.revoke(&path)))
     })?;
     ensure!(
         !revoked.is_empty(),

@@ -4,9 +4,10 @@
 //!
 //! 1. The managed policy, as [`Layer::Primary`]. Its values are then the defaults, so it loses none
 //!    to a file that does not mention them.
-//! 2. The `--policy` file, or else the nearest trusted project policy, also as [`Layer::Primary`].
-//! 3. The other project policies, nearest first, as [`Layer::Trusted`] or [`Layer::Untrusted`].
-//! 4. The managed policy again, as [`Layer::Managed`], to undo what the others may not change.
+//! 2. The user's own policy, in the same way.
+//! 3. The `--policy` file, or else the nearest trusted project policy, also as [`Layer::Primary`].
+//! 4. The other project policies, nearest first, as [`Layer::Trusted`] or [`Layer::Untrusted`].
+//! 5. The managed policy again, as [`Layer::Managed`], to undo what the others may not change.
 //!
 //! A section gives each of its keys to one method of [`Merge`], or matches on the layer itself.
 

@@ -2,7 +2,8 @@
 //!
 //! `project` finds the files and `scan` reads them. `sections` has a type for each section of a
 //! policy file. `layers` decides how much authority each file has, and `merge` has the rules for
-//! combining a key across files. `reload` does it all again while the agent runs.
+//! combining a key across files. `reload` does it all again while the agent runs. `edit` compares
+//! a file with its last trusted version, and `save` adds a person's answer to it.
 
 // A key that is taken out of its section and then ignored would be lost without a word.
 #![deny(unused_variables)]
@@ -10,6 +11,7 @@
 mod access;
 mod collector;
 mod diagnostic;
+mod edit;
 mod layers;
 mod learn;
 mod merge;
@@ -18,9 +20,11 @@ mod project;
 mod quote;
 mod reader;
 mod reload;
+mod save;
 mod scan;
 mod sections;
 mod source;
+mod splice;
 mod wasm;
 
 use std::path::{Path, PathBuf};
@@ -32,7 +36,7 @@ use intutic_dlp::{Binding, Provider, Vault};
 use intutic_egress::{Host, Rule};
 use intutic_evidence::event::Input;
 use intutic_policy::budget::Budget;
-use intutic_policy::{Autonomy, CommandGate, CustomRule, Policy, Sop, Tuning};
+use intutic_policy::{Autonomy, CommandGate, CustomRule, Policy, Sop, StandingAnswers, Tuning};
 use intutic_wasm::Log;
 
 pub(crate) use self::access::{Access, Publication, passthrough, path, port};
@@ -42,7 +46,8 @@ use self::layers::MergedPolicies;
 use self::project::Project;
 pub(crate) use self::project::this_workspace;
 pub(crate) use self::quote::quotable;
-pub(crate) use self::reload::{Change, Reloader};
+pub(crate) use self::reload::{Reload, Reloader};
+pub(crate) use self::save::{Change, POLICY_FILE, policy_to_save, save};
 use self::scan::Scan;
 use self::sections::commands::CommandsSection;
 use self::sections::credentials::Credential;
@@ -55,6 +60,7 @@ pub(crate) use self::sections::state::Sharing;
 use self::source::{Kind, Source};
 use self::wasm::RuleLoader;
 use crate::home::{Fitted, State, Trust};
+use crate::support::digest;
 use crate::support::terminal::counted;
 
 /// A run prints at most this many warnings when it starts.
@@ -87,6 +93,9 @@ pub(crate) struct Config {
     pub(crate) notes: Vec<String>,
     /// Errors and warnings. They may quote a secret, so show them only through [`quotable`].
     pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Those of `inputs` that are trusted versions of a project's policy.
+    trusted: Vec<Input>,
+    standing: StandingAnswers,
     tool_gate: GateSection,
     actions: ActionsSection,
     tools: ToolsSection,
@@ -103,8 +112,16 @@ pub(crate) struct ProjectPolicy {
     pub(crate) path: PathBuf,
     pub(crate) name: String,
     pub(crate) sha256: String,
+    pub(crate) text: String,
     /// The settings that apply only once the file is trusted.
     pub(crate) widened: Vec<String>,
+}
+
+impl ProjectPolicy {
+    /// Describes each setting that differs from those in the text `earlier`.
+    pub(crate) fn changes_since(&self, earlier: &str) -> Vec<String> {
+        edit::differences(earlier, &self.text)
+    }
 }
 
 impl Config {
@@ -148,12 +165,8 @@ impl Config {
         log: Option<Log>,
     ) -> Self {
         let state = State::existing();
-        let (trust, trust_error) = match state.as_ref().map(State::trust).transpose() {
-            Ok(trust) => (trust.unwrap_or_default(), None),
-            Err(error) => (Trust::default(), Some(error)),
-        };
-        let mut config =
-            Self::from_project(Project::find(working_folder, policy, trust), role, log);
+        let (project, trust_error) = Project::find(working_folder, policy, state.as_ref());
+        let mut config = Self::from_project(project, role, log);
         config.diagnostics.extend(trust_error.iter().map(Diagnostic::from_state));
         if let Some(state) = state {
             match state.fitted(&config.workspace) {
@@ -242,6 +255,7 @@ impl Config {
             on_withhold: on_withhold.unwrap_or_default(),
             commands: self.limits.commands,
             gate: self.gate(),
+            standing: self.standing.clone(),
             rules: self.wasm.clone(),
             transitions: self.fitted.as_ref().map(|fitted| fitted.transitions.clone()),
         }
@@ -310,9 +324,34 @@ impl Config {
             path: source.path.clone(),
             name: source.name.clone(),
             sha256: source.input().sha256,
+            text: source.text.clone(),
             widened: layers::settings_that_need_trust(source),
         });
         described.collect()
+    }
+
+    pub(crate) fn user_policy(&self) -> Option<String> {
+        let source = self.scan.sources.iter().find(|source| source.kind == Kind::UserPolicy);
+        source.map(|source| source.name.clone())
+    }
+
+    /// Makes each trusted policy the version that stays in force after an edit. Its record may have
+    /// only a digest, or an older text if this one was trusted in another worktree.
+    pub(crate) fn keep_trusted_texts(&self, state: &State) -> Result<()> {
+        let is_due = |trust: &Trust, Source { kind, path, text, .. }: &Source| {
+            *kind == Kind::ProjectPolicy
+                && trust.is_behind(path, text)
+                && trust.accepts(path, &digest::of(text))
+        };
+        for source in self.scan.sources.iter().filter(|own| is_due(&self.project.trust, own)) {
+            state.change_trust(|trust| {
+                trust.enter(&self.workspace);
+                if is_due(trust, source) {
+                    trust.grant(&source.path, &source.text);
+                }
+            })?;
+        }
+        Ok(())
     }
 
     /// Reads the providers' keys and the policy's credentials from the environment.

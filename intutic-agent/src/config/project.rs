@@ -1,5 +1,5 @@
-//! Finds a run's files: the `--policy` file, the managed policy, and each `.intutic` folder from
-//! the working folder up to the repository's root.
+//! Finds a run's files: the `--policy` file, the managed policy, the user's own, and each `.intutic`
+//! folder from the working folder up to the repository's root.
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
@@ -11,7 +11,7 @@ use nix::fcntl::OFlag;
 
 use super::scan::{Location, Scan, ScanBuilder};
 use super::source::Kind;
-use crate::home::Trust;
+use crate::home::{State, Trust};
 
 const MANAGED_FOLDER: &str = "/etc/intutic";
 
@@ -24,6 +24,9 @@ pub(super) struct Project {
     given: Option<GivenPolicy>,
     /// What the user had trusted when the run started.
     pub(super) trust: Trust,
+    pub(super) trust_stamp: Option<(u64, i64, i64)>,
+    /// Where the user's own policy may be, if there is a state folder.
+    user_policy: Option<PathBuf>,
 }
 
 /// A file or folder that the sandbox makes read-only. We read it through an open descriptor, so
@@ -57,8 +60,19 @@ impl Pinned {
 }
 
 impl Project {
-    pub(super) fn find(working_folder: &Path, policy: Option<&Path>, trust: Trust) -> Self {
+    /// Also returns the error if what is trusted cannot be read. Nothing is trusted then.
+    pub(super) fn find(
+        working_folder: &Path,
+        policy: Option<&Path>,
+        state: Option<&State>,
+    ) -> (Self, Option<anyhow::Error>) {
         let workspace = workspace_of(working_folder);
+        let trust_stamp = state.and_then(State::trust_stamp);
+        let (mut trust, trust_error) = match state.map(State::trust).transpose() {
+            Ok(trust) => (trust.unwrap_or_default(), None),
+            Err(error) => (Trust::default(), Some(error)),
+        };
+        trust.enter(workspace);
         let folders = working_folder.ancestors().take_while(|folder| folder.starts_with(workspace));
         let levels = folders.map(|folder| folder.join(".intutic"));
         let mut project = Self {
@@ -68,9 +82,11 @@ impl Project {
                 .collect(),
             given: None,
             trust,
+            trust_stamp,
+            user_policy: state.map(State::user_policy),
         };
         project.given = policy.map(|path| project.pin_given(path));
-        project
+        (project, trust_error)
     }
 
     /// Prefers to reach the file through a pinned folder. Most editors save by replacing a file,
@@ -103,7 +119,10 @@ impl Project {
     pub(super) fn guarded_paths(&self) -> Vec<PathBuf> {
         let given = self.given.iter().filter_map(|given| given.pinned.as_ref());
         let pinned = self.pinned_folders().chain(given).map(|pinned| pinned.real_path.clone());
-        pinned.chain([MANAGED_FOLDER.into()]).collect()
+        // The state folder is hidden, but a link in it may lead into the workspace.
+        let linked = self.user_policy.iter().filter(|path| path.is_symlink());
+        let linked = linked.filter_map(|path| path.canonicalize().ok());
+        pinned.chain(linked).chain([MANAGED_FOLDER.into()]).collect()
     }
 
     /// Reads only the `--policy` file. Call it once, because the file may be a pipe.
@@ -143,12 +162,27 @@ impl Project {
     /// Reads every level, so that starting in a subfolder does not escape the root's rules.
     fn add_folders(&self, builder: &mut ScanBuilder<'_>) {
         builder.managed(MANAGED_FOLDER.as_ref());
+        let state_folder = self.user_policy.as_ref().and_then(|path| path.parent());
+        let hidden = |folder: &Path| Location {
+            shown: folder.to_owned(),
+            opened: folder.to_owned(),
+            is_read_only: true,
+        };
+        if let Some(location) = state_folder.and_then(|own| hidden(own).existing("policy.toml")) {
+            builder.file(Kind::UserPolicy, &location);
+        }
+        // In the home folder, `.intutic` may be the state folder.
+        let is_projects = |folder: &&Location| {
+            state_folder.is_none_or(|own| folder.opened.canonicalize().ok().as_deref() != Some(own))
+        };
         let folders = self
             .levels
             .iter()
             .flat_map(|(path, pinned)| locations(path, pinned.as_ref().map(Pinned::path)));
         let folders = Vec::from_iter(folders);
-        for location in folders.iter().filter_map(|folder| folder.existing("policy.toml")) {
+        for location in
+            folders.iter().filter(is_projects).filter_map(|own| own.existing("policy.toml"))
+        {
             builder.file(Kind::ProjectPolicy, &location);
         }
         for folder in folders.iter().rev() {

@@ -14,6 +14,8 @@ use super::scan::{ENTRY_BYTES, Scan, total_bytes};
 use super::source::{Kind, Source};
 use super::wasm::RuleLoader;
 use super::{Config, quotable};
+use crate::home::{State, Trust};
+use crate::support::digest;
 
 pub(crate) struct Reloader {
     project: Arc<Project>,
@@ -29,9 +31,14 @@ pub(crate) struct Reloader {
     /// Every later version of a file that the agent can write.
     late: Vec<Source>,
     in_force: Vec<Input>,
+    state: State,
+    /// What the user trusts, which only the user can change, and when that was read.
+    trust: Trust,
+    trust_stamp: Option<(u64, i64, i64)>,
+    trusted_in_force: Vec<Input>,
 }
 
-pub(crate) enum Change {
+pub(crate) enum Reload {
     Loaded {
         policy: Box<Policy>,
         inputs: Vec<Input>,
@@ -42,7 +49,7 @@ pub(crate) enum Change {
 }
 
 impl Config {
-    pub(crate) fn reloader(&self, role: Option<&str>) -> Reloader {
+    pub(crate) fn reloader(&self, role: Option<&str>, state: &State) -> Reloader {
         let writable = self.scan.sources.iter().filter(|source| !source.is_read_only);
         Reloader {
             project: self.project.clone(),
@@ -55,19 +62,23 @@ impl Config {
             writable_at_start: writable.cloned().collect(),
             late: Vec::new(),
             in_force: self.inputs.clone(),
+            state: state.clone(),
+            trust: self.project.trust.clone(),
+            trust_stamp: self.project.trust_stamp,
+            trusted_in_force: self.trusted.clone(),
         }
     }
 }
 
 impl Reloader {
     /// Acts on a change only after two scans in a row agree, so that no half-saved file is loaded.
-    pub(crate) fn poll(&mut self) -> Vec<Change> {
+    pub(crate) fn poll(&mut self) -> Vec<Reload> {
         let scan = self.project.scan_again(self.file_limit);
         if scan != self.last_scan {
             self.last_scan = scan;
             return Vec::new();
         }
-        if scan == self.last_handled {
+        if !self.follow_trust() && scan == self.last_handled {
             return Vec::new();
         }
         self.last_handled = scan.clone();
@@ -83,14 +94,16 @@ impl Reloader {
         let is_complete = read_errors.clone().all(|problem| !problem.is_read_only);
         problems.extend(config.errors().map(ToString::to_string));
         let mut changes =
-            Vec::from_iter(problems.first().map(|problem| Change::Failed(quotable(problem))));
+            Vec::from_iter(problems.first().map(|problem| Reload::Failed(quotable(problem))));
         let is_same = config.inputs.len() == self.in_force.len()
-            && config.inputs.iter().all(|input| self.in_force.contains(input));
+            && config.inputs.iter().all(|input| self.in_force.contains(input))
+            && config.trusted == self.trusted_in_force;
         if is_complete && config.errors().next().is_none() && !is_same {
             self.in_force.clone_from(&config.inputs);
+            self.trusted_in_force.clone_from(&config.trusted);
             let policy = Policy { transitions: self.transitions.clone(), ..config.policy() };
             let named = |input: Input| Input { name: quotable(&input.name), ..input };
-            changes.push(Change::Loaded {
+            changes.push(Reload::Loaded {
                 guards_off: policy.guards_off(self.role.as_deref()),
                 inputs: config.inputs.into_iter().map(named).collect(),
                 policy: Box::new(policy),
@@ -99,8 +112,26 @@ impl Reloader {
         changes
     }
 
+    /// Reads what is trusted again if that has changed. Returns whether it matters to this project.
+    fn follow_trust(&mut self) -> bool {
+        let stamp = self.state.trust_stamp();
+        if std::mem::replace(&mut self.trust_stamp, stamp) == stamp {
+            return false;
+        }
+        let Ok(newer) = self.state.trust() else { return false };
+        let sources = self.last_scan.sources.iter().filter(|source| source.is_policy());
+        let standing = |trust: &Trust| {
+            Vec::from_iter(sources.clone().map(|Source { path, text, .. }| {
+                (trust.accepts(path, &digest::of(text)), trust.last_text(path).map(digest::of))
+            }))
+        };
+        let before = standing(&self.trust);
+        self.trust.update(newer);
+        before != standing(&self.trust)
+    }
+
     fn resolve(&self, sources: &[Source], late: &[Source]) -> Config {
-        Config::resolve(sources, late, self.role.as_deref(), &self.loader, &self.project.trust)
+        Config::resolve(sources, late, self.role.as_deref(), &self.loader, &self.trust)
     }
 
     /// Adds a new version of a file that the agent can write. It is checked by itself first, so

@@ -17,6 +17,8 @@ pub(super) enum Kind {
     /// The file that `--policy` names.
     GivenPolicy,
     ProjectPolicy,
+    /// The user's own policy, for all projects.
+    UserPolicy,
     /// The administrator's policy for the whole machine.
     ManagedPolicy,
     Sop {
@@ -49,7 +51,7 @@ impl Kind {
 
 impl Source {
     pub(super) fn is_policy(&self) -> bool {
-        matches!(self.kind, Kind::GivenPolicy | Kind::ProjectPolicy)
+        matches!(self.kind, Kind::GivenPolicy | Kind::ProjectPolicy | Kind::UserPolicy)
     }
 
     pub(super) fn content(&self) -> &[u8] {
@@ -58,7 +60,7 @@ impl Source {
 
     pub(super) fn input(&self) -> Input {
         let kind = match self.kind {
-            Kind::GivenPolicy | Kind::ProjectPolicy => InputKind::Policy,
+            Kind::GivenPolicy | Kind::ProjectPolicy | Kind::UserPolicy => InputKind::Policy,
             Kind::ManagedPolicy => InputKind::Managed,
             Kind::Sop { .. } => InputKind::Sop,
             Kind::Rule { .. } => InputKind::Wasm,

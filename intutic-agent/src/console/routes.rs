@@ -8,7 +8,7 @@ use http::StatusCode;
 use http::request::Parts;
 use intutic_evidence::event::ApprovalState;
 use intutic_evidence::{Expectation, Grade, PublicKey, verify_with_any};
-use intutic_host::approvals::{Answer, Unresolved};
+use intutic_host::approvals::{Answer, Lasting, Unresolved};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -179,7 +179,12 @@ impl Routes {
     }
 
     fn resolve(&self, id: &str, Resolution { approved, note }: Resolution) -> Answered {
-        let answer = Answer { is_approval: approved, actor: self.actor.clone(), note };
+        let answer = Answer {
+            is_approval: approved,
+            lasting: Lasting::Once,
+            actor: self.actor.clone(),
+            note,
+        };
         let approval = self.store.resolve(id, answer).map_err(|error| match error {
             Unresolved::Unknown(_) => Problem::new(StatusCode::NOT_FOUND, error),
             Unresolved::Settled(_) => Problem::new(StatusCode::CONFLICT, error),

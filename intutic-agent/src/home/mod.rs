@@ -65,6 +65,11 @@ impl State {
         [Self::folder(), Self::default_folder()].into_iter().flatten().filter_map(real).collect()
     }
 
+    /// Where the user's own policy is, for all projects. It need not exist.
+    pub(crate) fn user_policy(&self) -> PathBuf {
+        self.folder.join("policy.toml")
+    }
+
     fn folder() -> Option<PathBuf> {
         let named = std::env::var_os("INTUTIC_HOME").filter(|folder| !folder.is_empty());
         named.map(PathBuf::from).or_else(Self::default_folder)

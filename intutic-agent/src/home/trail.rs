@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use intutic_host::approvals::Lasting;
 use intutic_host::{make_folder, workspace_digest};
 use jiff::Timestamp;
 use nix::unistd::{Uid, User};
@@ -42,6 +43,9 @@ pub(crate) struct Entry {
     /// The answer, in an `approval_resolved` entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approved: Option<bool>,
+    /// How long that answer lasts, if for more than once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lasting: Option<Lasting>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) canary: Vec<String>,
 }

@@ -12,7 +12,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{AccessFlags, faccessat};
 
 use crate::git::Repository;
-use crate::workspace::disk;
+use crate::support::disk;
 
 const PARTIAL_ATTESTATION: &str = ".attestation.partial";
 

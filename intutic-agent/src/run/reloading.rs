@@ -11,7 +11,7 @@ use intutic_host::Journal;
 use intutic_policy::{Autonomy, Engine, Policy};
 
 use super::ticker::Ticker;
-use crate::config::{Change, Config, Reloader};
+use crate::config::{Config, Reload, Reloader};
 use crate::home::{Choice, State};
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -39,8 +39,9 @@ impl Watch {
         state: &State,
         (engine, journal): (Arc<Engine>, Arc<Journal>),
     ) -> anyhow::Result<Self> {
+        config.keep_trusted_texts(state)?;
         Ok(Self {
-            reloader: config.reloader(role),
+            reloader: config.reloader(role, state),
             seen: state.choice(&config.workspace)?,
             state: state.clone(),
             workspace: config.workspace.clone(),
@@ -55,11 +56,11 @@ impl Watch {
     fn poll(&mut self) {
         for change in self.reloader.poll() {
             match change {
-                Change::Loaded { policy, inputs, guards_off } => {
+                Reload::Loaded { policy, inputs, guards_off } => {
                     self.policy = *policy;
                     self.load(&Event::Reload { inputs, guards_off });
                 }
-                Change::Failed(cause) => {
+                Reload::Failed(cause) => {
                     self.remark =
                         Some(format!("a change was not loaded, and the rules stayed: {cause}"));
                     self.journal.record(&Event::ReloadFailed { cause });

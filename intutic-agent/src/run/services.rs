@@ -162,8 +162,10 @@ impl Services {
             .collect()
     }
 
-    /// Waits until all queued traces and trail entries are written.
+    /// Logs the answers that no call has used, and waits until all queued traces and trail entries
+    /// are written.
     pub(super) fn flush(&self) {
+        self.environment.close_approvals();
         self.background.flush();
     }
 }

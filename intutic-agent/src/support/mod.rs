@@ -1,6 +1,7 @@
 //! Small helpers that know nothing of runs or policies.
 
 pub(crate) mod digest;
+pub(crate) mod disk;
 pub(crate) mod files;
 pub(crate) mod heap;
 pub(crate) mod locations;

@@ -13,12 +13,11 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use intutic_wire::git::{Id, Kind, Object};
 
-use super::disk;
 use super::history::{History, MAX_OBJECT_BYTES};
 use super::staging::SUBMODULE;
 use crate::git::{ObjectStore, loose_path};
-use crate::support::digest;
 use crate::support::progress::Progress;
+use crate::support::{digest, disk};
 
 pub(super) struct Importer<'a> {
     /// The real repository's folder with `objects` and `refs`.

@@ -11,11 +11,11 @@ use nix::sys::stat::fstat;
 use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
-use super::disk::{self, TemporaryPermissions};
 use super::scan::{Scan, is_out_of_reach};
 use super::scope::Scope;
 use super::snapshot::{Body, Content, FileState, Node, Snapshot, Stamp};
 use super::store::Store;
+use crate::support::disk::{self, TemporaryPermissions};
 use crate::support::progress::Progress;
 
 const CHUNK_BYTES: u64 = 1 << 20;

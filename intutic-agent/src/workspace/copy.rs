@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::disk::TemporaryPermissions;
+use crate::support::disk::TemporaryPermissions;
 use crate::support::progress::Progress;
 
 /// Copies a tree with its modes and times, so that build tools see nothing to rebuild. Sockets and

@@ -12,7 +12,6 @@ use nix::sys::stat::fstat;
 
 use super::changes::{Change, Role};
 use super::commits::Importer;
-use super::disk;
 use super::history::{head, logged};
 use super::listing::Item;
 use super::patch::{self, Side, Style};
@@ -20,8 +19,8 @@ use super::snapshot::{Node, Snapshot, Stamp};
 use super::staging::{Conversion, FILE, PROGRAM, Staging};
 use super::tree::Tree;
 use crate::git::Repository;
-use crate::support::files;
 use crate::support::progress::Progress;
+use crate::support::{disk, files};
 
 pub(super) struct Outcome<'a> {
     pub(super) staging: &'a Staging<'a>,

@@ -27,7 +27,7 @@ use super::staging::Staging;
 use super::store::Store;
 use super::test_listings::TestListings;
 use super::tree::Tree;
-use super::{scan, sweep};
+use super::{saves, scan, sweep};
 use crate::home::State;
 use crate::support::digest;
 use crate::support::progress::Progress;
@@ -180,18 +180,26 @@ impl Recording {
 
     fn examine(&mut self, progress: &Progress) -> Ending {
         let tests = self.test_listings.finish();
-        let Self { store, record: Record { scope, .. }, before, .. } = &*self;
+        let Self { state, store, record: Record { scope, .. }, before, .. } = self;
         let after =
             store.lock.lock_shared().and_then(|()| scan::take(scope, store, before, progress));
+        let has_saves =
+            after.as_ref().is_ok_and(|(after, _)| saves::backdate(before, after, scope, state));
         let since_tests = match &after {
             _ if tests.is_empty() => Vec::new(),
             Ok((after, _)) => {
-                since_test::changes(&tests, &FinalTree::of(scope, store, [before, after]))
+                let tree = FinalTree::of(scope, store, [before, after]);
+                since_test::changes(&tests, &tree.map(|tree| tree.with_saves(has_saves)))
             }
             Err(error) => since_test::changes(&tests, &Err(format!("{NOT_RECORDED}: {error}"))),
         };
         drop(tests);
-        let ending = after.map_err(Into::into).and_then(|(after, _)| self.compare(after, progress));
+        let ending = after.map_err(Into::into).and_then(|(after, _)| {
+            if has_saves {
+                self.record.before = self.store.save(&self.before)?;
+            }
+            self.compare(after, progress)
+        });
         let ending = ending.unwrap_or_else(|error| self.without_snapshot(&format!("{error:#}")));
         Ending { since_tests, ..ending }
     }

@@ -13,11 +13,11 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::fstat;
 
 use super::changes::{Change, PACKED_REFS, Role, packed_ref};
-use super::disk::{self, TemporaryPermissions};
 use super::plan::Plan;
 use super::scope::Scope;
 use super::snapshot::{Body, Node, Stamp};
 use super::store::Store;
+use crate::support::disk::{self, TemporaryPermissions};
 use crate::support::files;
 use crate::support::progress::Progress;
 

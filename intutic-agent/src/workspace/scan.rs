@@ -22,13 +22,13 @@ use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUP
 use rayon::prelude::*;
 
 use super::contents::Reader;
-use super::disk::{self, TemporaryPermissions};
 use super::ignore::Patterns;
 use super::scope::Scope;
 use super::since_test::is_disposable;
 use super::snapshot::{Body, FileState, Folder, Node, Snapshot, Stamp};
 use super::store::Store;
 use crate::git::Index;
+use crate::support::disk::{self, TemporaryPermissions};
 use crate::support::files;
 use crate::support::progress::Progress;
 

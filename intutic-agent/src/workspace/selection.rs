@@ -9,9 +9,9 @@ use intutic_sandbox::real_path;
 
 use super::changes::{Change, Comparison, Role, unpack_refs};
 use super::record::Record;
-use super::scan;
 use super::snapshot::Snapshot;
 use super::store::Store;
+use super::{saves, scan};
 use crate::git::Index;
 use crate::home::State;
 use crate::support::progress::Progress;
@@ -67,7 +67,7 @@ impl Selected {
         store.check_version()?;
         let (mut latest, mut is_known) = (None, vec![false; paths.len()]);
         for record in records {
-            let own = Self::load(Store::at(&store.folder)?, record, paths.clone())?;
+            let own = Self::load(state, Store::at(&store.folder)?, record, paths.clone())?;
             for (path, is_known) in paths.iter().zip(&mut is_known) {
                 *is_known |= own.before.get(path).or(own.after.get(path)).is_some();
             }
@@ -89,10 +89,10 @@ impl Selected {
         Ok(own)
     }
 
-    fn load(store: Store, record: Record, paths: Vec<PathBuf>) -> Result<Self> {
+    fn load(state: &State, store: Store, record: Record, paths: Vec<PathBuf>) -> Result<Self> {
         let (before, after) =
             Progress::show("reading the snapshots", None, |progress| -> Result<_> {
-                let before = store.load(&record.before)?;
+                let mut before = store.load(&record.before)?;
                 let after = match &record.after {
                     Some(id) => store.load(id)?,
                     None => {
@@ -101,6 +101,10 @@ impl Selected {
                         scanned.context("cannot read the workspace")?.0
                     }
                 };
+                // A run that reached its end has done this itself.
+                if record.after.is_none() || record.is_late {
+                    saves::backdate(&mut before, &after, &record.scope, state);
+                }
                 Ok((unpack_refs(before, &store), unpack_refs(after, &store)))
             })?;
         Ok(Self { store, record, paths, before, after, index: OnceCell::new() })

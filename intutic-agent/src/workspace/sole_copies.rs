@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 use nix::fcntl::OFlag;
 
 use super::changes::{Change, Role};
-use super::disk;
 use super::losses::is_build_output;
 use super::selection::Selected;
 use super::snapshot::{Node, Stamp};
+use crate::support::disk;
 
 /// A new file or folder of this size may be a copy or an archive of something that is gone. Each
 /// file counts as at least one block.

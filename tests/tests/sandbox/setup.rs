@@ -58,7 +58,7 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
         assert!(net.tell(&["trust"]).stdout.contains("  allow GET HEAD npm.example.com\n"));
         assert!(passes());
         assert!(report(net, &["trust", "--list"])["policies"][path.to_str().unwrap()].is_string());
-        fs::write(&path, policy.clone() + "\n").unwrap();
+        fs::write(&path, policy.replace("npm.", "other.")).unwrap();
         let changed = fetch();
         assert!(
             changed.stdout.contains("egress_denied")

@@ -28,6 +28,7 @@ pub use reader::process::{command_of, is_prompt, read_process, test_command};
 pub use reader::programs::{Task, is_test_target, script_of, task_of};
 pub use reader::read_with;
 pub use reader::removal::is_rebuilt;
+pub use reader::spelling::{PUSH, quoted, spell_call, spell_process, spells_request};
 pub use reader::tools::timeout;
 pub use reading::listing::{Invocation, Listing};
 pub use reading::manifest::{Change, Location, Op, Risk, TargetKind};

@@ -55,6 +55,11 @@ impl RunEnvironment {
         let _ = self.catch_up.set(Box::new(read));
     }
 
+    /// Call this once the agent has ended, and before the log is sealed.
+    pub fn close_approvals(&self) {
+        self.approvals.close();
+    }
+
     /// Saves `memory` for each of the run's conversations. It also fails if the tool pins could not
     /// be read or written during the run.
     pub fn close(&self, conversations: &BTreeSet<String>, memory: &Memory) -> Result<()> {

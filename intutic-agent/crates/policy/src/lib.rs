@@ -40,5 +40,8 @@ pub use graph::{Caller, Claim, Kind, Launch, Membership, Placement, Prefix};
 pub use policy::{OnWithhold, Policy};
 pub use rules::commands::{Accounted, Autonomy, CommandGate, PathPattern, WriteCaps};
 pub use rules::sop::{self, Sop, SopError};
-pub use rules::{Answer, Case, CustomRule, RULE_FIELDS, Transitions};
+pub use rules::{
+    Answer, Case, CustomRule, ManagedHolds, RULE_FIELDS, StandingAnswer, StandingAnswers,
+    Transitions,
+};
 pub use session::{Memory, RefusedItem, StartedCall};

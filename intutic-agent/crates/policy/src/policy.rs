@@ -16,7 +16,7 @@ use crate::graph::Claim;
 use crate::id::Id;
 use crate::rules::commands::CommandGate;
 use crate::rules::sop::{self, Lanes, Rules, Sop, Tier};
-use crate::rules::{CustomRule, Transitions};
+use crate::rules::{CustomRule, StandingAnswers, Transitions};
 
 /// The agent can combine claims freely, so at most this many prepared policies are cached.
 const VARIANTS: usize = 256;
@@ -49,6 +49,7 @@ pub struct Policy {
     pub on_withhold: OnWithhold,
     pub commands: intutic_actions::Limits,
     pub gate: CommandGate,
+    pub standing: StandingAnswers,
     /// The custom rules, in the order in which they run.
     pub rules: Vec<Arc<dyn CustomRule>>,
     pub transitions: Option<Arc<Transitions>>,

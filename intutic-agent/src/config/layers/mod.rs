@@ -6,10 +6,11 @@
 mod tests;
 
 use intutic_evidence::event::Input;
-use intutic_policy::Sop;
 use intutic_policy::sop::{self, Lanes, SopFile};
+use intutic_policy::{ManagedHolds, Sop};
 
 use super::diagnostic::Place;
+use super::edit::{self, Parts};
 use super::merge::Layer;
 use super::policy_file::PolicyFile;
 use super::sections::access::rules_and_access;
@@ -24,6 +25,7 @@ use crate::home::Trust;
 pub(super) struct MergedPolicies {
     pub(super) policy: PolicyFile,
     inputs: Vec<Input>,
+    trusted: Vec<Input>,
     diagnostics: Vec<Diagnostic>,
     notes: Vec<String>,
 }
@@ -32,22 +34,28 @@ impl MergedPolicies {
     /// `late` holds the files that appeared during the run. None of them can be the primary file.
     pub(super) fn new(sources: &[Source], late: &[Source], trust: &Trust) -> Self {
         let of_kind = |kind: Kind| sources.iter().filter(move |source| source.kind == kind);
-        let is_trusted = |source: &Source| trust.accepts(&source.path, &source.input().sha256);
-        let managed = of_kind(Kind::ManagedPolicy).next();
-        let primary = (of_kind(Kind::GivenPolicy).next())
-            .or_else(|| of_kind(Kind::ProjectPolicy).find(|source| is_trusted(source)));
-        let others = of_kind(Kind::ProjectPolicy)
-            .chain(late.iter().filter(|source| source.is_policy()))
-            .filter(|source| primary.is_none_or(|primary| primary.text != source.text));
+        let has_trusted_version =
+            |source: &&Source| is_trusted(source, trust) || trust.last_text(&source.path).is_some();
+        let given = of_kind(Kind::GivenPolicy).next();
+        let primary = given.or_else(|| of_kind(Kind::ProjectPolicy).find(has_trusted_version));
+        let is_other = |source: &&Source| primary.is_none_or(|primary| primary.text != source.text);
 
         let mut all = Self::default();
-        let primary = primary.map(|source| all.parse(source));
+        let managed = of_kind(Kind::ManagedPolicy).next();
         let managed = managed.map(|source| (&source.name, all.parse(source)));
-        for file in managed.iter().map(|(_, file)| file).chain(&primary) {
-            all.policy.merge(file, Layer::Primary);
+        managed.iter().for_each(|(_, file)| _ = all.policy.merge(file, Layer::Primary));
+        for source in of_kind(Kind::UserPolicy).take(1).chain(given) {
+            let file = all.parse(source);
+            all.policy.merge(&file, Layer::Primary);
         }
-        for source in others {
-            all.add_secondary(source, is_trusted(source), trust);
+        if let Some(source) = primary.filter(|_| given.is_none()) {
+            all.add_project(source, Layer::Primary, trust);
+        }
+        for source in of_kind(Kind::ProjectPolicy).filter(is_other) {
+            all.add_project(source, Layer::Trusted, trust);
+        }
+        for source in late.iter().filter(|source| source.is_policy()).filter(is_other) {
+            all.add_whole(source, Layer::Trusted, trust);
         }
         if let Some((name, file)) = managed {
             all.enforce_managed(name, &file);
@@ -62,31 +70,95 @@ impl MergedPolicies {
         file
     }
 
-    fn add_secondary(&mut self, source: &Source, is_trusted: bool, trust: &Trust) {
-        let (file, layer) =
-            (self.parse(source), if is_trusted { Layer::Trusted } else { Layer::Untrusted });
-        let left_out = self.policy.merge(&file, layer).concat().join(", ");
-        if left_out.is_empty() {
-            return;
+    /// `layer` is the authority that the file has as far as it is trusted.
+    fn add_project(&mut self, source: &Source, layer: Layer, trust: &Trust) {
+        match trust.last_text(&source.path).filter(|_| !is_trusted(source, trust)) {
+            Some(last) => self.add_edited(source, last, layer),
+            None => self.add_whole(source, layer, trust),
         }
-        let with_flag = format!("with --policy {}", source.path.display());
+    }
+
+    fn add_whole(&mut self, source: &Source, layer: Layer, trust: &Trust) {
+        let (file, is_trusted) = (self.parse(source), is_trusted(source, trust));
+        self.trusted.extend(is_trusted.then(|| source.input()));
+        let layer = if is_trusted { layer } else { Layer::Untrusted };
+        let left_out = self.policy.merge(&file, layer).concat();
         let hint = if is_trusted {
-            format!("another policy applies whole, so to apply this one run {with_flag}")
-        } else if trust.policies.contains_key(&Trust::key(&source.path)) {
+            not_primary(source)
+        } else if trust.knows(&source.path) {
             "it has changed since it was trusted, so read it and run `intutic trust`".to_owned()
         } else {
-            format!("to apply it, run `intutic trust`, or run {with_flag}")
+            format!(
+                "to apply it, run `intutic trust`, or run with --policy {}",
+                source.path.display()
+            )
         };
-        self.notes.push(format!("left out what {} would widen ({left_out}); {hint}", source.name));
+        self.note_left_out(source, &left_out, &hint);
+    }
+
+    /// Applies the text that was `last` trusted, as far as the file's edit since does not tighten it.
+    fn add_edited(&mut self, source: &Source, last: &str, layer: Layer) {
+        let errors = self.diagnostics.len();
+        let mut whole = self.parse(source);
+        self.diagnostics.extend(whole.dlp.remove_invalid());
+        if self.diagnostics.len() > errors {
+            return;
+        }
+        let name = format!("{} (as last trusted)", source.name);
+        let trusted = Source { name, text: last.to_owned(), ..source.clone() }.input();
+        self.inputs.push(trusted.clone());
+        self.trusted.push(trusted);
+
+        let Parts { kept, withdrawn, added } = edit::parts(last, source);
+        let mut merge = |part, layer| self.policy.merge(&PolicyFile::parse(part).0, layer).concat();
+        let of_trusted = merge(&kept, layer);
+        merge(&withdrawn, Layer::Untrusted);
+        let of_edit = match merge(&added, Layer::Untrusted).join(", ") {
+            none if none.is_empty() => none,
+            some => format!(" and without what it would widen ({some})"),
+        };
+        self.note_left_out(source, &of_trusted, &not_primary(source));
+        self.notes.push(format!(
+            "{} has changed since it was trusted, so the trusted version applies, with what the \
+             change tightens{of_edit}; read it and run `intutic trust`",
+            source.name
+        ));
+    }
+
+    fn note_left_out(&mut self, Source { name, .. }: &Source, left_out: &[String], hint: &str) {
+        if !left_out.is_empty() {
+            let left_out = left_out.join(", ");
+            self.notes.push(format!("left out what {name} would widen ({left_out}); {hint}"));
+        }
     }
 
     fn enforce_managed(&mut self, name: &str, file: &PolicyFile) {
-        let layer = Layer::Managed { owns_command_gate: file.commands.is_present() };
-        for left_out in self.policy.merge(file, layer).iter().filter(|it| !it.is_empty()) {
+        let owns_command_gate = file.commands.is_present();
+        let holds = if owns_command_gate || !file.gate.closed_lanes.is_empty() {
+            ManagedHolds::Everything
+        } else if file.egress.asks() {
+            ManagedHolds::Requests
+        } else {
+            ManagedHolds::Nothing
+        };
+        let mut left_out = self.policy.merge(file, Layer::Managed { owns_command_gate });
+        left_out.push(self.policy.approvals.keep_holds(&file.approvals, holds));
+        for left_out in left_out.iter().filter(|it| !it.is_empty()) {
             let left_out = left_out.join(", ");
             self.notes.push(format!("{name} overrides other policies, so left out {left_out}"));
         }
     }
+}
+
+fn is_trusted(source: &Source, trust: &Trust) -> bool {
+    source.kind == Kind::ProjectPolicy && trust.accepts(&source.path, &source.input().sha256)
+}
+
+fn not_primary(Source { path, .. }: &Source) -> String {
+    format!(
+        "another policy applies whole, so to apply this one run with --policy {}",
+        path.display()
+    )
 }
 
 /// Names the settings of a policy file that apply only if the file is trusted.
@@ -130,7 +202,7 @@ impl Config {
     }
 
     fn from_policies(
-        MergedPolicies { policy, inputs, diagnostics, notes }: MergedPolicies,
+        MergedPolicies { policy, inputs, trusted, diagnostics, notes }: MergedPolicies,
     ) -> Self {
         let PolicyFile {
             egress,
@@ -161,6 +233,7 @@ impl Config {
             limits: limits.limits(),
             budget: sections::budget::budget(budget, prices),
             sharing: state.sharing,
+            standing: approvals.standing.clone(),
             oversight: Oversight::new(approvals, audit, snapshots),
             tuning: detectors.0,
             credentials: credentials.0,
@@ -170,6 +243,7 @@ impl Config {
             actions,
             tools,
             inputs,
+            trusted,
             diagnostics,
             notes,
             ..Self::default()

@@ -17,8 +17,9 @@ enum Via {
     Trusted,
     Untrusted,
     Managed,
+    User,
 }
-use Via::{Flag, Managed, Trusted, Untrusted};
+use Via::{Flag, Managed, Trusted, Untrusted, User};
 
 /// What must be in force when two values of one key meet. `a` is the stricter value, if either is.
 /// Each entry names the values in force, and has a `!` if a note must say that one was left out.
@@ -207,6 +208,8 @@ fn cases() -> Vec<Case> {
         ),
         converted("approvals.wait", PREFERENCE, times, ("wait Some({})", seconds)),
         converted("approvals.expire", LIMIT, times, ("expire {}", seconds)),
+        case("approvals.always", GRANT, names, "always {}"),
+        case("approvals.never", RESTRICTION, names, "never {}"),
         converted("audit.retention", PROTECTED, times, ("retention Some({})", seconds)),
         converted("audit.otlp", PROTECTED, ("'http://{}'", hosts), ("otlp http://{}", hosts)),
         converted("snapshots.retention", PROTECTED, times, ("snapshots {}", seconds)),
@@ -223,6 +226,7 @@ fn resolve(files: &[(Via, &str)]) -> Config {
             Flag => Kind::GivenPolicy,
             Trusted | Untrusted => Kind::ProjectPolicy,
             Managed => Kind::ManagedPolicy,
+            User => Kind::UserPolicy,
         };
         let (name, text) = (format!("{index}.toml"), (*text).to_owned());
         let source = Source { kind, path: name.clone().into(), name, text, is_read_only: true };
@@ -253,6 +257,8 @@ fn in_force(config: &Config) -> String {
     }
     lines.extend(config.rules.iter().map(|rule| format!("rules {rule}")));
     lines.extend(config.guards_off(None).into_iter().chain(policy.tuning.lines()));
+    lines.extend(policy.standing.always.iter().map(|answer| format!("always {}", answer.line)));
+    lines.extend(policy.standing.never.iter().map(|answer| format!("never {}", answer.line)));
     lines.extend(gate.allow.iter().map(|pattern| format!("allow {pattern}")));
     lines.extend(gate.deny.iter().map(|pattern| format!("denied {pattern}")));
     lines.extend(gate.protected.iter().map(|pattern| format!("protected {pattern}")));
@@ -313,10 +319,10 @@ fn every_key_has_a_case() {
 }
 
 #[test]
-fn every_key_applies_from_a_flag_a_trusted_file_and_the_managed_policy() {
+fn every_key_applies_from_a_flag_a_trusted_file_the_users_policy_and_the_managed_one() {
     for case in cases() {
         for (file, value) in case.files.iter().zip(["a", "b"]) {
-            for via in [Flag, Trusted, Managed] {
+            for via in [Flag, Trusted, User, Managed] {
                 case.assert(&[(via, file)], value);
             }
         }
@@ -352,9 +358,76 @@ fn every_key_is_merged_by_its_rule() {
         for (files, expected) in columns.into_iter().zip(case.outcomes) {
             case.assert(files, expected);
         }
+        case.assert(&[(Managed, a), (User, b)], case.outcomes[7]);
+        case.assert(&[(User, a), (Untrusted, b)], case.outcomes[4]);
         // An untrusted file meets the managed policy as it would the primary one.
         case.assert(&[(Managed, a), (Untrusted, b)], case.outcomes[4]);
         case.assert(&[(Managed, b), (Flag, ""), (Untrusted, a)], case.outcomes[5]);
+    }
+}
+
+/// The settings in force from a file that was trusted as `trusted`, and is now `edited`.
+fn after_edit(trusted: &str, edited: &str) -> String {
+    let (name, text) = ("0.toml".to_owned(), format!("{edited}\n# Edited."));
+    let (kind, path) = (Kind::ProjectPolicy, name.clone().into());
+    let (source, mut trust) =
+        (Source { kind, path, name, text, is_read_only: true }, Trust::default());
+    trust.grant(&source.path, trusted);
+    let config = Config::resolve(&[source], &[], None, &RuleLoader::default(), &trust);
+    assert_eq!(config.diagnostics, [], "{trusted} {edited}");
+    in_force(&config)
+}
+
+#[test]
+fn an_untrusted_edit_of_any_key_only_tightens() {
+    for Case { key, outcomes, files, signs } in cases() {
+        for (file, sign) in files.iter().zip(&signs) {
+            let [trusted, untrusted] =
+                [Trusted, Untrusted].map(|via| in_force(&resolve(&[(via, file)])));
+            assert_eq!(after_edit(file, file), trusted, "{file}");
+            assert_eq!(after_edit("", file).contains(sign), untrusted.contains(sign), "{file}");
+            // Removing a setting takes away only what needed trust.
+            let is_kept_whole = outcomes == PROTECTED || key == "credentials";
+            let stays = is_kept_whole || untrusted.contains(sign);
+            assert_eq!(after_edit(file, "").contains(sign), stays, "{file}");
+        }
+    }
+}
+
+#[test]
+fn an_untrusted_edit_of_a_value_leaves_the_stricter_one() {
+    let pattern =
+        "dlp.patterns = [{ name = 'id', regex = '{}-[0-9]', category = 'c', action = 'block' }]";
+    for (form, [old, new], present, absent) in [
+        ("limits.connections = {}", ["5000", "6000"], "connections: 5000", "6000"),
+        ("limits.connections = {}", ["6000", "5000"], "connections: 5000", "6000"),
+        ("network.ssh_agent = {}", ["true", "false"], "ssh_agent false", "ssh_agent true"),
+        ("egress.allow = {}", ["'a.test'", "['a.test', 'b.test']"], "rules a.test", "b.test"),
+        ("egress.allow = {}", ["'a.test'", "'b.test'"], "", ".test"),
+        ("egress.ask = {}", ["'a.test'", "[]"], "ask a.test", "rules a.test"),
+        ("[commands]\n{}", ["autonomy = 'autopilot'", ""], "Some(TestGated)", "autonomy Some(Auto"),
+        ("commands.autonomy = '{}'", ["read_only", "autopilot"], "autonomy Some(ReadOnly)", "\0"),
+        ("dlp.actions.private_key = '{}'", ["off", "redact"], "", "dlp.actions.private_key"),
+        (pattern, ["A", "B"], r#""id_edited", category: "c", regex: "B-"#, "\0"),
+    ] {
+        let in_force = after_edit(&form.replace("{}", old), &form.replace("{}", new));
+        assert!(
+            in_force.contains(present) && !in_force.contains(absent),
+            "{form} {new}: {in_force}"
+        );
+    }
+}
+
+#[test]
+fn a_managed_hold_keeps_out_the_standing_approvals_that_could_answer_it() {
+    let user = "approvals.always = ['npm publish', 'POST https://example.com/']";
+    for (managed, left) in [
+        ("", 2),
+        ("egress.ask = 'example.com'", 1),
+        ("commands = {}", 0),
+        ("gate.closed_lanes = 'irreversible'", 0),
+    ] {
+        assert_eq!(resolve(&[(Managed, managed), (User, user)]).standing.always.len(), left);
     }
 }
 

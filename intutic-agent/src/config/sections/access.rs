@@ -52,6 +52,12 @@ impl Section for EgressSection {
     }
 }
 
+impl EgressSection {
+    pub(crate) fn asks(&self) -> bool {
+        !self.ask.is_empty()
+    }
+}
+
 /// Lists are split at commas, so `GET, POST example.com` would allow a host named `get`.
 fn whole_rule(text: &str) -> Result<&str, String> {
     match text.bytes().all(|byte| byte.is_ascii_uppercase()) {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use intutic_actions::spells_request;
+use intutic_policy::{ManagedHolds, StandingAnswer, StandingAnswers};
 use serde::{Deserialize, Serialize};
 
 use super::Section;
@@ -10,7 +12,7 @@ use crate::config::merge::{Layer, Merge};
 use crate::config::reader::{Field, Reader};
 use crate::support::units;
 
-const APPROVALS: [&str; 2] = ["wait", "expire"];
+const APPROVALS: [&str; 4] = ["wait", "expire", "always", "never"];
 const AUDIT: [&str; 2] = ["retention", "otlp"];
 const SNAPSHOTS: [&str; 3] = ["retention", "max_size", "max_file_size"];
 
@@ -20,22 +22,51 @@ const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
 pub(crate) struct ApprovalsSection {
     wait: Option<Duration>,
     expire: Option<Duration>,
+    pub(crate) standing: StandingAnswers,
 }
 
 impl Section for ApprovalsSection {
     const KEYS: &[&str] = &APPROVALS;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [wait, expire] = reader.table(table, &APPROVALS);
-        Self { wait: reader.one(wait, units::wait), expire: reader.one(expire, units::duration) }
+        let [wait, expire, always, never] = reader.table(table, &APPROVALS);
+        let file = reader.file().to_owned();
+        let answer = |text: &str| match text.trim() {
+            "" => Err("write an action in quotes, as `intutic approvals` shows it"),
+            line => Ok(StandingAnswer { line: line.to_owned(), file: file.clone() }),
+        };
+        let (always, never) = (reader.each(always, answer), reader.each(never, answer));
+        Self {
+            wait: reader.one(wait, units::wait),
+            expire: reader.one(expire, units::duration),
+            standing: StandingAnswers { always, never, ..StandingAnswers::default() },
+        }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { wait, expire } = *file;
+        let Self { wait, expire, standing: StandingAnswers { always, never, managed_holds: _ } } =
+            file;
         // This needs no trust, because a call runs only if it is approved, however long it waits.
-        merge.preference(&mut self.wait, wait);
-        merge.limit(&mut self.expire, expire, DEFAULT_EXPIRY, "expire");
+        merge.preference(&mut self.wait, *wait);
+        merge.limit(&mut self.expire, *expire, DEFAULT_EXPIRY, "expire");
+        merge.grants(&mut self.standing.always, always, describe_approval);
+        merge.restrictions(&mut self.standing.never, never);
     }
+}
+
+impl ApprovalsSection {
+    /// Removes the other files' approvals of what the `managed` policy holds, and describes them.
+    pub(crate) fn keep_holds(&mut self, managed: &Self, holds: ManagedHolds) -> Vec<String> {
+        self.standing.managed_holds = holds;
+        let overridden = self.standing.always.extract_if(.., |answer| {
+            holds.include(spells_request(&answer.line)) && !managed.standing.always.contains(answer)
+        });
+        overridden.map(|answer| describe_approval(&answer)).collect()
+    }
+}
+
+fn describe_approval(answer: &StandingAnswer) -> String {
+    format!("always approve `{}`", answer.line)
 }
 
 #[derive(Default)]
@@ -144,7 +175,7 @@ pub(crate) struct Oversight {
 
 impl Oversight {
     pub(crate) fn new(
-        ApprovalsSection { wait, expire }: ApprovalsSection,
+        ApprovalsSection { wait, expire, standing: _ }: ApprovalsSection,
         AuditSection { retention, otlp }: AuditSection,
         snapshots: SnapshotsSection,
     ) -> Self {

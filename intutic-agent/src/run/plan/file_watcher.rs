@@ -8,20 +8,24 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use intutic_dlp::Scanner;
-use intutic_evidence::event::{ChangedFiles, Changes, Diff, SinceTest};
+use intutic_evidence::event::{ChangedFiles, Changes, Diff, Digests, SinceTest};
 use intutic_sandbox::{Appearance, Guards, Repair, View};
 
 use super::agent_files::AgentFiles;
 use super::guarded_copies::GuardedCopies;
 use super::home_layer::HomeLayer;
 use super::read_only_files::ReadOnlyFiles;
+use crate::config::POLICY_FILE;
 use crate::git::Mirror;
 use crate::home::{StaleFiles, State, Trust};
+use crate::support::{digest, files};
 use crate::workspace::Scope;
 
 pub(in crate::run) const LISTED: usize = 200;
 pub(in crate::run) const MAX_NAME_BYTES: usize = 512;
 
+/// A policy that holds only a few saved answers is no larger than this.
+const MAX_SAVED_BYTES: u64 = 64 << 10;
 /// How long to wait for the sandbox's init process to report who created a reserved file.
 const CREATOR_TIMEOUT: Duration = Duration::from_millis(200);
 
@@ -94,7 +98,9 @@ impl FileWatcher {
         let scrub = |text: &str| scanner.scrub_and_cut(text, MAX_NAME_BYTES);
         let mut failures = self.sync(work_folder, Duration::ZERO);
         let moved = |path: &Path| self.scope.place(path);
-        let (agent_files, mut in_layer) = self.agent_files.compare(scrub, moved, &self.home_layer);
+        let (mut agent_files, mut in_layer) =
+            self.agent_files.compare(scrub, moved, &self.home_layer);
+        agent_files.retain(|name, own| name != POLICY_FILE || !self.is_saved(own));
         in_layer.extend(self.home_layer.leftovers.found());
         failures.extend(self.home_layer.close().err().map(|error| format!("{error:#}")));
         let settings = self.mirrors.iter().flat_map(|mirror| {
@@ -165,15 +171,30 @@ impl FileWatcher {
             }
         }
         self.missing_rule_folders.retain(|folder| {
-            let suspect = |trust: &mut Trust| trust.suspects.insert(Trust::key(folder));
-            folder.symlink_metadata().is_err()
-                || self
-                    .state
-                    .change_trust(suspect)
-                    .map_err(|error| failures.push(format!("{error:#}")))
-                    .is_err()
+            if folder.symlink_metadata().is_err() {
+                return true;
+            }
+            let is_saved = self.state.change_trust(|trust| {
+                trust.suspects.insert(Trust::key(folder));
+                let policy = folder.join("policy.toml");
+                let text = files::read(&policy, MAX_SAVED_BYTES);
+                text.is_ok_and(|text| trust.was_saved(&policy, None, &digest::of(text)))
+            });
+            // A folder that was made for a saved answer is the user's, and is guarded from now on.
+            if matches!(is_saved, Ok(true)) {
+                self.guards.protect(&mut self.view, folder);
+            }
+            is_saved.map_err(|error| failures.push(format!("{error:#}"))).is_err()
         });
         failures
+    }
+
+    /// Whether the project's policy has changed only by the answers that a person saved.
+    fn is_saved(&self, Digests { before, after }: &Digests) -> bool {
+        let (path, trust) = (self.workspace.join(POLICY_FILE), self.state.trust().ok());
+        trust
+            .zip(after.as_ref())
+            .is_some_and(|(own, after)| own.was_saved(&path, before.as_deref(), after))
     }
 
     fn name(&self, path: &Path) -> String {

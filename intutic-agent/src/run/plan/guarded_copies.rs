@@ -20,8 +20,8 @@ use crate::config::Config;
 use crate::git::{Index, ObjectStore, Repository, Tips};
 use crate::home::{Held, StaleFile, StaleFiles, State};
 use crate::support::terminal::shell_word;
-use crate::support::{digest, files};
-use crate::workspace::{Scope, disk};
+use crate::support::{digest, disk, files};
+use crate::workspace::Scope;
 
 /// A folder with more files or bytes than this stays a read-only mount.
 const MAX_FILES: usize = 1024;

@@ -20,8 +20,8 @@ use nix::fcntl::OFlag;
 use crate::git::{ObjectStore, Repository, Tips, TreeEntry, merge_base};
 use crate::home::{StaleFile, StaleFiles};
 use crate::support::terminal::shell_word;
-use crate::support::{digest, files};
-use crate::workspace::{Scope, disk};
+use crate::support::{digest, disk, files};
+use crate::workspace::Scope;
 
 const MAX_BYTES: u64 = 32 << 20;
 /// A run can make any number of commits, so checking them may delay the evidence only this

@@ -17,6 +17,7 @@ use super::scope::Scope;
 use super::snapshot::{Body, Node, Snapshot, Stamp};
 use super::store::Store;
 use super::test_listings::{AroundStart, TestedTree, TreeListing};
+use crate::config::POLICY_FILE;
 use crate::git::Index;
 
 /// The most changed files that are named for one test run.
@@ -27,6 +28,8 @@ pub(super) struct FinalTree<'a> {
     root: &'a Node,
     /// Git's index at the start of the run and at its end. Outside a repository there is none.
     indexes: Vec<Index>,
+    /// The policy has changed only by the answers that a person saved, so it is not compared.
+    has_saves: bool,
 }
 
 /// What one path was before the test's start, just after it, and at the end of the run.
@@ -102,7 +105,12 @@ impl<'a> FinalTree<'a> {
             root: after.0.first().ok_or("the snapshot is empty")?,
             indexes: Option::from_iter(indexes)
                 .ok_or("git's index cannot be read, so it is not known what is tracked")?,
+            has_saves: false,
         })
+    }
+
+    pub(super) fn with_saves(self, has_saves: bool) -> Self {
+        Self { has_saves, ..self }
     }
 
     /// Whether `folder` lies in a repository below the root that is not a submodule.
@@ -206,6 +214,7 @@ impl Walk<'_> {
     fn counts(&self, node: &Node) -> bool {
         node.name != b".git"
             && !node.is_git()
+            && !(self.tree.has_saves && self.path == POLICY_FILE.as_bytes())
             && (!is_disposable(node) || self.tree.tracks(&self.path))
     }
 

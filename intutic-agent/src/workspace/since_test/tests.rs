@@ -177,7 +177,7 @@ fn a_time_in_whole_seconds_may_be_two_seconds_early() {
     let workspace = Workspace::new("");
     let (root, finished) = (workspace.before.0[0].clone(), Timestamp::MIN);
     let later = &TreeListing { root, recent_folders: HashMap::new(), finished };
-    let tree = &FinalTree { root: &later.root, indexes: Vec::new() };
+    let tree = &FinalTree { root: &later.root, indexes: Vec::new(), has_saves: false };
     let stamp = Stamp { size: 0, inode: 0, modified: 0, changed: 10 * second };
     let predates = |ended| {
         let (path, count, named) = Default::default();

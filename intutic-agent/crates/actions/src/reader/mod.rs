@@ -15,6 +15,7 @@ mod paths;
 pub(crate) mod process;
 pub(crate) mod programs;
 pub(crate) mod removal;
+pub(crate) mod spelling;
 mod sql;
 pub(crate) mod tools;
 mod walk;

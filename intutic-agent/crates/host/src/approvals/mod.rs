@@ -1,14 +1,18 @@
 //! A run's side of approvals: it asks a person, waits for the answer, and logs both.
 
+mod lasting;
 mod records;
+#[cfg(test)]
+mod tests;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use intutic_evidence::event::{self, ApprovalState, Event};
 use intutic_policy::judge::{ApprovalRequest, ApprovalStatus};
 use jiff::Timestamp;
+pub use lasting::Lasting;
 pub use records::{Answer, Approval, Asker, ID_PREFIX, Unresolved, detail, open, resolve};
 
 use crate::blocking::lock;
@@ -25,8 +29,8 @@ pub struct Approvals {
     run: Arc<LiveRun>,
     asker: Asker,
     notify: Notify,
-    /// The ids of the approvals that this run has already logged as pending.
-    logged: Mutex<HashSet<String>>,
+    /// The state in which this run last logged each approval, by its id.
+    logged: Mutex<HashMap<String, ApprovalState>>,
 }
 
 impl Approvals {
@@ -42,7 +46,7 @@ impl Approvals {
             Err(cause) => return ApprovalStatus::Unavailable(cause),
         };
         let mut logged = lock(&self.logged);
-        if state != ApprovalState::Pending || logged.insert(id.clone()) {
+        if logged.insert(id.clone(), state) != Some(state) || state != ApprovalState::Pending {
             let approval_id = id.clone();
             let record = event::Approval { approval_id, state, actor, summary, rule, reason };
             if let Err(error) = self.run.journal.announce(&Event::Approval(record.into())) {
@@ -53,6 +57,27 @@ impl Approvals {
             ApprovalState::Pending => ApprovalStatus::Pending(id),
             ApprovalState::Approved => ApprovalStatus::Granted(id),
             ApprovalState::Denied => ApprovalStatus::Denied(id, note),
+        }
+    }
+
+    /// Logs the answers that came after their calls had stopped waiting, and ends those that were
+    /// given for this session. An approval that was not used stays pending, and gets its actor.
+    pub(crate) fn close(&self) {
+        let (logged, records) = (lock(&self.logged), self.run.shared.local());
+        if logged.is_empty() {
+            return;
+        }
+        for own in open(records).unwrap_or_default() {
+            let Approval { id: approval_id, state, actor, summary, rule, reason, .. } = own;
+            if actor.is_some() && logged.get(&approval_id) == Some(&ApprovalState::Pending) {
+                let state =
+                    if state == ApprovalState::Denied { state } else { ApprovalState::Pending };
+                let record = event::Approval { approval_id, state, actor, summary, rule, reason };
+                self.run.journal.record(&Event::Approval(record.into()));
+            }
+        }
+        if let Err(error) = records::leave(records, &self.run.session) {
+            tracing::warn!("this session's answers stay stored until they expire: {error}");
         }
     }
 

@@ -1,18 +1,22 @@
 //! Actions that are held for approval: what a person is asked, and what follows from the answer.
 
+use intutic_actions::{Place, quoted, spell_call, spell_process};
 use intutic_egress::Rule;
 use intutic_wire::Refusal;
 use serde::{Deserialize, Serialize};
 
-use super::{Answers, Question};
+use super::{Answers, Question, standing};
 use crate::calls::{Call, compact};
 use crate::detectors::{PendingFinding, RawFinding};
 use crate::engine::Engine;
 use crate::finding::{Disposition, TAG};
 use crate::id::Id;
+use crate::rules::StandingAnswer;
 
 /// The most of an action that a person is shown.
 const DETAIL_BYTES: usize = 256 << 10;
+/// Longer arguments are not parsed for a line, which would be too long anyway.
+const SPELLED_BYTES: usize = 8 << 10;
 /// Arguments that only describe a command. A model rewords them on each retry, so they are left out
 /// of an approval's digest.
 const COMMENTS: [&str; 2] = ["description", "justification"];
@@ -39,6 +43,13 @@ pub struct ApprovalRequest {
     pub rule: String,
     pub reason: String,
     pub canary: Vec<&'static str>,
+    /// The whole action as one line, by which a standing answer knows it. It is `None` if no line
+    /// would cover only this action.
+    pub line: Option<String>,
+    /// The policy's own answer: whether it approves, and its entry.
+    pub standing: Option<(bool, StandingAnswer)>,
+    /// The managed policy may be what holds the action, so a user can approve it only once.
+    pub is_managed: bool,
     /// All the rules that hold the action.
     pub(super) rules: Vec<String>,
 }
@@ -61,6 +72,8 @@ pub struct RequestDetails {
     pub digest: [u8; 32],
     pub summary: String,
     pub detail: String,
+    /// The method and the URL, or a push's refs and repository: see [`ApprovalRequest::line`].
+    pub line: Option<String>,
 }
 
 impl ApprovalStatus {
@@ -119,6 +132,27 @@ impl ApprovalRequest {
         folder: Option<&str>,
         holds: &[&RawFinding],
     ) -> Self {
+        let mut place = engine.place.clone();
+        place.folder = folder.map_or(place.folder, str::to_owned);
+        let line = (arguments.len() <= SPELLED_BYTES)
+            .then(|| spell_call(&call.name, arguments, &place))
+            .flatten();
+        Self::of_exact_call(engine, call, arguments, folder, holds).spelled(
+            engine,
+            line.map(|line| standing::of_command(line, call)),
+            holds,
+        )
+    }
+
+    /// A request with no line, as for a call on its way to an MCP server, which does not name that
+    /// server.
+    pub(super) fn of_exact_call(
+        engine: &Engine,
+        call: &Call,
+        arguments: &str,
+        folder: Option<&str>,
+        holds: &[&RawFinding],
+    ) -> Self {
         let (folder, identifying_arguments) =
             (folder.unwrap_or(&engine.place.folder), identifying_arguments(call, arguments));
         let action =
@@ -139,16 +173,28 @@ impl ApprovalRequest {
             command.iter().map(String::as_bytes).fold(Id::of(&[folder.as_bytes()]), Id::child);
         let words = Vec::from_iter(command.iter().map(|word| quoted(word))).join(" ");
         let detail = format!("a process in {folder}\ncommand: {}", words.replace('\n', "\n    "));
+        let place = Place { folder: folder.to_owned(), ..engine.place.clone() };
+        let line = spell_process(command, &place).map(|line| standing::of_command(line, call));
         Self::new(engine, ApprovalSubject::Call, action, &call.summary(), &detail, holds)
+            .spelled(engine, line, holds)
     }
 
     pub(super) fn of_request(
         engine: &Engine,
         details: &RequestDetails,
+        call: Option<&Call>,
         holds: &[&RawFinding],
     ) -> Self {
-        let RequestDetails { digest, summary, detail } = details;
+        let RequestDetails { digest, summary, detail, line } = details;
+        let line = line.clone().map(|line| standing::of_request(line, call));
         Self::new(engine, ApprovalSubject::Request, Id::of(&[digest]), summary, detail, holds)
+            .spelled(engine, line, holds)
+    }
+
+    fn spelled(self, engine: &Engine, line: Option<String>, holds: &[&RawFinding]) -> Self {
+        let line = line.and_then(|line| standing::checked(engine, line, holds));
+        let standing = line.as_ref().and_then(|line| engine.policy().source.standing.find(line));
+        Self { line, standing, ..self }
     }
 
     pub(super) fn of_turn(engine: &Engine, turn: Id, detail: &str, holds: &[&RawFinding]) -> Self {
@@ -178,7 +224,11 @@ impl ApprovalRequest {
         if detail.len() > DETAIL_BYTES {
             shown += &format!("\n[{} more bytes are not shown]", detail.len() - DETAIL_BYTES);
         }
+        let managed_holds = engine.policy().source.standing.managed_holds;
         Self {
+            line: None,
+            standing: None,
+            is_managed: managed_holds.include(subject == ApprovalSubject::Request),
             digest: hex::encode(digest.as_bytes()),
             summary: engine.reportable(summary),
             detail: shown,
@@ -201,9 +251,9 @@ pub fn egress_hold(
     let reason = format!("the egress rule `{rule}` asks for approval");
     let hold = RawFinding::new(Disposition::Ask, "egress.ask", reason, "");
     match answers.approval_of(&[&hold]) {
-        None => {
-            Err(Question::Approval(ApprovalRequest::of_request(engine, details, &[&hold]).into()))
-        }
+        None => Err(Question::Approval(
+            ApprovalRequest::of_request(engine, details, None, &[&hold]).into(),
+        )),
         Some(ApprovalStatus::Granted(_)) => Ok(Ok(())),
         Some(approval) => Ok(Err(request_refusal(&hold, Some(&approval)))),
     }
@@ -236,15 +286,6 @@ pub(crate) fn holds(pending: &[PendingFinding]) -> Option<Vec<&RawFinding>> {
     let stopping = Vec::from_iter(stopping);
     let are_holds = stopping.iter().all(|raw| raw.disposition == Disposition::Ask);
     (are_holds && !stopping.is_empty()).then_some(stopping)
-}
-
-/// Quotes a word as a shell would need it.
-fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "-_./=:@,+%".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }
 
 fn identifying_arguments(call: &Call, arguments: &str) -> String {

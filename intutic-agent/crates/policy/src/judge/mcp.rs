@@ -158,7 +158,7 @@ impl<'a> McpBatch<'a> {
             approval = answers.approval_of(&holds);
             if approval.is_none() {
                 drop(session);
-                let request = ApprovalRequest::of_call(engine, call, arguments, None, &holds);
+                let request = ApprovalRequest::of_exact_call(engine, call, arguments, None, &holds);
                 return Err(Question::Approval(request.into()));
             }
         }

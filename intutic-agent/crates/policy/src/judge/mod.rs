@@ -22,6 +22,7 @@ mod reply_text;
 mod request;
 mod scan;
 mod secrets;
+mod standing;
 mod tools;
 mod ungated;
 mod verdict;

@@ -138,7 +138,7 @@ impl<'a> ActionJudge<'a> {
             approval = answers.approval_of(&holds);
             if approval.is_none() {
                 drop(session);
-                let request = ApprovalRequest::of_request(engine, details, &holds);
+                let request = ApprovalRequest::of_request(engine, details, Some(call), &holds);
                 return Err(Question::Approval(request.into()));
             }
         }

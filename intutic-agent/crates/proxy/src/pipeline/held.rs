@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use http::Uri;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use intutic_actions::PUSH;
 use intutic_host::approvals::ID_PREFIX;
 use intutic_policy::judge::RequestDetails;
 use regex::bytes::Regex;
@@ -70,7 +71,12 @@ pub(super) fn details(head: &Parts, body: &[u8], is_push: bool) -> RequestDetail
     headers.sort();
     let opening = format!("{} {}\n{}\n", head.method, head.uri, headers.concat());
 
-    let body = is_push.then(|| ref_updates(body)).flatten().map_or(Cow::Borrowed(body), Cow::Owned);
+    let updates = is_push.then(|| ref_updates(body)).flatten();
+    let line = match is_push {
+        true => updates.as_deref().and_then(|updates| push_line(&head.uri, updates)),
+        false => Some(format!("{} {}", head.method, head.uri)),
+    };
+    let body = updates.map_or(Cow::Borrowed(body), Cow::Owned);
     let mut digest = Sha256::new().chain_update(&opening);
     let delimiter = boundary
         .and_then(|own| Regex::new(&format!(r"(^|\r\n)--{}(\r\n|--)", regex::escape(own))).ok());
@@ -85,7 +91,25 @@ pub(super) fn details(head: &Parts, body: &[u8], is_push: bool) -> RequestDetail
         digest: digest.finalize().into(),
         summary: format!("{} {host}{}", head.method, head.uri.path()),
         detail: opening + &String::from_utf8_lossy(&body),
+        line: line.filter(|_| !host.is_empty()),
     }
+}
+
+/// Names a push by its refs and its repository. A deleted ref has a colon in front, as in git's own
+/// commands. A push with options gets no line, since they can ask the server for anything.
+fn push_line(uri: &Uri, updates: &[u8]) -> Option<String> {
+    let is_id = |word: &str| word.len() >= 40 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let updates = str::from_utf8(updates).ok()?.lines();
+    let refs =
+        updates.filter(|line| !line.strip_prefix("shallow ").is_some_and(is_id)).map(|line| {
+            let [old, new, name] = Vec::from_iter(line.split(' '))[..] else { return None };
+            let mark = if new.bytes().all(|byte| byte == b'0') { ":" } else { "" };
+            (is_id(old) && is_id(new) && name.starts_with("refs/")).then(|| format!("{mark}{name}"))
+        });
+    let mut refs: Vec<String> = refs.collect::<Option<_>>()?;
+    refs.sort();
+    let url = uri.to_string();
+    Some(format!("{PUSH} {} to {}", refs.join(" "), url.strip_suffix("/git-receive-pack")?))
 }
 
 fn boundary(head: &Parts) -> Option<&str> {
@@ -124,6 +148,16 @@ mod tests {
         let mut head = request.body(()).unwrap().into_parts().0;
         drop_approval_id(&mut head);
         details(&head, body.as_bytes(), is_push).digest
+    }
+
+    #[test]
+    fn a_push_is_named_by_its_refs_unless_it_has_options() {
+        let uri = "https://example.com/a.git/git-receive-pack".parse().unwrap();
+        let [some, none] = ["a", "0"].map(|digit| digit.repeat(40));
+        let updates = format!("{none} {some} refs/heads/b\n{some} {none} refs/heads/c\n");
+        let line = "push :refs/heads/c refs/heads/b to https://example.com/a.git";
+        assert_eq!(push_line(&uri, updates.as_bytes()).as_deref(), Some(line));
+        assert_eq!(push_line(&uri, format!("{updates}ci.skip\n").as_bytes()), None);
     }
 
     #[test]

@@ -30,18 +30,18 @@ pub(crate) fn open_file(path: &Path) -> io::Result<File> {
     }
 }
 
-pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let (folder, name) = parent(path)?;
     Ok(fchmodat(folder, name, Mode::from_bits_truncate(mode), FchmodatFlags::NoFollowSymlink)?)
 }
 
-pub(super) fn set_owner(path: &Path, (user, group): (u32, u32)) -> io::Result<()> {
+pub(crate) fn set_owner(path: &Path, (user, group): (u32, u32)) -> io::Result<()> {
     let (folder, name) = parent(path)?;
     Ok(fchownat(folder, name, Some(user.into()), Some(group.into()), AtFlags::AT_SYMLINK_NOFOLLOW)?)
 }
 
 /// Makes a hard link to `path` at `second`, which must not exist.
-pub(super) fn link(path: &Path, second: &Path) -> io::Result<()> {
+pub(crate) fn link(path: &Path, second: &Path) -> io::Result<()> {
     let ((folder, name), (second_folder, second)) = (parent(path)?, parent(second)?);
     Ok(linkat(folder, name, second_folder, second, AtFlags::empty())?)
 }
@@ -61,7 +61,7 @@ pub(crate) fn replace(
     })
 }
 
-pub(super) fn replace_with_link(path: &Path, target: &OsStr) -> io::Result<()> {
+pub(crate) fn replace_with_link(path: &Path, target: &OsStr) -> io::Result<()> {
     in_one_step(path, |folder, unfinished| Ok(symlinkat(target, folder, unfinished)?))
 }
 
@@ -78,7 +78,7 @@ fn in_one_step(path: &Path, make: impl FnOnce(&File, &str) -> io::Result<()>) ->
     made.inspect_err(|_| discard())
 }
 
-pub(super) fn make_folders(path: &Path) -> io::Result<()> {
+pub(crate) fn make_folders(path: &Path) -> io::Result<()> {
     match open(path, OFlag::O_PATH | OFlag::O_DIRECTORY) {
         Err(error) if error.kind() == ErrorKind::NotFound => {
             path.parent().map_or(Ok(()), make_folders)?;
@@ -107,11 +107,11 @@ fn parent(path: &Path) -> io::Result<(File, &OsStr)> {
 
 /// Adds owner permissions that a mode such as 300 lacks, and restores the modes when dropped.
 #[derive(Default)]
-pub(super) struct TemporaryPermissions(Mutex<Vec<(PathBuf, u32)>>);
+pub(crate) struct TemporaryPermissions(Mutex<Vec<(PathBuf, u32)>>);
 
 impl TemporaryPermissions {
     /// Adds `bits` to the mode of `path`, unless it has them already or belongs to another user.
-    pub(super) fn add(&self, path: &Path, bits: u32) {
+    pub(crate) fn add(&self, path: &Path, bits: u32) {
         let about = open(path, OFlag::O_PATH).and_then(|own| own.metadata()).ok();
         let locked =
             about.filter(|own| own.uid() == geteuid().as_raw() && own.mode() & bits != bits);
@@ -123,7 +123,7 @@ impl TemporaryPermissions {
     }
 
     /// Adds `bits` to each folder from `root` down to the parent of `path`.
-    pub(super) fn add_to_parents(&self, root: &Path, path: &Path, bits: u32) {
+    pub(crate) fn add_to_parents(&self, root: &Path, path: &Path, bits: u32) {
         let way = Vec::from_iter(path.ancestors().skip(1).take_while(|own| own.starts_with(root)));
         way.into_iter().rev().for_each(|folder| self.add(folder, bits));
     }
