@@ -15,9 +15,9 @@ use intutic_sandbox::{Access, View};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::home_layer::Storage;
+use crate::support::disk;
 use crate::support::progress::Progress;
 use crate::support::{digest, files, terminal, wildcard};
-use crate::workspace::disk;
 
 /// How many folders below the workspace's root a project is looked for.
 const PROJECT_DEPTH: usize = 2;
