@@ -62,6 +62,9 @@ fn ask_star_holds_what_no_rule_allows_but_neither_the_model_nor_telemetry() {
         curl(&mut shell, "https://statsig.anthropic.com/ -d x")
             .assert("403 egress_denied egress.default_deny");
 
+        curl(&mut shell, "https://b.example.com/@openai%2fcodex/latest")
+            .assert("403 egress_denied egress.default_deny");
+
         let (post, held) = ("https://b.example.com/approved -d x", "428 policy_held egress.ask");
         curl(&mut shell, post).assert(held);
         assert!(new.trace().is_empty());

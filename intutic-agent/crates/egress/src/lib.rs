@@ -337,6 +337,9 @@ impl Grant {
             return Err(own.refusal(&format!("this request to {}", self.host)));
         } else if self.admitting(methods, path).next().is_some() {
             return Ok(());
+        } else if self.asks.iter().any(Rule::is_catch_all) && is_background(&self.host, path) {
+            let message = "nobody is asked about an agent's background traffic";
+            return Err(denial("egress.default_deny", message, &self.host, self.port));
         } else if !self.is_scoped {
             return self.check_upload(path);
         }
