@@ -62,7 +62,7 @@ fn hide_takes_wildcards() {
         net.write(".intutic/policy.toml", "[files]\nwrite = ['a/*']");
         let refused = net.sandbox(&[], &["true"]);
         refused.assert_exit(125);
-        assert!(refused.stderr.contains("only `hide` takes a wildcard"), "{refused}");
+        assert!(refused.stderr.contains("only `hide` and `devices` take a wildcard"), "{refused}");
     });
 }
 

@@ -11,6 +11,7 @@ mod exposure;
 mod failure;
 mod files;
 mod gate;
+mod hard_links;
 mod home;
 mod home_contents;
 mod home_layer;

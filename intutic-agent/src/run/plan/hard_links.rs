@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use intutic_sandbox::signals::Signals;
-use intutic_sandbox::{Access, View};
+use intutic_sandbox::{Access, View, existing_path};
 use nix::unistd::{AccessFlags, access, geteuid};
 
 use super::home_layer::Storage;
@@ -62,17 +62,20 @@ pub(super) fn separate(
 fn package_folders(root: &Path, working_folder: &Path) -> Vec<PathBuf> {
     let is_for_packages =
         |own: &PathBuf| own.ends_with("node_modules") || own.join("pyvenv.cfg").is_file();
-    let (mut found, mut level) = (Vec::new(), vec![root.to_owned()]);
+    let (mut found, mut projects, mut level) = (Vec::new(), Vec::new(), vec![root.to_owned()]);
     for _ in 0..PROJECT_DEPTH {
-        level = level.iter().flat_map(|folder| files::folders_in(folder)).collect();
+        let below = level.iter().flat_map(|folder| files::folders_in(folder)).collect();
+        projects.append(&mut level);
+        level = below;
         found.extend(level.extract_if(.., |own| is_for_packages(own)));
         level.retain(|own| !own.ends_with(".git"));
     }
-    // The last level can be wide, so only the usual names are tried there.
+    // The last level can be wide, so only the usual names are tried there. They may be links.
     let on_the_way = working_folder.ancestors().take_while(|own| own.starts_with(root));
-    let projects = level.iter().map(PathBuf::as_path).chain(on_the_way);
+    let projects = projects.iter().chain(&level).map(PathBuf::as_path).chain(on_the_way);
     let usual = projects.flat_map(|own| ["node_modules", ".venv"].map(|name| own.join(name)));
-    found.extend(usual.filter(|own| own.symlink_metadata().is_ok_and(|about| about.is_dir())));
+    let real = usual.filter(|own| own.is_dir()).filter_map(|own| existing_path(&own));
+    found.extend(real.filter(|own| own.starts_with(root)));
     found.sort();
     found.dedup();
     found
