@@ -38,7 +38,7 @@ use self::folder::EvidenceFolder;
 pub(crate) use self::foreground::Foreground;
 use self::heartbeat::Heartbeat;
 pub(crate) use self::plan::exposure;
-use self::plan::{Layout, RunParts};
+use self::plan::{Diagnosis, Layout, RunParts};
 use self::reloading::{Reloading, Watch};
 use self::services::Services;
 use crate::capture::supervisor::{Link, Request};
@@ -130,6 +130,10 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let mut start = Start { upstream_proxies: chain.proxies.clone(), ..start };
     let services = Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
     let Services { journal, host, live_run, egress, log_failure, .. } = &services;
+    let own_files = state.folders_to_hide().chain([folder.path().to_owned()]);
+    let own_files = own_files.chain(signer.file.clone());
+    let diagnosis = Diagnosis::new(file_watcher.view.clone(), &config, own_files, scanner.clone());
+    host.obstacles().diagnose_with(move |symptom| diagnosis.cause(symptom));
     let role = arguments.role.as_deref();
     let is_gated = config.gate().autonomy().is_some();
     let watch = Watch::new(&config, role, &state, (host.engine().clone(), journal.clone()))?;
@@ -213,6 +217,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     complaints.extend(listed.err().map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));
     complaints.extend(moved_ports.into_iter().chain(lookup_remarks));
+    let rows = [vec![("blocked", host.obstacles().lines())], rows].concat();
     complaints.extend(services.close(&config, &state));
     Ok(Outcome {
         predicate: sealed.predicate,

@@ -138,7 +138,7 @@ impl Services {
     pub(super) fn inlets(&self, opened: Sockets) -> Result<Inlets> {
         let Sockets { listener, dns, events, sockets, ssh_agent } = opened;
         let (journal, scanner) = (self.journal.clone(), self.scanner.clone());
-        let tree = ProcessTree::new(self.host.engine().clone(), journal.clone(), scanner.clone());
+        let tree = ProcessTree::new(&self.host, journal.clone(), scanner.clone());
         let witness = KernelWitness::start(events, tree, journal, scanner)?;
         let reader = witness.clone();
         self.environment.catch_up_with(move || reader.catch_up());

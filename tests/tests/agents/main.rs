@@ -38,4 +38,5 @@ mod screens;
 mod scripts;
 mod sub_agents;
 mod timeline;
+mod told;
 mod unsandboxed;

@@ -30,6 +30,7 @@ mod scene;
 mod search;
 mod secrets;
 mod standing;
+mod told;
 mod trust;
 mod ungated;
 mod wasm;

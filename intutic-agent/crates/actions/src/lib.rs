@@ -24,6 +24,7 @@ pub mod text;
 
 pub use action::{Action, Actions, Lane};
 pub use classify::sensitive::{is_public_ssh_file, is_sample, is_secret_path};
+pub use reader::paths::absolute_path;
 pub use reader::process::{command_of, is_prompt, read_process, test_command};
 pub use reader::programs::{Task, is_test_target, script_of, task_of};
 pub use reader::read_with;

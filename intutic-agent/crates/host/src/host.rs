@@ -22,6 +22,7 @@ use crate::blocking::{blocking, blocking_if};
 use crate::environment::{Detached, Environment};
 use crate::gauge::Gauge;
 use crate::graph::Graph;
+use crate::obstacles::Obstacles;
 use crate::processes::Image;
 use crate::spending::{Spending, Unfunded};
 
@@ -35,6 +36,7 @@ pub struct Host {
     pub(crate) environment: Arc<dyn Environment>,
     pub(crate) graph: Graph,
     spending: Spending,
+    obstacles: Arc<Obstacles>,
     /// How many heavy jobs are running: see [`Self::work`].
     heavy: Gauge,
 }
@@ -65,11 +67,13 @@ impl Host {
         engine: Engine,
         HostParts { environment, budget, records, spool }: HostParts,
     ) -> Self {
+        let engine = Arc::new(engine);
         let membership = engine.membership();
         Self {
             graph: Graph::new(membership.clone(), records.clone()),
             spending: Spending::new(budget, membership.clone(), records, spool),
-            engine: Arc::new(engine),
+            obstacles: Arc::new(Obstacles::new(engine.clone())),
+            engine,
             heavy: Gauge::default(),
             environment,
         }
@@ -77,6 +81,10 @@ impl Host {
 
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    pub fn obstacles(&self) -> &Arc<Obstacles> {
+        &self.obstacles
     }
 
     /// Judges a model request, given its decompressed `body`. Returns `None` if the request is for
@@ -105,6 +113,7 @@ impl Host {
         // A call's result must be read after the end of its tests.
         self.environment.catch_up();
         engine.note_model();
+        self.obstacles.note_model();
         if self.environment.is_killed() {
             return scanned.refused(engine, terminated());
         }
@@ -325,6 +334,7 @@ impl Host {
                     })?;
                     lookups.memories.insert(name, memory);
                 }
+                Err(Lookup::Causes(symptoms)) => self.obstacles.examine(&symptoms),
                 Err(Lookup::Branches(folder)) => {
                     let branches = self.environment.branches(&folder);
                     lookups.branches.insert(folder, branches);

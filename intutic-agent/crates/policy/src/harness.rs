@@ -38,6 +38,11 @@ pub fn name(executable: &str, arguments: &[&str]) -> String {
     }
 }
 
+/// Whether `name`, as [`name`] gives it, is that of a known harness.
+pub fn is_known(name: &str) -> bool {
+    HARNESSES.contains(&name)
+}
+
 pub(crate) fn unversioned(name: &str) -> &str {
     name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
 }

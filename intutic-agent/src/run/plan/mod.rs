@@ -13,6 +13,7 @@ mod layout;
 mod read_only_files;
 mod settings_secrets;
 
+pub(super) use confinement::Diagnosis;
 pub(crate) use exposure::exposure;
 pub(super) use file_watcher::{FileWatcher, LISTED, MAX_NAME_BYTES, recorded, scrubbed};
 pub(super) use layout::{Layout, RunParts};

@@ -11,7 +11,7 @@ mod guards;
 mod http;
 mod listing;
 mod patch;
-mod paths;
+pub(crate) mod paths;
 pub(crate) mod process;
 pub(crate) mod programs;
 pub(crate) mod removal;

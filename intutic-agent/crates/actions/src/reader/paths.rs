@@ -62,13 +62,7 @@ impl Reader<'_> {
     /// Resolves `path` against the working folder. The result starts with [`UNKNOWN`] if that
     /// folder is not known.
     pub(super) fn absolute(&self, path: &str) -> String {
-        match path.strip_prefix('~') {
-            Some(rest) if rest.is_empty() || rest.starts_with('/') => join(&self.home, rest),
-            Some(user) => join("/home", user),
-            None if path.starts_with('/') => join("/", path),
-            None if path.starts_with(UNKNOWN) => path.to_owned(),
-            None => join(&self.shell.folder, path),
-        }
+        absolute_path(path, &self.shell.folder, &self.home)
     }
 
     pub(super) fn locate(&self, absolute: &str) -> Location {
@@ -96,6 +90,17 @@ impl Reader<'_> {
             location: Location::Nowhere,
             position: self.current.position,
         }
+    }
+}
+
+/// Resolves `path` as a shell in `folder` would, without following links.
+pub fn absolute_path(path: &str, folder: &str, home: &str) -> String {
+    match path.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => join(home, rest),
+        Some(user) => join("/home", user),
+        None if path.starts_with('/') => join("/", path),
+        None if path.starts_with(UNKNOWN) => path.to_owned(),
+        None => join(folder, path),
     }
 }
 

@@ -124,6 +124,10 @@ impl CallResult {
         self.fate == Fate::NeverRan
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.succeeded == Some(false)
+    }
+
     /// Returns a copy with no exit status, for use as a report on some other call.
     #[must_use]
     pub fn without_status(&self) -> Self {

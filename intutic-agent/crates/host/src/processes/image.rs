@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use intutic_actions::text::file_name;
 use intutic_policy::judge::{Parent, Program};
 use intutic_policy::{Engine, harness};
 use jiff::{SignedDuration, Timestamp};
@@ -29,6 +30,7 @@ pub struct Image {
     /// Its first few arguments.
     pub arguments: Vec<String>,
     pub executable: String,
+    name: String,
     pub program: Program,
     /// The program that ran in this process before, or else in the process that forked it. It stays
     /// the parent after it has ended.
@@ -71,6 +73,7 @@ impl Image {
         Self {
             generation: parent.as_ref().map_or(0, |parent| parent.generation + 1),
             test_run: TestRun::of(&program, parent.as_deref()),
+            name: file_name(&file).to_owned(),
             started: time,
             ended: SetOnce::new(),
             verdict: Mutex::default(),
@@ -108,6 +111,12 @@ impl Image {
 
     pub fn has_ended(&self) -> bool {
         self.ended.initialized()
+    }
+
+    /// The name by which it was started. For a script, that is the script's and not its
+    /// interpreter's.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn harness_name(&self) -> String {

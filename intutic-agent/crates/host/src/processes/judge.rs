@@ -50,10 +50,7 @@ impl Host {
             }
             verdict.refusal = refusal;
             log(image, &judgement)?;
-            if let Err(refusal) = judgement.outcome {
-                image.program.notify_model(self.engine(), &refusal.message);
-                return Err(refusal);
-            }
+            judgement.outcome?;
         }
         Ok(())
     }

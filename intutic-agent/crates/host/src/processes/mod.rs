@@ -8,6 +8,7 @@ mod judge;
 mod test_runs;
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 pub use image::Image;
@@ -19,12 +20,16 @@ use intutic_policy::judge::note_lost_processes;
 use jiff::Timestamp;
 pub use judge::Connection;
 
+use crate::host::Host;
 use crate::journal::Journal;
+use crate::obstacles::Obstacles;
 
 /// The most programs that are logged only because their arguments show an action. A test suite may
 /// push to a local folder thousands of times.
 const LOGGED_ACTIONS: usize = 1000;
 const LOGGED_PATH_BYTES: usize = 1024;
+/// The exit statuses of a program that gave up by itself. A higher one stands for a signal.
+const FAILURES: RangeInclusive<u8> = 1..=128;
 
 /// A program that the kernel saw start.
 pub struct Exec {
@@ -40,6 +45,7 @@ pub struct Exec {
 /// Give it the kernel's events in their order.
 pub struct ProcessTree {
     engine: Arc<Engine>,
+    obstacles: Arc<Obstacles>,
     journal: Arc<Journal>,
     scanner: Arc<Scanner>,
     /// What each live process runs. After a fork that is its parent's program.
@@ -49,8 +55,17 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub fn new(engine: Arc<Engine>, journal: Arc<Journal>, scanner: Arc<Scanner>) -> Self {
-        Self { engine, journal, scanner, running: HashMap::new(), execs: 0, logged_actions: 0 }
+    pub fn new(host: &Host, journal: Arc<Journal>, scanner: Arc<Scanner>) -> Self {
+        let (engine, obstacles) = (host.engine().clone(), host.obstacles().clone());
+        Self {
+            engine,
+            obstacles,
+            journal,
+            scanner,
+            running: HashMap::new(),
+            execs: 0,
+            logged_actions: 0,
+        }
     }
 
     /// What the process `pid` runs, unless it has not started a program, like the sandbox's init.
@@ -80,6 +95,10 @@ impl ProcessTree {
     /// `status` is as a shell would give it.
     pub fn exit(&mut self, pid: u32, status: u8, time: Timestamp) {
         let Some(last) = self.running.remove(&pid) else { return };
+        // A fork that has started no program is only a part of its parent's.
+        if last.pid == pid && !last.has_ended() && FAILURES.contains(&status) {
+            self.obstacles.examine(&last.program.fail(&self.engine, &last.arguments));
+        }
         for image in last.lineage().take_while(|image| image.pid == pid) {
             // An earlier process may have had the same id.
             if image.ended.set((status, time)).is_err() {

@@ -1,5 +1,5 @@
 //! Gives a conversation's model the text of the SOPs, and tells it when that text changes and
-//! when one of its processes was stopped.
+//! what the sandbox has stopped.
 //!
 //! A provider ties thinking blocks and its prompt cache to everything before them. So a
 //! conversation keeps the system prompt that it began with. A later change is added as a note,
@@ -72,8 +72,12 @@ impl Briefer<'_> {
                 }
             }
         }
-        if !briefing.notices.is_empty() || self.known.has_notices() {
-            self.add_notices(scanned, &mut briefing, notes);
+        if !briefing.notices.is_empty() || !self.known.notices.is_empty() {
+            // Conversations that begin alike share a briefing until they have a reply, so a first
+            // request must get what the one before it got.
+            let is_shared =
+                scanned.outline.last_reply.is_none() && self.known.by_name.get(name).is_some();
+            self.add_notices(scanned, !scanned.is_side && !is_shared, &mut briefing, notes);
         }
         let resent = briefing.opening.filter(|_| !request.stores_instructions);
         let mut edits = self.instructions(request, briefing.opening);
@@ -96,18 +100,20 @@ impl Briefer<'_> {
         Ok((edits, ChainBriefing { resent, latest, name, reply, has_diverged: false }))
     }
 
-    /// Repeats each earlier notice in its place, and puts any new one in the last message.
+    /// Repeats each earlier notice in its place, and if it `takes_new` ones, puts them in the last
+    /// message.
     fn add_notices(
         &mut self,
-        ScannedRequest { request, conversation, is_side, .. }: &ScannedRequest<'_>,
+        ScannedRequest { request, conversation, .. }: &ScannedRequest<'_>,
+        takes_new: bool,
         briefing: &mut Briefing,
         notes: &mut Notes,
     ) {
         let places = places(request);
         let last = places.last().filter(|(_, own)| Notes::last_place(request) == Some(*own));
-        if let Some((place, _)) = last.filter(|_| !is_side && briefing.notices.len() < NOTICES) {
-            let new = self.known.take_notices(conversation.runner);
-            briefing.notices.extend(new.into_iter().map(|text| (*place, text)));
+        if let Some((place, _)) = last.filter(|_| takes_new && briefing.notices.len() < NOTICES) {
+            let new = self.known.notices.take(conversation);
+            briefing.notices.extend(new.map(|text| (*place, text)));
         }
         let messages = BTreeMap::from_iter(places);
         for (place, text) in &briefing.notices {
@@ -130,11 +136,11 @@ impl Briefer<'_> {
             notes.add(message, self.note(told.latest, new));
             (told.latest, told.has_diverged) = (new, true);
         }
-        if let Some(message) = place.filter(|_| !scanned.is_side) {
-            for notice in self.known.take_notices(scanned.conversation.runner) {
-                notes.add(message, notice);
-                told.has_diverged = true;
-            }
+        if let Some(message) = place.filter(|_| !scanned.is_side)
+            && let Some(note) = self.known.notices.take_after(chain.name, &scanned.conversation)
+        {
+            notes.add(message, note);
+            told.has_diverged = true;
         }
         told.has_diverged |= chain.was_edited();
         told.reply += 1;
@@ -162,13 +168,13 @@ impl Briefer<'_> {
         let unanswered = name(conversation.session.unwrap_or_default());
         let replies = || reply_starts(request).take_while(|at| Some(*at) <= outline.last_reply);
         let Some(first) = replies().next() else {
+            let begun = self.known.by_name.get(unanswered);
             let briefing = match is_side {
-                true => self
-                    .known
-                    .by_name
-                    .get(unanswered)
-                    .filter(|_| request.purpose == Purpose::CountTokens),
-                false => Some(Briefing { opening: current, ..Briefing::default() }),
+                true => begun.filter(|_| request.purpose == Purpose::CountTokens),
+                false => {
+                    let notices = begun.map(|own| own.notices).unwrap_or_default();
+                    Some(Briefing { opening: current, notices, ..Briefing::default() })
+                }
             };
             return Ok(briefing.map(|briefing| (unanswered, briefing)));
         };
@@ -183,7 +189,7 @@ impl Briefer<'_> {
         let (answered, replies) = (name(reply_id(request, first)), replies().count());
         let just_begun = self.known.by_name.get(unanswered).filter(|_| replies == 1);
         let known = match (just_begun, self.recall(answered)?) {
-            (Some(new), Some(old)) if new.opening != old.opening => Some(new),
+            (Some(new), Some(old)) if !begin_alike(request, &new, &old) => Some(new),
             (_, None) => match self.recall(unanswered)? {
                 None if request.has_bound_thinking => self.recall(name(Id::default()))?,
                 begun => begun,
@@ -226,6 +232,13 @@ impl Briefer<'_> {
             (_, None) => format!("{TAG} The procedures given earlier no longer apply."),
         }
     }
+}
+
+/// Whether both briefings give the first request of `request`'s conversation the same texts.
+fn begin_alike(request: &Request<'_>, new: &Briefing, old: &Briefing) -> bool {
+    let first = places(request).first().map(|(place, _)| *place);
+    let is_first = |(place, _): &&(Id, String)| Some(*place) == first;
+    new.opening == old.opening && new.notices.iter().eq(old.notices.iter().filter(is_first))
 }
 
 /// The key of a briefing. It leaves out the first prompt if the history does not start with one, as

@@ -17,12 +17,14 @@ mod needs;
 mod notes;
 mod outbound;
 mod process;
+mod refused;
 mod reply;
 mod reply_text;
 mod request;
 mod scan;
 mod secrets;
 mod standing;
+mod symptoms;
 mod tools;
 mod ungated;
 mod verdict;
@@ -40,9 +42,11 @@ pub use process::{
     Parent, ProcessJudge, ProcessJudgement, Program, Surroundings, Tests, Traffic,
     note_lost_processes,
 };
+pub use refused::RefusedTraffic;
 pub use reply::{Context, ReplyJudge, ResponseReport};
 pub use request::{Gathered, InspectedRequest, RequestJudge};
 pub use scan::{RequestBody, RequestHead, ScannedRequest};
+pub use symptoms::{PathError, Symptom, Symptoms};
 pub use tools::OfferedTools;
 pub use ungated::judge_ungated;
 pub use verdict::Verdict;

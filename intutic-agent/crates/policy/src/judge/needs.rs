@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use intutic_actions::Branches;
 
-use super::{ApprovalRequest, ApprovalStatus};
+use super::{ApprovalRequest, ApprovalStatus, Symptoms};
 use crate::detectors::RawFinding;
 use crate::id::Id;
 use crate::rules::{Answer, CustomRule};
@@ -20,6 +20,8 @@ pub enum Lookup {
     Memory(String),
     /// The git branches of the repository that this folder is in.
     Branches(String),
+    /// The causes of these symptoms, which the host tells the model. They are asked for only once.
+    Causes(Symptoms),
 }
 
 /// The results of one request's lookups.

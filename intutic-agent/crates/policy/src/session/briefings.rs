@@ -7,11 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::FEW;
+use super::notices::Notices;
 use crate::id::Id;
 use crate::recent::Recent;
-
-/// The most notices that wait for a turn. Past it the oldest is dropped.
-const UNSAID: usize = 8;
 
 /// The digest of the SOPs' text, if they have any.
 pub(crate) type Prose = Option<Id>;
@@ -51,8 +49,7 @@ pub(crate) struct ChainBriefing {
 pub(crate) struct Briefings {
     pub(crate) by_name: Recent<Briefing, FEW>,
     pub(crate) texts: Recent<Arc<str>, FEW>,
-    /// The notices that no model has been given yet, each with its agent if that is known.
-    unsaid: Vec<(Option<Id>, String)>,
+    pub(crate) notices: Notices,
 }
 
 /// The briefings as saved for a later run. The serialised form is part of the stored format.
@@ -69,24 +66,6 @@ impl SavedBriefings {
 }
 
 impl Briefings {
-    /// Queues a notice for the next turn of `runner`, or with `None` of any agent.
-    pub(crate) fn notify(&mut self, runner: Option<Id>, text: String) {
-        let notice = (runner, text);
-        if !self.unsaid.contains(&notice) {
-            self.unsaid.drain(..self.unsaid.len().saturating_sub(UNSAID - 1));
-            self.unsaid.push(notice);
-        }
-    }
-
-    pub(crate) fn take_notices(&mut self, runner: Id) -> Vec<String> {
-        let own = self.unsaid.extract_if(.., |(own, _)| own.is_none_or(|own| own == runner));
-        own.map(|(_, text)| text).collect()
-    }
-
-    pub(crate) fn has_notices(&self) -> bool {
-        !self.unsaid.is_empty()
-    }
-
     /// Loads the saved briefing and texts that `told`, from an earlier run, refers to.
     pub(crate) fn resume(&mut self, saved: &SavedBriefings, told: ChainBriefing) {
         self.take_texts(saved);

@@ -4,6 +4,7 @@ mod advice;
 mod briefings;
 mod chain;
 mod memory;
+mod notices;
 mod open_calls;
 mod processes;
 mod recent_bodies;
@@ -17,6 +18,7 @@ pub(crate) use briefings::{Briefing, Briefings, ChainBriefing, Prose, SavedBrief
 pub(crate) use chain::{Chain, ChainEnd, ReplyCall, StoredHistory, UNIQUE_ID_BYTES, Withheld};
 use intutic_actions::{Act, Action};
 pub use memory::Memory;
+pub(crate) use notices::Notice;
 pub(crate) use open_calls::{Credit, OpenCall, OpenCalls};
 pub use processes::StartedCall;
 pub(crate) use recent_bodies::{ParsedBody, RecentBodies};

@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use intutic_actions::{Act, Extent};
 
-use super::RuleContext;
+use super::{FEW, RuleContext};
 use crate::calls::{Call, Step};
 use crate::id::Id;
+use crate::recent::Recent;
 
 #[derive(Default)]
 pub(crate) struct Processes {
@@ -15,6 +16,8 @@ pub(crate) struct Processes {
     /// The latest test run, if it passed and no process has taken an action since: the number of
     /// the call that started it, if one did, and its position in that call.
     pub(crate) latest_pass: Option<(Option<u64>, usize)>,
+    /// For each agent, whether a process of its calls has failed since its latest request.
+    pub(crate) have_failed: Recent<bool, FEW>,
 }
 
 /// A tool call as its processes know it. They keep it after the call has returned.

@@ -18,6 +18,7 @@ mod protocols;
 mod provider;
 mod repeats;
 mod secrets;
+mod told;
 mod unreadable;
 
 use std::sync::Arc;

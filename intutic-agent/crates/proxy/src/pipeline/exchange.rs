@@ -7,6 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Request, Response};
 use intutic_dlp::Scanner;
 use intutic_evidence::event::{self, Event, Llm, McpMessage, ToolCall, Verdict};
+use intutic_evidence::predicate::MODEL_WEBSOCKET;
 use intutic_host::{Host, Journal, ResponseGate, Unlogged};
 use intutic_policy::judge::{Decision, JudgedCall, Judgement, McpReport, ResponseReport, WirePass};
 use intutic_policy::{Caller, Finding, Handling, Prefix};
@@ -14,6 +15,7 @@ use intutic_wire::{Protocol, Refusal};
 
 use super::bill::Bill;
 use super::closer::{Closer, Ended};
+use super::head::is_from_mcp_client;
 use super::in_flight::Lease;
 use super::records::{decided, loggable, loggable_path, loggable_text, placed};
 use super::sender::Identity;
@@ -304,6 +306,7 @@ impl Exchange {
     }
 
     pub(super) fn note_stop(&self, stop: &Stop) {
+        self.tell_model(stop);
         let refusal = match stop {
             Stop::Refused(refusal) | Stop::RefusedWith(refusal, _) => {
                 Some(loggable(refusal, &self.0.scanner))
@@ -317,6 +320,26 @@ impl Exchange {
         record.refusal = refusal;
         if record.verdict != Verdict::Reasked {
             record.verdict = Verdict::Killed;
+        }
+    }
+
+    fn tell_model(&self, stop: &Stop) {
+        let Shared { host, sender, client, server, .. } = &*self.0;
+        let is_to_mcp = is_from_mcp_client(client);
+        let refusal = match stop {
+            Stop::Refused(refusal) | Stop::RefusedWith(refusal, _) => refusal,
+            // The connection's refusal came before any request could show what it was for.
+            Stop::FlowDenied(refusal) if is_to_mcp => refusal,
+            _ => return,
+        };
+        let state = self.state();
+        let (is_models, port) = (state.llm.is_some(), state.record.port);
+        drop(state);
+        if !is_models
+            && refusal.rule != MODEL_WEBSOCKET
+            && let Some(server) = intutic_egress::Host::parse(server)
+        {
+            sender.tell_model(host, (&server, port), refusal, is_to_mcp);
         }
     }
 

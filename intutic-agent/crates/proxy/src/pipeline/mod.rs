@@ -29,6 +29,7 @@ mod scan;
 mod sender;
 mod signing;
 mod stop;
+mod telling;
 mod trace;
 mod ungated;
 mod upload;

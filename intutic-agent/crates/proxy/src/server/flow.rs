@@ -270,6 +270,7 @@ impl Flow {
             port: self.port,
             refusal: loggable(&refusal, &self.proxy.scanner),
         });
+        self.proxy.pipeline.tell_model(&self.origin(), &refusal);
         refusal
     }
 

@@ -5,6 +5,7 @@
 
 mod agent_settings;
 mod agents;
+mod diagnosis;
 mod home;
 mod places;
 mod pnpm;
@@ -23,6 +24,7 @@ use anyhow::{Result, bail, ensure};
 use intutic_sandbox::{Access, View, real_path};
 
 use self::agents::Agent;
+pub(in crate::run) use self::diagnosis::Diagnosis;
 pub(super) use self::settings::registry_settings;
 use super::home_layer::{Kind, SettingsFile, Storage};
 use crate::config::Config;

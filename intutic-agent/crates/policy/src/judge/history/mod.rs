@@ -6,7 +6,7 @@ mod settle;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use intutic_actions::CallResult;
+use intutic_actions::{CallResult, Place};
 use intutic_wire::{Edit, PastCall, ToolCall, ToolResult};
 pub(super) use outline::Outline;
 use outline::{Entry, Item};
@@ -14,7 +14,7 @@ use settle::Returned;
 
 use super::briefing::Briefer;
 use super::notes::Notes;
-use super::{Lookup, Lookups, ScannedRequest};
+use super::{Lookup, Lookups, ScannedRequest, Symptom, Symptoms, symptoms};
 use crate::calls::{
     Activity, Call, Step, UnscrubbedActivity, WINDOW, call_id, call_key, result_of,
 };
@@ -45,6 +45,8 @@ pub struct HistoryReader<'a> {
     next: usize,
     thread: Thread,
     activity: Activity,
+    /// The symptoms in the latest results, until the host is asked for their causes.
+    symptoms: Vec<Symptom>,
 }
 
 /// The result of reading a request's history, with the SOP text and notes to add to it.
@@ -78,6 +80,7 @@ impl<'a> HistoryReader<'a> {
             next,
             thread,
             activity,
+            symptoms: Vec::new(),
         };
         (reader.next, reader.thread) = reader.start();
         reader
@@ -93,12 +96,17 @@ impl<'a> HistoryReader<'a> {
             }
             self.next += 1;
         }
+        if !self.symptoms.is_empty() {
+            let (runner, found) = (self.conversation.runner, std::mem::take(&mut self.symptoms));
+            return Err(Lookup::Causes(Symptoms { runner: Some(runner), found }));
+        }
         let (mut notes, mut session) = (Notes::default(), self.engine.session());
         let mut briefer = Briefer { known: &mut session.briefings, lookups };
         let (instructions, told) = briefer.brief(self.scanned, self.policy, &mut notes)?;
         secrets.materials().into_iter().for_each(|material| session.ledger.taint(material));
         if !is_side {
             session.open_calls.stop_running(self.conversation.runner);
+            session.processes.have_failed.insert(self.conversation.runner, false);
         }
         drop(session);
         let pending = Vec::from_iter(self.thread.pending.iter().map(|(entry, finding)| {
@@ -237,6 +245,9 @@ impl<'a> HistoryReader<'a> {
         let item = returned.own_key;
         if let Some(result) = &result {
             pending.extend(self.check_text(Source::Result(&call.name), &result.text, item));
+            if returned.is_latest {
+                self.note_symptoms(call, result);
+            }
             let moved = call.reading.folder_after.as_deref();
             if let Some(folder) = moved.filter(|_| !result.is_error && !result.never_ran()) {
                 // A shell that leaves the workspace is put back.
@@ -259,6 +270,17 @@ impl<'a> HistoryReader<'a> {
             self.engine.session().plain_steps.insert(self.name_alone(entry), step);
         }
         Ok(pending)
+    }
+
+    fn note_symptoms(&mut self, call: &Call, result: &CallResult) {
+        // A pipe hides a failure from the result, but not from the kernel.
+        let in_process = self.engine.session().processes.have_failed.get(self.conversation.runner);
+        let has_failed = result.has_failed() || (call.reading.runs() && in_process == Some(true));
+        let mut place = Cow::<Place>::Borrowed(&self.engine.place);
+        if let Some(folder) = &self.thread.folder {
+            place.to_mut().folder = folder.to_string();
+        }
+        self.symptoms.extend(symptoms::of_result((&call.reading, result), has_failed, &place));
     }
 
     /// Reuses the step of a call that was read before and had no findings or actions. This saves

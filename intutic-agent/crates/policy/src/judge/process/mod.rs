@@ -10,6 +10,7 @@ pub use connection::{ProcessJudge, ProcessJudgement};
 use intutic_actions::{Act, Action, Actions, Branches, Place, Reading, Setting, read_process};
 pub use tie::Parent;
 
+use super::{Symptoms, symptoms};
 use crate::calls::{Call, Moment};
 use crate::detectors::Suite;
 use crate::engine::Engine;
@@ -95,10 +96,13 @@ impl Program {
         session.processes.latest_pass = has_passed.then_some((call, started.1));
     }
 
-    /// Tells the model, in its next turn, that this program was stopped with `message`.
-    pub fn notify_model(&self, engine: &Engine, message: &str) {
+    /// Notes that the program has failed, and returns any signs that the sandbox's files caused it.
+    pub fn fail(&self, engine: &Engine, command: &[String]) -> Symptoms {
         let runner = self.call.as_ref().map(|call| call.runner);
-        engine.session().briefings.notify(runner, message.to_owned());
+        runner.into_iter().for_each(|own| engine.session().processes.have_failed.insert(own, true));
+        let place = Place { folder: self.folder.clone(), ..engine.place.clone() };
+        let reading = read(command, &[], &place, &engine.policy(), false);
+        Symptoms { runner, found: symptoms::of_process(command, &reading, &place) }
     }
 
     pub(super) fn passed(&self) -> &[Credit] {
