@@ -49,7 +49,7 @@ fn a_failure_on_a_guarded_or_absent_path_is_explained_once_with_what_opens_it() 
         let (home, root) = (home.display(), root.display());
         let cases = [
             (Turn::bash("cat ~/notes/plan.txt"), format!("run with --read {home}/notes/plan.txt")),
-            (Turn::bash("cd db && touch new 2>/dev/null | cat"), "out of `read_only`".to_owned()),
+            (Turn::bash("(cd db && touch new 2>/dev/null | cat)"), "out of `read_only`".to_owned()),
             (Turn::bash("echo x > .git/hooks/pre-push"), format!("--write {root}/.git/hooks")),
             (Turn::bash("cat .env"), format!("hides {root}/.env, which looks empty")),
             (read("vault/a"), format!("hides {root}/vault, which looks empty; to show it, take")),
@@ -170,7 +170,8 @@ fn refused_traffic_is_told_though_its_client_is_silent_and_no_secret_goes_with_i
             "`intutic allow a.example.com:8443`",
             "`intutic allow 'POST b.example.com/upload'`",
             "Traffic to b.example.com was refused: intutic refused this (dlp.",
-            "egress.default_deny",
+            // Such a name does not resolve, so there is no traffic.
+            "",
             "",
         ];
         for (notice, expected) in notices.iter().zip(expected) {

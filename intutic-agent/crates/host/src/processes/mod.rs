@@ -28,8 +28,8 @@ use crate::obstacles::Obstacles;
 /// push to a local folder thousands of times.
 const LOGGED_ACTIONS: usize = 1000;
 const LOGGED_PATH_BYTES: usize = 1024;
-/// The exit statuses of a program that gave up by itself. A higher one stands for a signal.
-const FAILURES: RangeInclusive<u8> = 1..=128;
+/// The exit statuses that stand for a signal, which is no failure of the program's own.
+const SIGNALLED: RangeInclusive<u8> = 129..=192;
 
 /// A program that the kernel saw start.
 pub struct Exec {
@@ -96,7 +96,7 @@ impl ProcessTree {
     pub fn exit(&mut self, pid: u32, status: u8, time: Timestamp) {
         let Some(last) = self.running.remove(&pid) else { return };
         // A fork that has started no program is only a part of its parent's.
-        if last.pid == pid && !last.has_ended() && FAILURES.contains(&status) {
+        if last.pid == pid && !last.has_ended() && status != 0 && !SIGNALLED.contains(&status) {
             self.obstacles.examine(&last.program.fail(&self.engine, &last.arguments));
         }
         for image in last.lineage().take_while(|image| image.pid == pid) {
