@@ -49,6 +49,10 @@ impl Change {
         }
     }
 
+    fn widens(&self) -> bool {
+        matches!(self, Self::Allow(_) | Self::Always(_))
+    }
+
     fn applied(&self, text: &str, path: &Path) -> Result<String> {
         let (list, item) = self.entry();
         // A list of rules is split at commas, which would make this two rules.
@@ -113,13 +117,11 @@ fn write(path: &Path, change: &Change, trust: &mut Trust) -> Result<bool> {
         real.display()
     );
     let new = change.applied(old.as_deref().unwrap_or(NEW_FILE), path)?;
-    let trusted = match (trust.last_text(path), change) {
+    let trusted = match trust.last_text(path) {
         _ if is_trusted => Some(new.clone()),
-        (Some(last), _) => Some(change.applied(last, path)?),
-        (None, Change::Allow(_) | Change::Always(_)) => {
-            Some(change.applied("version = 1\n", path)?)
-        }
-        (None, Change::Deny(_) | Change::Never(_)) => None,
+        Some(last) => Some(change.applied(last, path)?),
+        None if change.widens() => Some(change.applied("version = 1\n", path)?),
+        None => None,
     };
     if old.as_ref() != Some(&new) {
         disk::replace(&real, mode, |file| {
@@ -127,7 +129,11 @@ fn write(path: &Path, change: &Change, trust: &mut Trust) -> Result<bool> {
         })?;
         trust.note_save(path, old.as_deref(), &new);
     }
-    trusted.iter().for_each(|text| trust.grant(path, text));
+    match &trusted {
+        Some(text) if change.widens() => trust.widen(path, text),
+        Some(text) => trust.grant(path, text),
+        None => {}
+    }
     Ok(trusted == Some(new))
 }
 

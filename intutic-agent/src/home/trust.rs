@@ -27,6 +27,10 @@ pub(crate) struct Trust {
     /// The text for each digest in `policies`. A record from before texts were kept has none.
     #[serde(default)]
     texts: BTreeMap<String, String>,
+    /// For a path of `policies`, the digests that were trusted before permissions were saved to it.
+    /// They permit less, and stay trusted, since other branches and worktrees still have them.
+    #[serde(default)]
+    narrower: BTreeMap<String, Vec<String>>,
     /// For each path of `policies` in a linked worktree, the same path in the main one.
     #[serde(default)]
     in_main: BTreeMap<String, String>,
@@ -100,7 +104,13 @@ impl Trust {
     }
 
     pub(crate) fn accepts(&self, policy: &Path, sha256: &str) -> bool {
-        self.records(policy).iter().any(|(_, trusted)| *trusted == sha256)
+        self.records(policy)
+            .iter()
+            .any(|(path, trusted)| *trusted == sha256 || self.is_narrower(path, sha256))
+    }
+
+    fn is_narrower(&self, path: &str, sha256: &str) -> bool {
+        self.narrower.get(path).is_some_and(|all| all.iter().any(|own| own == sha256))
     }
 
     /// The text that `policy` had when it was last trusted, here or else in another worktree.
@@ -108,17 +118,32 @@ impl Trust {
         Some(self.texts.get(self.records(policy).first()?.1)?)
     }
 
-    /// Whether `policy` has a record of its own whose text is missing, or is not `text`.
+    /// Whether `policy` has a record of its own whose text is missing, or does not cover `text`.
     pub(crate) fn is_behind(&self, policy: &Path, text: &str) -> bool {
-        self.policies.contains_key(&Self::key(policy)) && self.last_text(policy) != Some(text)
+        let key = Self::key(policy);
+        self.policies.contains_key(&key)
+            && self.last_text(policy) != Some(text)
+            && !self.is_narrower(&key, &digest::of(text))
     }
 
+    /// Trusts `text`, which only adds a permission to a trusted version. Those versions stay trusted.
+    pub(crate) fn widen(&mut self, policy: &Path, text: &str) {
+        let key = Self::key(policy);
+        let mut narrower = self.narrower.remove(&key).unwrap_or_default();
+        narrower.extend(self.policies.get(&key).filter(|own| **own != digest::of(text)).cloned());
+        narrower.drain(..narrower.len().saturating_sub(KEPT_SAVES));
+        self.grant(policy, text);
+        self.narrower.insert(key, narrower);
+    }
+
+    /// Trusts `text` in place of all earlier versions of `policy`.
     pub(crate) fn grant(&mut self, policy: &Path, text: &str) {
         let (key, sha256) = (Self::key(policy), digest::of(text));
         match self.key_in_main(policy) {
             Some(main) => self.in_main.insert(key.clone(), main),
             None => self.in_main.remove(&key),
         };
+        self.narrower.remove(&key);
         self.texts.insert(sha256.clone(), text.to_owned());
         self.policies.insert(key, sha256);
     }
@@ -161,8 +186,9 @@ impl Trust {
     }
 
     fn drop_unused(&mut self) {
-        let Self { policies, texts, in_main, saves, .. } = self;
+        let Self { policies, texts, narrower, in_main, saves, .. } = self;
         texts.retain(|sha256, _| policies.values().any(|used| used == sha256));
+        narrower.retain(|path, _| policies.contains_key(path));
         in_main.retain(|path, _| policies.contains_key(path));
         saves.retain(|path, _| Path::new(path).exists());
     }

@@ -50,6 +50,28 @@ fn runs_what_is_approved_and_not_what_is_denied(net: &TestNet, client: Client) {
 }
 
 #[test]
+fn a_command_that_is_always_approved_for_one_agent_passes_for_the_others() {
+    let run = |net: &TestNet, client: Client, policy: Option<&str>| {
+        let _provider = client.provider(net, &["touch made"]);
+        if let Some(text) = policy {
+            net.write(".intutic/policy.toml", text);
+            net.told(&["trust"]);
+        }
+        let flags = ["--autonomy", "test_gated"];
+        client.sandboxed(net, &flags).assert_attested("inspected");
+        net.workspace().join("made").exists()
+    };
+    let saved = TestNet::run(|net| {
+        assert!(!run(net, Client::ClaudeCode, None));
+        net.told(&["approve", &net.pending_approval(), "--always"]);
+        net.on_host("cat .intutic/policy.toml")
+    });
+    for client in [Client::ClaudeCode, Client::Codex, Client::GeminiCli] {
+        TestNet::run(|net| assert!(run(net, client, Some(&saved))));
+    }
+}
+
+#[test]
 fn claude_code_ends_a_command_at_the_clamped_timeout() {
     TestNet::run(|net| {
         let client = Client::ClaudeCode;

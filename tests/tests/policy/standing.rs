@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use intutic_tests::{Asked, Shell, TestNet, Turn, fake, wait_until};
+use intutic_tests::{Asked, Shell, TestNet, Turn, fake, git, wait_until};
 use serde_json::json;
 
 use crate::scene::{AGENT, Scene, obedient, ran};
@@ -90,6 +90,49 @@ fn a_request_is_answered_for_good_by_its_method_and_url_in_every_live_run() {
         }
         assert_eq!(Vec::from_iter(host.requests().iter().map(|own| own.text())), ["2", "5", "5"]);
         assert_eq!(notes(net), "");
+    });
+}
+
+#[test]
+fn a_push_is_approved_for_good_by_its_target() {
+    TestNet::run(|net| {
+        let _host = git::host(net, &net.scratch().join("app.git"));
+        net.write(".intutic/sops/push.md", "---\nreview_before: action:deploy\n---\n");
+        // A file of this size makes git send a trial request first.
+        let push = "head -c 2000000 /dev/urandom >blob; git add blob; git commit -qm more
+            git push -q https://git.example.com/app.git $1 && echo pushed";
+        net.write("ship.sh", push);
+        let _provider = obedient(net);
+        let pushes = |refs: &str| {
+            let line = format!("probe agent 'sh ship.sh {refs}'");
+            let (_, printed) =
+                net.sandbox_lines(&["--allow", "git.example.com"], "inspected", &[line]);
+            printed[0].stdout.contains("pushed\n")
+        };
+        assert!(!pushes("HEAD:refs/heads/topic"));
+        net.told(&["approve", &net.pending_approval(), "--always"]);
+        assert!(policy(net).contains("push refs/heads/topic to https://git.example.com/app.git"));
+        let targets = ["HEAD:refs/heads/topic", "HEAD:refs/heads/other", ":refs/heads/topic"];
+        assert_eq!(targets.map(pushes), [true, false, false]);
+    });
+}
+
+#[test]
+fn a_bare_push_that_is_approved_on_a_branch_is_not_approved_on_the_default_one() {
+    TestNet::run(|net| {
+        let _provider = obedient(net);
+        net.write(".intutic/sops/push.md", "---\nreview_before: action:deploy\n---\n");
+        net.on_host("git init -q -b topic");
+        let push = || {
+            net.sandbox_lines(&[], "inspected", &[format!("{AGENT} 'git push'")]);
+            ran(net).len()
+        };
+        assert_eq!(push(), 0);
+        net.told(&["approve", &net.pending_approval(), "--always"]);
+        assert_eq!(push(), 1);
+        net.on_host("git checkout -q -b main");
+        assert_eq!(push(), 1);
+        assert!(net.told(&["approvals"]).contains("--always git push # to the default branch"));
     });
 }
 

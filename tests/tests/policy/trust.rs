@@ -124,6 +124,25 @@ fn worktrees_share_trust_and_a_folder_that_claims_to_be_one_does_not() {
 }
 
 #[test]
+fn a_saved_permission_leaves_the_version_on_other_branches_trusted() {
+    TestNet::run(|net| {
+        let _hosts = hosts(net);
+        net.write(POLICY, allowing("a"));
+        net.on_host(&format!("{REPOSITORY}; intutic trust; git worktree add -q ../tree"));
+        net.on_host("intutic allow b.example.com --save; git stash -q");
+        assert!(!net.on_host("cd ../tree; intutic check").contains("note"));
+        assert_eq!([reached(net, "."), notes(net)], ["a", ""]);
+        net.on_host("git stash pop -q");
+        assert_eq!([reached(net, "."), notes(net)], ["ab", ""]);
+
+        // Trusting a version by hand replaces them all.
+        net.write(POLICY, allowing("c"));
+        net.told(&["trust"]);
+        assert_eq!(reached(net, "../tree"), "");
+    });
+}
+
+#[test]
 fn the_users_own_policy_applies_everywhere_under_the_managed_one() {
     TestNet::run(|net| {
         let _hosts = hosts(net);

@@ -16,6 +16,8 @@ use crate::shell::{Chain, Command, Form, Join, Part, Pipeline, Redirect, Word, i
 const CALL: &str = "call";
 /// The word that starts the line of a git push, as the proxy sees it.
 pub const PUSH: &str = "push";
+/// Any other tool whose name only ends like a shell's may run its command somewhere else.
+const GEMINI_SHELL: &str = "run_shell_command";
 const FOLDER_KEYS: &str = "workdir cwd dir_path directory";
 /// The arguments of a shell tool that do not change what its command does.
 const PASSING_KEYS: &str = "description justification timeout timeout_ms yield_time_ms \
@@ -31,6 +33,7 @@ pub fn spell_call(tool: &str, arguments: &str, place: &Place) -> Option<String> 
         Some((Family::Shell, Match::Whole)) if name_at_server(tool).is_none() => {
             shell_call(&members, place)
         }
+        _ if tool == GEMINI_SHELL => shell_call(&members, place),
         // What keys do depends on the program that gets them.
         Some((Family::Keyboard, _)) => None,
         _ => {
@@ -228,6 +231,7 @@ mod tests {
             spell_process(&words, &at("/work/lib")),
             bash(r#"cd lib && npm  "publish" --tag a\ b"#),
             bash("cd /work/lib/ && npm publish --tag 'a b' 2>&1 | tail -n 20"),
+            spell_call(GEMINI_SHELL, r#"{"command":"npm publish --tag 'a b'"}"#, &at("/work/lib")),
             spell_call("exec", script, &at("/work")),
             spell_call("shell", &argv.to_string(), &at("/work")),
         ] {

@@ -135,7 +135,7 @@ impl ApprovalRequest {
         let mut place = engine.place.clone();
         place.folder = folder.map_or(place.folder, str::to_owned);
         let line = (arguments.len() <= SPELLED_BYTES)
-            .then(|| spell_call(&call.name, arguments, &place))
+            .then(|| spell_call(standing::tool_of(call), arguments, &place))
             .flatten();
         Self::of_exact_call(engine, call, arguments, folder, holds).spelled(
             engine,

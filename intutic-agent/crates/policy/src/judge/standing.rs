@@ -1,6 +1,6 @@
 //! Decides whether a held action can have a standing answer, and under which line.
 
-use intutic_actions::{Act, Action, Extent};
+use intutic_actions::{Act, Action, Extent, name_at_server};
 
 use crate::calls::Call;
 use crate::detectors::RawFinding;
@@ -22,6 +22,12 @@ pub(super) fn checked(engine: &Engine, line: String, holds: &[&RawFinding]) -> O
         && line.chars().all(is_visible)
         && engine.scanner.scrub(&line) == line;
     is_fit.then_some(line)
+}
+
+/// The tool's name, with its MCP server's if the call gives that apart, as a namespace.
+pub(super) fn tool_of(call: &Call) -> &str {
+    let mut names = [&call.name].into_iter().chain(call.shape.tools.iter());
+    names.find(|name| name_at_server(name).is_some()).unwrap_or(&call.name)
 }
 
 /// What a bare `git push` does depends on the branch that is checked out, so its line says that.
