@@ -74,7 +74,8 @@ fn save_rules(workspace: &Path, rules: &[Rule]) -> Result<()> {
     }
     if has_untrusted_rest {
         terminal::say(
-            "that applies, but the file has more that is not trusted; read it and run `intutic trust`",
+            "that applies, but the file has more that is not trusted; read it and run \
+             `intutic trust`",
         );
     }
     Ok(())

@@ -63,7 +63,7 @@ pub(crate) enum Command {
     Init,
     /// Let this project's policy widen what a run may do, until the file changes
     Trust(trust::TrustArguments),
-    /// Allow a host for a live run, and record that in its log
+    /// Allow a host for a live run, or with --save for this project
     Allow(allow::AllowArguments),
     /// Print the tightest egress rules that would have let past sessions through, and rules for reverted files
     Suggest(suggest::SuggestArguments),
@@ -77,7 +77,7 @@ pub(crate) enum Command {
     Kill(kill::KillArguments),
     /// List the actions that wait for approval, or show one in full
     Approvals(approvals::ApprovalsArguments),
-    /// Let a held action pass, once
+    /// Let a held action pass, once or always
     Approve(approve::AnswerArguments),
     /// Refuse a held action
     Deny(approve::AnswerArguments),

@@ -65,15 +65,13 @@ pub(super) fn parts(trusted: &str, edited: &Source) -> Parts {
 /// A line for each setting that is gone, which starts with `-`, and for each new one, with `+`.
 pub(super) fn differences(old: &str, new: &str) -> Vec<String> {
     let (old, new) = (settings(old), settings(new));
+    // Of the empty sections, only `[commands]` does anything.
+    let is_idle = |own: &Setting| {
+        own.value.as_table().is_some_and(Table::is_empty) && !own.is_under(&["commands"])
+    };
     let lines = |sign: char, these: &[Setting], others: &[Setting]| {
-        let only = Vec::from_iter(these.iter().filter(|own| !others.contains(own)));
-        let is_implied = |section: &Setting| {
-            section.path.len() == 1
-                && only.iter().any(|own| own.path.len() > 1 && own.path[0] == section.path[0])
-        };
-        Vec::from_iter(
-            only.iter().filter(|own| !is_implied(own)).map(|own| format!("{sign} {own}")),
-        )
+        let only = these.iter().filter(|own| !others.contains(own) && !is_idle(own));
+        Vec::from_iter(only.map(|own| format!("{sign} {own}")))
     };
     [lines('-', &old, &new), lines('+', &new, &old)].concat()
 }

@@ -47,7 +47,7 @@ use self::project::Project;
 pub(crate) use self::project::this_workspace;
 pub(crate) use self::quote::quotable;
 pub(crate) use self::reload::{Reload, Reloader};
-pub(crate) use self::save::{Change, POLICY_FILE, policy_to_save, save};
+pub(crate) use self::save::{Change, POLICY_FILE, policy_to_save, replace_saved, save};
 use self::scan::Scan;
 use self::sections::commands::CommandsSection;
 use self::sections::credentials::Credential;
@@ -292,7 +292,9 @@ impl Config {
     /// The names of all the files that were found, including those that could not be read.
     pub(crate) fn file_names(&self) -> Vec<String> {
         let unread = self.scan.problems.iter().map(|problem| &problem.diagnostic.place.file);
-        self.inputs.iter().map(|input| &input.name).chain(unread).cloned().collect()
+        // The last trusted version of a policy is an input, but no file.
+        let is_file = |name: &&String| self.scan.sources.iter().any(|own| own.name == **name);
+        self.inputs.iter().map(|input| &input.name).filter(is_file).chain(unread).cloned().collect()
     }
 
     /// The lines of the file that diagnostics call `name`.

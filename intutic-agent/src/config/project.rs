@@ -1,5 +1,5 @@
-//! Finds a run's files: the `--policy` file, the managed policy, the user's own, and each `.intutic`
-//! folder from the working folder up to the repository's root.
+//! Finds a run's files: the `--policy` file, the managed policy, the user's own, and each
+//! `.intutic` folder from the working folder up to the repository's root.
 
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;

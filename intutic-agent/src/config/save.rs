@@ -22,6 +22,7 @@ use crate::support::{digest, disk, files};
 pub(crate) const POLICY_FILE: &str = ".intutic/policy.toml";
 const NEW_FILE: &str = "# intutic's policy for this project. `intutic check` reports its faults.\n\
     version = 1\n";
+const NO_PLACE: &str = "the policy has no place for the entry";
 const MOST_BYTES: u64 = 64 << 20;
 
 pub(crate) enum Change {
@@ -58,7 +59,7 @@ impl Change {
         // A list of rules is split at commas, which would make this two rules.
         ensure!(list.0 != "egress" || !item.contains(','), "a saved rule can have no comma");
         check(text, path)?;
-        let changed = splice::with_item(text, list, &item).context("it has no place for that")?;
+        let changed = splice::with_item(text, list, &item).context(NO_PLACE)?;
         check(&changed, path).map(|()| changed)
     }
 }
@@ -95,6 +96,29 @@ pub(crate) fn save(workspace: &Path, change: &Change) -> Result<Saved> {
     let entry = Entry::policy_update("save", quotable(&change.to_string()), reason);
     state.trail(workspace).append(&entry)?;
     Ok(Saved { path, has_untrusted_rest: !is_trusted })
+}
+
+/// If the policy of `workspace` has nothing but saved answers, replaces it by `policy` with those
+/// answers added, and returns true. The new text is not trusted.
+pub(crate) fn replace_saved(workspace: &Path, policy: &str) -> Result<bool> {
+    let (Some(state), path) = (State::existing(), workspace.join(POLICY_FILE)) else {
+        return Ok(false);
+    };
+    let _lock = state.folder.lock()?;
+    let old = files::read(&path, MOST_BYTES).unwrap_or_default();
+    if !state.trust()?.was_saved(&path, None, &digest::of(&old)) {
+        return Ok(false);
+    }
+    let (old, mut new) = (str::from_utf8(&old)?.parse::<toml::Table>()?, policy.to_owned());
+    for (section, lists) in old.iter().filter_map(|(name, own)| Some((name, own.as_table()?))) {
+        for (key, items) in lists {
+            for item in items.as_array().into_iter().flatten().filter_map(toml::Value::as_str) {
+                new = splice::with_item(&new, (section, key), item).context(NO_PLACE)?;
+            }
+        }
+    }
+    disk::replace(&path, 0o644, |file| file.write_all(new.as_bytes()))?;
+    Ok(true)
 }
 
 /// Returns whether the whole file is trusted.

@@ -89,8 +89,8 @@ impl Trust {
         Some(Self::key(&main.join(policy.strip_prefix(root).ok()?)))
     }
 
-    /// The records of `policy`, as paths and digests: its own, the main worktree's, and those of the
-    /// other worktrees.
+    /// The records of `policy`, as paths and digests: its own, the main worktree's, and those of
+    /// the other worktrees.
     fn records(&self, policy: &Path) -> Vec<(&String, &String)> {
         let own = Self::key(policy);
         let main = self.key_in_main(policy).unwrap_or_else(|| own.clone());
@@ -126,7 +126,7 @@ impl Trust {
             && !self.is_narrower(&key, &digest::of(text))
     }
 
-    /// Trusts `text`, which only adds a permission to a trusted version. Those versions stay trusted.
+    /// Trusts `text`, which only adds a permission to a trusted version. That stays trusted.
     pub(crate) fn widen(&mut self, policy: &Path, text: &str) {
         let key = Self::key(policy);
         let mut narrower = self.narrower.remove(&key).unwrap_or_default();

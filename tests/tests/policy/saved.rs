@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use intutic_tests::{Asked, Process, TestNet, wait_until};
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::trust::{POLICY, REPOSITORY, hosts, notes, reached};
@@ -47,6 +48,33 @@ fn saving_trusts_nothing_else_in_the_file() {
         assert!(notes(net).contains("allow c.example.com, open"), "{}", notes(net));
         net.told(&["trust"]);
         assert_eq!(reached(net, "."), "abc");
+    });
+}
+
+#[test]
+fn init_takes_over_a_policy_that_has_only_saved_answers() {
+    TestNet::run(|net| {
+        let _hosts = hosts(net);
+        net.write(".git/config", "[remote \"origin\"]\nurl = https://git.example.com/app.git");
+        net.told(&["allow", "a.example.com", "--save"]);
+        net.told(&["init"]);
+        assert!(policy(net).contains("[resources]") && notes(net).contains("git.example.com"));
+        assert_eq!(reached(net, "."), "a");
+        net.tell(&["init"]).assert_exit(2);
+    });
+}
+
+#[test]
+fn undoing_a_run_that_was_cut_short_keeps_what_was_saved() {
+    TestNet::run(|net| {
+        let script = ["sh", "-c", "echo new >made; echo ready; exec sleep 600"];
+        let running = net.start_sandbox(&mut net.intutic(), &[], &script);
+        running.process.wait_for_stdout("ready");
+        net.told(&["allow", "a.example.com", "--save"]);
+        running.process.signal(Signal::SIGKILL);
+        running.wait();
+        wait_until("the undo", || net.tell(&["undo", "--yes"]).status.success());
+        assert!(!net.workspace().join("made").exists() && policy(net).contains("a.example.com"));
     });
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::this_workspace;
+use crate::config::{replace_saved, this_workspace};
 use crate::home::State;
 use crate::support::terminal::{self, counted};
 
@@ -36,7 +36,7 @@ pub(crate) fn init() -> Result<u8> {
         .map(|(rule, source)| format!("    \"{rule}\", # {}\n", terminal::plain(source)));
     let policy = POLICY.replace("{rules}", &String::from_iter(rules));
     ensure!(
-        create(&folder.join("policy.toml"), &policy)?,
+        create(&folder.join("policy.toml"), &policy)? || replace_saved(&workspace, &policy)?,
         "{} has a policy.toml already; edit that, or ask `intutic suggest` for more rules",
         folder.display()
     );

@@ -96,7 +96,7 @@ impl MergedPolicies {
         self.note_left_out(source, &left_out, &hint);
     }
 
-    /// Applies the text that was `last` trusted, as far as the file's edit since does not tighten it.
+    /// Applies the text that was `last` trusted, as far as the edit since does not tighten it.
     fn add_edited(&mut self, source: &Source, last: &str, layer: Layer) {
         let errors = self.diagnostics.len();
         let mut whole = self.parse(source);

@@ -152,7 +152,10 @@ fn plain_pipeline(Pipeline { negated, stages }: &Pipeline) -> Option<Vec<String>
 
 fn plain_words(Command { form, redirects }: &Command) -> Option<Vec<String>> {
     let Form::Simple(words) = form else { return None };
-    let joins_outputs = |redirect: &Redirect| matches!(redirect, Redirect::Duplicate(to) if literal(to).as_deref() == Some("1"));
+    let joins_outputs = |redirect: &Redirect| match redirect {
+        Redirect::Duplicate(to) => literal(to).as_deref() == Some("1"),
+        _ => false,
+    };
     let words: Vec<String> = words.iter().map(literal).collect::<Option<_>>()?;
     (redirects.iter().all(joins_outputs) && !words.first()?.contains('=')).then_some(words)
 }

@@ -36,7 +36,7 @@ impl Approval {
         }
     }
 
-    /// The line that a lasting approval, or else denial, would add to the policy, if it can be saved.
+    /// The line that saving an approval, or else a denial, would add to the policy, if it can.
     pub fn line_to_save(&self, is_approval: bool) -> Option<&str> {
         self.line.as_deref().filter(|_| self.can_last(Lasting::Always, is_approval).is_ok())
     }
