@@ -10,10 +10,9 @@ use intutic_actions::Branches;
 use intutic_dlp::Escaping;
 use intutic_wire::{Refusal, Ruling, ToolCall};
 
-use super::approval::holds;
 use super::broadcast::broadcasts;
 use super::secrets::Secrets;
-use super::verdict::{remove_approved_holds, weigh};
+use super::weighing::{Weighed, weigh};
 use super::{Answers, ApprovalRequest, ApprovalStatus, Decision, Question, custom, write_back};
 use crate::calls::{Call, Step, call_id, call_key};
 use crate::conversation::Conversation;
@@ -187,7 +186,7 @@ impl CallJudge {
         let write_back =
             has_redacted.then(|| write_back::check(&call.reading, arguments)).flatten();
 
-        let mut session = engine.session();
+        let session = engine.session();
         let previous = position.previous.as_deref();
         let attempt = Attempt::new(call, arguments, &session.ledger, previous, answers.now);
         let rules = custom::Rules { engine, policy, answers };
@@ -196,26 +195,21 @@ impl CallJudge {
         let of_rules = of_rules.map_err(Question::Rule)?;
         let item = call.content.child(written.id.as_bytes());
         let mut pending = [engine.attach(item, policy.check_call(&attempt)), of_rules].concat();
-        let mut approval = None;
-        if let Some(holds) = holds(&pending).filter(|_| write_back.is_none()) {
-            approval = answers.approval_of(&holds);
-            if approval.is_none() {
-                drop(session);
-                let folder = position.folder.as_deref();
-                let request = ApprovalRequest::of_call(engine, call, arguments, folder, &holds);
-                return Err(Question::Approval(request.into()));
-            }
-        }
-
-        let mut findings = Vec::new();
-        let approved = remove_approved_holds(&mut pending, approval.as_ref(), &mut findings);
-        if let Some(stop) = weigh(&mut session, position.node, &pending, &mut findings)
+        let folder = position.folder.as_deref();
+        let ask = |holds: &[&RawFinding]| {
+            ApprovalRequest::of_call(engine, call, arguments, folder, holds)
+        };
+        // Nobody is asked about a call that is withheld anyway.
+        let ask = write_back.is_none().then_some(ask);
+        let (mut session, Weighed { stop, approval, approved, mut findings, .. }) =
+            weigh((session, position.node), &mut pending, answers, ask)?;
+        if let Some(stop) = stop
             && (approval.is_some() || stop.raw.disposition != Disposition::Ask)
         {
             let of_detector = stop.detector().map_or("TOOL_DENIED", |detector| detector.code);
             let usual = if approval.is_some() { HELD } else { of_detector };
             let code = stop.raw.answer.map_or(usual, |(_, code)| code);
-            let blocker = Some(Blocker { code, finding: stop.raw.clone(), approval });
+            let blocker = Some(Blocker { code, finding: stop.raw, approval });
             return Ok(CallVerdict { blocker, findings, number: None });
         }
         if let Some(finding) = write_back {

@@ -9,13 +9,13 @@ use intutic_wire::json::Document;
 use intutic_wire::mcp::{self, Answer, Listener};
 use intutic_wire::{GateError, Refusal, RefusalReply, ToolCall};
 
-use super::approval::{holds, request_refusal};
+use super::approval::request_refusal;
 use super::outbound::Sender;
-use super::verdict::{remove_approved_holds, weigh};
+use super::weighing::{Weighed, weigh};
 use super::{Answers, ApprovalRequest, Question, custom};
 use crate::budget::BudgetStatus;
 use crate::calls::{Call, compact};
-use crate::detectors::{Attempt, hook_rule};
+use crate::detectors::{Attempt, RawFinding, hook_rule};
 use crate::engine::Engine;
 use crate::finding::Finding;
 use crate::graph::{Broadcast, Caller};
@@ -153,20 +153,12 @@ impl<'a> McpBatch<'a> {
         // Hook rules check a counted call again, since a script may have computed its arguments.
         found.retain(|finding| !is_counted || finding.is_of(&hook_rule::DETECTOR));
         let mut pending = [engine.attach(call.content, found), of_rules].concat();
-        let mut approval = None;
-        if let Some(holds) = holds(&pending) {
-            approval = answers.approval_of(&holds);
-            if approval.is_none() {
-                drop(session);
-                let request = ApprovalRequest::of_exact_call(engine, call, arguments, None, &holds);
-                return Err(Question::Approval(request.into()));
-            }
-        }
-
-        let mut findings = Vec::new();
-        remove_approved_holds(&mut pending, approval.as_ref(), &mut findings);
         let node = session.open_calls.running().next().and_then(|newest| newest.node);
-        let stop = weigh(&mut session, node.unwrap_or_default(), &pending, &mut findings);
+        let ask = |holds: &[&RawFinding]| {
+            ApprovalRequest::of_exact_call(engine, call, arguments, None, holds)
+        };
+        let (mut session, Weighed { stop, approval, findings, .. }) =
+            weigh((session, node.unwrap_or_default()), &mut pending, answers, Some(ask))?;
         if stop.is_none() && !is_counted {
             self.counted.push((session.ledger.admit(call, answers.now), call.clone()));
         }

@@ -28,6 +28,7 @@ mod symptoms;
 mod tools;
 mod ungated;
 mod verdict;
+mod weighing;
 mod write_back;
 
 pub use approval::{ApprovalRequest, ApprovalStatus, ApprovalSubject, RequestDetails, egress_hold};

@@ -8,14 +8,14 @@ use http::HeaderMap;
 use intutic_actions::{Actions, WireAct, WireKind};
 use intutic_wire::Refusal;
 
-use super::approval::{holds, request_refusal};
+use super::approval::request_refusal;
 use super::broadcast::{MOST_BROADCASTS, broadcasts};
 use super::process::has_just_passed;
-use super::verdict::{remove_approved_holds, weigh};
+use super::weighing::{Weighed, weigh};
 use super::{Answers, ApprovalRequest, Program, Question, RequestDetails, custom};
 use crate::budget::BudgetStatus;
 use crate::calls::Call;
-use crate::detectors::{Attempt, Origin, Seen};
+use crate::detectors::{Attempt, Origin, RawFinding, Seen};
 use crate::engine::Engine;
 use crate::finding::Finding;
 use crate::graph::{Broadcast, Caller};
@@ -132,21 +132,15 @@ impl<'a> ActionJudge<'a> {
         let of_rules = rules.on_call(rule_context, &[], "", &attempt).map_err(Question::Rule)?;
         let of_detectors = engine.attach(Id::default(), policy.check_call(&attempt));
         let mut pending = [of_detectors, of_rules].concat();
-        let (holds, mut approval) = (holds(&pending), None);
-        let is_held = holds.is_some();
-        if let Some((details, holds)) = details.zip(holds) {
-            approval = answers.approval_of(&holds);
-            if approval.is_none() {
-                drop(session);
-                let request = ApprovalRequest::of_request(engine, details, Some(call), &holds);
-                return Err(Question::Approval(request.into()));
-            }
-        }
-
-        let mut findings = Vec::new();
-        remove_approved_holds(&mut pending, approval.as_ref(), &mut findings);
         let node = runner.map(|runner| runner.node).unwrap_or_default();
-        let outcome = match weigh(&mut session, node, &pending, &mut findings) {
+        let ask = details.map(|details| {
+            move |holds: &[&RawFinding]| {
+                ApprovalRequest::of_request(engine, details, Some(call), holds)
+            }
+        });
+        let (mut session, Weighed { stop, is_held, approval, findings, .. }) =
+            weigh((session, node), &mut pending, answers, ask)?;
+        let outcome = match stop {
             Some(stop) => Err(request_refusal(&stop.raw, approval.as_ref())),
             None => Ok(self.admit(&mut session, answers.now)),
         };

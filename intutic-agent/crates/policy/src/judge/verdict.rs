@@ -257,7 +257,11 @@ fn opening(session: &mut Session, finding: &PendingFinding) -> String {
 
 /// Reports a finding that stops nothing, and queues its advice. Returns `None` if `node` has
 /// already had a finding on the same topic.
-fn report_once(pending: &PendingFinding, session: &mut Session, node: Id) -> Option<Finding> {
+pub(super) fn report_once(
+    pending: &PendingFinding,
+    session: &mut Session,
+    node: Id,
+) -> Option<Finding> {
     let RawFinding { topic, disposition, .. } = pending.raw;
     let is_news = session.raise_topic(node, topic);
     if is_news && pending.advises() {
@@ -280,35 +284,4 @@ fn disposition_of(pending: &PendingFinding, session: &mut Session) -> Dispositio
         Disposition::Reask if session.is_marked(pending.item, Mark::Escalated) => Disposition::Ask,
         own => own,
     }
-}
-
-/// If `approval` is granted, moves the holds from `pending` to `findings`, and returns the first.
-pub(super) fn remove_approved_holds(
-    pending: &mut Vec<PendingFinding>,
-    approval: Option<&ApprovalStatus>,
-    findings: &mut Vec<Finding>,
-) -> Option<RawFinding> {
-    approval.filter(|approval| approval.is_granted())?;
-    let approved = Vec::from_iter(pending.extract_if(.., |finding| finding.stops()));
-    findings.extend(approved.iter().filter_map(|finding| finding.stopping_finding()));
-    approved.into_iter().next().map(|finding| finding.raw)
-}
-
-/// Reports the findings on a call that has not run yet, and returns the most serious one that stops
-/// it. A hold ranks lowest, because a person could approve it.
-pub(super) fn weigh<'a>(
-    session: &mut Session,
-    node: Id,
-    pending: &'a [PendingFinding],
-    findings: &mut Vec<Finding>,
-) -> Option<&'a PendingFinding> {
-    let stopping = pending.iter().filter(|finding| finding.stops());
-    let rank = |disposition| (disposition != Disposition::Ask, disposition);
-    let gravest = stopping.rev().max_by_key(|finding| rank(finding.raw.disposition));
-    findings.extend(pending.iter().filter_map(|finding| match gravest {
-        // A call that is stopped needs no advice.
-        Some(_) => finding.stopping_finding(),
-        None => report_once(finding, session, node),
-    }));
-    gravest
 }

@@ -4,10 +4,10 @@ use http::{HeaderMap, Method};
 use intutic_evidence::event::{Event, ProcessAction};
 use intutic_host::{Connection, Image};
 use intutic_policy::Caller;
-use intutic_policy::judge::{ProcessJudgement, Traffic};
+use intutic_policy::judge::{Decision, ProcessJudgement, Traffic};
 use intutic_wire::Refusal;
 
-use super::records::{decided, logged};
+use super::records::{logged, logged_fate};
 use super::{Origin, Pipeline, Stop, is_websocket};
 use crate::lineage;
 
@@ -20,14 +20,11 @@ impl Pipeline {
     ) -> Result<(), Stop> {
         let only_reads = method.is_safe() && !is_websocket(headers);
         let traffic = if only_reads { Traffic::Download } else { Traffic::Request };
-        self.clear_process(origin, traffic).await.map_err(|refusal| {
-            let refusal =
-                Refusal { message: self.scanner.redact(&refusal.message).into_owned(), ..refusal };
-            match refusal.as_text_for(headers) {
-                Some(reply) => Stop::RefusedWith(refusal, reply.into()),
-                None => refusal.into(),
-            }
-        })
+        let Err(refusal) = self.clear_process(origin, traffic).await else { return Ok(()) };
+        let Some(mut reply) = refusal.as_text_for(headers) else { return Err(refusal.into()) };
+        // The exchange redacts only the replies that it makes itself.
+        reply.body = self.scanner.redact(&String::from_utf8_lossy(&reply.body)).into_owned().into();
+        Err(Stop::RefusedWith(refusal, reply.into()))
     }
 
     /// Returns once the actions of the process and of its ancestors may go ahead, which can take as
@@ -60,7 +57,9 @@ impl Pipeline {
         image: &Image,
         ProcessJudgement { decision, findings, .. }: &ProcessJudgement,
     ) -> Result<(), Refusal> {
-        let Some(call) = decision.clone().map(|decision| decided(0, decision)) else {
+        let Some(Decision { summary, actions, fate, rule, reason, approval, .. }) =
+            decision.clone()
+        else {
             return Ok(());
         };
         let action = ProcessAction {
@@ -68,12 +67,12 @@ impl Pipeline {
             flow: origin.flow,
             host: origin.host.to_string(),
             port: origin.port,
-            summary: call.summary,
-            actions: call.actions,
-            fate: call.fate,
-            rule: call.rule,
-            reason: call.reason,
-            approval_id: call.approval_id,
+            actions: actions.into_iter().map(str::to_owned).collect(),
+            fate: logged_fate(fate),
+            approval_id: approval,
+            summary,
+            rule,
+            reason,
             findings: findings.iter().map(logged).collect(),
         };
         self.journal.announce(&Event::Action(Box::new(action))).map_err(|error| {

@@ -55,6 +55,15 @@ pub(super) fn logged(finding: &Finding) -> event::Finding {
     }
 }
 
+pub(super) fn logged_fate(fate: Fate) -> event::Fate {
+    match fate {
+        Fate::Allowed => event::Fate::Allowed,
+        Fate::Approved => event::Fate::Approved,
+        Fate::Held => event::Fate::Held,
+        Fate::Denied => event::Fate::Denied,
+    }
+}
+
 pub(super) fn decided(request: u64, decision: Decision) -> event::Call {
     let Decision { tool, summary, rule, reason, .. } = decision;
     let owned = |words: Vec<&str>| words.into_iter().map(str::to_owned).collect();
@@ -64,12 +73,7 @@ pub(super) fn decided(request: u64, decision: Decision) -> event::Call {
             (_, true) => Effect::Apply,
             _ => Effect::Other,
         },
-        fate: match decision.fate {
-            Fate::Allowed => event::Fate::Allowed,
-            Fate::Approved => event::Fate::Approved,
-            Fate::Held => event::Fate::Held,
-            Fate::Denied => event::Fate::Denied,
-        },
+        fate: logged_fate(decision.fate),
         actions: owned(decision.actions),
         canary: owned(decision.canary),
         approval_id: decision.approval,

@@ -11,14 +11,14 @@ use intutic_wire::Refusal;
 use super::{Program, Surroundings, Traffic, has_just_passed, read};
 use crate::budget::BudgetStatus;
 use crate::calls::Call;
-use crate::detectors::{Attempt, Origin, PendingFinding, Seen, missing_predecessor};
+use crate::detectors::{Attempt, Origin, PendingFinding, RawFinding, Seen, missing_predecessor};
 use crate::engine::Engine;
 use crate::finding::{Disposition, Finding, TAG};
 use crate::graph::{Broadcast, Caller};
 use crate::id::Id;
-use crate::judge::approval::{holds, refusal};
+use crate::judge::approval::refusal;
 use crate::judge::outbound::Sender;
-use crate::judge::verdict::{remove_approved_holds, weigh};
+use crate::judge::weighing::{Weighed, weigh};
 use crate::judge::{Answers, ApprovalRequest, Decision, Question, custom};
 use crate::rules::commands::Screening;
 use crate::session::{Credit, Session, StartedCall};
@@ -34,13 +34,20 @@ pub struct ProcessJudge<'a> {
     started: Option<Arc<StartedCall>>,
     origin: Origin,
     seen: Seen,
-    /// Whether the only action is a git push that the proxy will see. It is counted and held there,
-    /// where an approval can be for those very commits, and here it can only be denied.
-    is_left_to_wire: bool,
-    /// Whether a tool that resets a database only downloads something, such as its own plugin. It is
-    /// judged if it ever reaches a database outside the sandbox.
-    is_put_off: bool,
+    timing: Timing,
     sender: Sender,
+}
+
+/// When a program's actions get their verdict.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Timing {
+    Now,
+    /// The only action is a git push that the proxy will see. It is counted and held there, where
+    /// an approval can be for those very commits, and here it can only be denied.
+    OnWire,
+    /// A tool that resets a database only downloads something, such as its own plugin. It is judged
+    /// if it ever reaches a database outside the sandbox.
+    Later,
 }
 
 pub struct ProcessJudgement {
@@ -88,25 +95,16 @@ impl<'a> ProcessJudge<'a> {
         drop(session);
 
         let screening = screening.map(|own| own.of_process(is_permitted));
-        let is_left_to_wire =
-            traffic != Traffic::Unread && matches!(&acts[..], [only] if is_push(only));
-        let is_put_off = traffic == Traffic::Download
-            && !acts.is_empty()
-            && acts.iter().all(Act::is_on_database);
+        let timing = match &acts[..] {
+            [_, ..] if traffic == Traffic::Download && acts.iter().all(Act::is_on_database) => {
+                Timing::Later
+            }
+            [only] if traffic != Traffic::Unread && is_push(only) => Timing::OnWire,
+            _ => Timing::Now,
+        };
         let seen = suite.map_or(Seen::InProcess, Seen::InSuite);
         let call = Call::of_reading(reading, screening);
-        Self {
-            engine,
-            program,
-            call,
-            credits,
-            started,
-            origin,
-            seen,
-            is_left_to_wire,
-            is_put_off,
-            sender,
-        }
+        Self { engine, program, call, credits, started, origin, seen, timing, sender }
     }
 
     pub fn call(&self) -> &Call {
@@ -117,15 +115,15 @@ impl<'a> ProcessJudge<'a> {
     pub fn decide(&self, answers: &Answers) -> Result<ProcessJudgement, Question> {
         let Self { engine, program, call, started, .. } = self;
         let no_verdict = ProcessJudgement { decision: None, findings: Vec::new(), outcome: Ok(()) };
-        if self.is_put_off {
+        if self.timing == Timing::Later {
             return Ok(no_verdict);
         }
-        let mut session = engine.session();
+        let session = engine.session();
         let acts = &call.reading.acts;
         let shown_by = started.as_deref().filter(|started| shows_all(started, acts));
         let counted_with = shown_by.filter(|own| acts.iter().all(|act| own.untaken(act).is_some()));
         let mut pending = self.check(&session, counted_with.is_some(), answers)?;
-        if self.is_left_to_wire {
+        if self.timing == Timing::OnWire {
             // Git connects before its pre-push hook has run the tests.
             let is_early = |own: &PendingFinding| {
                 counted_with.is_none() && own.is_of(&missing_predecessor::DETECTOR)
@@ -140,21 +138,12 @@ impl<'a> ProcessJudge<'a> {
             // A loop may run a command that was approved once many times.
             pending.retain(|finding| finding.raw.disposition != Disposition::Ask);
         }
-        let mut approval = None;
-        if let Some(holds) = holds(&pending) {
-            approval = answers.approval_of(&holds);
-            if approval.is_none() {
-                drop(session);
-                let process = (&program.command[..], &*program.folder);
-                let request = ApprovalRequest::of_process(engine, call, process, &holds);
-                return Err(Question::Approval(request.into()));
-            }
-        }
-
-        let mut findings = Vec::new();
-        let approved = remove_approved_holds(&mut pending, approval.as_ref(), &mut findings);
         let node = started.as_ref().map(|call| call.node).unwrap_or_default();
-        let stop = weigh(&mut session, node, &pending, &mut findings).map(|stop| &stop.raw);
+        let process = (&program.command[..], &*program.folder);
+        let ask = |holds: &[&RawFinding]| ApprovalRequest::of_process(engine, call, process, holds);
+        let (mut session, Weighed { stop, approval, approved, mut findings, .. }) =
+            weigh((session, node), &mut pending, answers, Some(ask))?;
+        let stop = stop.as_ref().map(|stop| &stop.raw);
         if stop.is_none() {
             self.admit(&mut session, counted_with, answers.now);
         }
