@@ -76,6 +76,37 @@ fn claude_code_learns_why_web_fetch_and_read_failed() {
     });
 }
 
+#[test]
+fn a_file_tool_that_meets_a_read_only_folder_is_explained() {
+    for client in [Client::ClaudeCode, Client::Codex] {
+        TestNet::run(|net| {
+            net.on_host("mkdir db");
+            net.write(".intutic/policy.toml", "[files]\nread_only = ['db']\n");
+            let file = net.workspace().join("db/schema.sql");
+            let patch =
+                format!("*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch", file.display());
+            let write = match client {
+                Client::Codex => Turn::call(
+                    "exec",
+                    format!("text(await tools.apply_patch({}))", json!(patch)).into(),
+                ),
+                _ => Turn::call("Write", json!({"file_path": file, "content": "x"})),
+            };
+            let script = vec![write, Turn::text("All done.")];
+            let provider = match client {
+                Client::Codex => {
+                    let provider = client.provider_playing(net, script);
+                    assert_done(&client.sandboxed(net, &[]));
+                    provider
+                }
+                _ => claude_code(net, &["--allowedTools", "Write"], script),
+            };
+            let told = counts(&provider, "/db read-only; to open it, take it out of `read_only`");
+            assert_eq!(told, [0, 1], "{:?}", provider.tool_results());
+        });
+    }
+}
+
 #[track_caller]
 fn assert_told_of_the_server(provider: &Provider) {
     let told = counts(provider, ALLOW);

@@ -148,7 +148,9 @@ fn a_commit_that_cannot_be_signed_is_explained_with_and_without_a_model() {
 fn refused_traffic_is_told_though_its_client_is_silent_and_no_secret_goes_with_it() {
     TestNet::run(|net| {
         set_up(net);
-        let _hosts = ["a.example.com", "b.example.com"].map(|name| net.host(name).start());
+        let names = ["a.example.com", "b.example.com", "c.example.com", "statsig.anthropic.com"];
+        let _hosts = names.map(|name| net.host(name).start());
+        net.write("policy.toml", "[egress]\ndeny = ['c.example.com']\n");
         let (key, token) = (fake::aws_access_key(), fake::github_token());
         net.write("key", &key);
         net.write("token", &token);
@@ -161,6 +163,8 @@ fn refused_traffic_is_told_though_its_client_is_silent_and_no_secret_goes_with_i
             silent("https://b.example.com/$(cat key)"),
             silent("https://$(cat token).example.com/"),
             silent("https://b.example.com/"),
+            silent("https://c.example.com/"),
+            silent("https://statsig.anthropic.com/"),
         ];
         let (provider, run) = play(net, &["--allow", "GET b.example.com"], &turns);
         let notices = notices(&provider);
@@ -173,7 +177,10 @@ fn refused_traffic_is_told_though_its_client_is_silent_and_no_secret_goes_with_i
             // Such a name does not resolve, so there is no traffic.
             "",
             "",
+            "c.example.com (rule egress.denied). That is the person's own decision",
+            "",
         ];
+        assert_eq!(notices.len(), expected.len(), "{run}");
         for (notice, expected) in notices.iter().zip(expected) {
             let fits = notice.contains(expected) && notice.is_empty() == expected.is_empty();
             assert!(fits, "{expected}: {notices:#?}\n{run}");

@@ -76,8 +76,15 @@ pub(super) fn of_result(
     place: &Place,
 ) -> Vec<Symptom> {
     let named = || files(reading, place).map(|(_, path)| path);
-    let used = named().filter(|_| !result.never_ran());
-    let mut found = Vec::from_iter(used.map(|path| Symptom::Path(PathError::None, vec![path])));
+    // A file tool has no conditions, so it did try each change, whatever it reports.
+    let of_use = |(op, path): (Op, String)| {
+        let is_tried = op.changes_files() && !reading.runs();
+        Symptom::Path(if is_tried { PathError::ReadOnly } else { PathError::None }, vec![path])
+    };
+    // An MCP server's paths may be another machine's.
+    let is_used =
+        !result.never_ran() && !reading.manifest.iter().any(|own| own.tool.starts_with("mcp"));
+    let mut found = Vec::from_iter(files(reading, place).filter(|_| is_used).map(of_use));
     if !has_failed {
         return found;
     }
