@@ -27,7 +27,7 @@ pub fn host(net: &TestNet, repository: &Path) -> Host {
 }
 
 /// Git is given whatever arrived, also of a request that was broken off, as a real server's is.
-async fn http_backend(request: Request<Body>, root: PathBuf) -> Response<Body> {
+pub(crate) async fn http_backend(request: Request<Body>, root: PathBuf) -> Response<Body> {
     let (head, mut input) = request.into_parts();
     let spool = tempfile::NamedTempFile::new_in(&root).expect("a writable folder");
     while let Some(Ok(frame)) = input.frame().await {

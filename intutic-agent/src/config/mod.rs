@@ -54,6 +54,7 @@ use self::sections::credentials::Credential;
 use self::sections::declarations::{ActionsSection, ToolsSection, declarations};
 use self::sections::dlp::DlpSection;
 use self::sections::gate::GateSection;
+use self::sections::git::GitSection;
 pub(crate) use self::sections::limits::Limits;
 pub(crate) use self::sections::oversight::{Oversight, SnapshotLimits};
 pub(crate) use self::sections::state::Sharing;
@@ -75,6 +76,7 @@ pub(crate) struct Config {
     pub(crate) access: Access,
     pub(crate) limits: Limits,
     pub(crate) dlp: DlpSection,
+    pub(crate) git: GitSection,
     pub(crate) bindings: Vec<Binding>,
     /// Hosts that a base-URL variable names. Each may be sent its provider's keys.
     pub(crate) gateways: Vec<(Provider, Host)>,

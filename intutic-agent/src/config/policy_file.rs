@@ -16,6 +16,7 @@ use super::sections::declarations::{ActionsSection, ToolsSection};
 use super::sections::detectors::DetectorsSection;
 use super::sections::dlp::DlpSection;
 use super::sections::gate::GateSection;
+use super::sections::git::GitSection;
 use super::sections::limits::LimitsSection;
 use super::sections::oversight::{ApprovalsSection, AuditSection, SnapshotsSection};
 use super::sections::state::StateSection;
@@ -63,6 +64,7 @@ sections! {
     detectors: DetectorsSection,
     dlp: DlpSection,
     credentials: CredentialsSection,
+    git: GitSection,
     budget: BudgetSection,
     prices: PricesSection,
     state: StateSection,

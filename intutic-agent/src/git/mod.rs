@@ -5,6 +5,7 @@ mod ancestry;
 mod index;
 mod mirror;
 mod objects;
+mod remotes;
 mod settings;
 mod trees;
 
@@ -20,6 +21,7 @@ pub(crate) use self::ancestry::{Tips, merge_base};
 pub(crate) use self::index::{Index, IndexEntry};
 pub(crate) use self::mirror::Mirror;
 pub(crate) use self::objects::{ObjectFiles, ObjectStore, loose_path};
+pub(crate) use self::remotes::is_on_github;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::trees::TreeEntry;
 use crate::support::files;
@@ -161,6 +163,19 @@ impl Repository {
         values
     }
 
+    /// The files that the user's settings include for this repository's folder.
+    pub(crate) fn user_includes(&self) -> Vec<PathBuf> {
+        let (locations, mut included) = (Locations::of_caller(), Vec::new());
+        for (file, settings) in user_settings(&locations) {
+            let expand = |path| locations.expand(path).unwrap_or_else(|| file.with_file_name(path));
+            let own = settings.all().filter(|(key, _)| {
+                included_folder(key).is_some_and(|folder| self.git.starts_with(expand(folder)))
+            });
+            included.extend(own.map(|(_, path)| expand(path)));
+        }
+        included
+    }
+
     fn add_settings(
         &self,
         file: &Path,
@@ -171,8 +186,7 @@ impl Repository {
         let expand = |path| locations.expand(path).unwrap_or_else(|| file.with_file_name(path));
         let settings = Settings::read(file).filter(|_| depth > 0);
         for (key, value) in settings.iter().flat_map(Settings::all) {
-            let folder =
-                key.strip_prefix("includeif.gitdir:").and_then(|own| own.strip_suffix(".path"));
+            let folder = included_folder(key);
             if key == "include.path" || folder.is_some_and(|own| self.git.starts_with(expand(own)))
             {
                 self.add_settings(&expand(value), locations, depth - 1, values);
@@ -213,6 +227,11 @@ pub(crate) fn user_settings(locations: &Locations) -> Vec<(PathBuf, Settings)> {
         found.push((file, settings));
     }
     found
+}
+
+/// The folder in the condition of a key such as `includeif.gitdir:~/work/.path`.
+fn included_folder(key: &str) -> Option<&str> {
+    Some(key.strip_prefix("includeif.gitdir:")?.strip_suffix(".path")?.trim_end_matches("**"))
 }
 
 fn user_files(locations: &Locations) -> Vec<PathBuf> {

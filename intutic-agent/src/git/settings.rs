@@ -7,6 +7,7 @@ use crate::support::files;
 
 pub(super) const MAX_BYTES: u64 = 4 << 20;
 
+#[derive(Default)]
 pub(crate) struct Settings(Vec<Piece>);
 
 /// A section header, a setting, or the blank lines and comments between them.
@@ -76,7 +77,7 @@ impl Settings {
 
     /// Replaces the values of `key`. With no values it removes the key, and its section if that
     /// becomes empty.
-    pub(super) fn set(&mut self, key: &str, values: &[String]) {
+    pub(crate) fn set(&mut self, key: &str, values: &[String]) {
         let Some((section, name)) = key.rsplit_once('.') else { return };
         let piece =
             |text: String, kind| Piece { text: text.into(), section: section.to_owned(), kind };
@@ -106,7 +107,7 @@ impl Settings {
         self.0.splice(at..at, new);
     }
 
-    pub(super) fn text(&self) -> Vec<u8> {
+    pub(crate) fn text(&self) -> Vec<u8> {
         self.0.iter().flat_map(|piece| &piece.text).copied().collect()
     }
 }

@@ -5,6 +5,7 @@ mod arguments;
 mod control;
 mod folder;
 mod foreground;
+mod git_setup;
 mod heartbeat;
 mod plan;
 mod provenance;
@@ -26,7 +27,7 @@ use intutic_evidence::event::{Changes, End, Event, PROCESS_WITNESS, Start};
 use intutic_evidence::{Predicate, SigningKey};
 use intutic_proxy::aws::Aws;
 use intutic_proxy::tls::{self, Authority};
-use intutic_proxy::{Chain, Parts, SshAgent};
+use intutic_proxy::{Chain, GitParts, Parts, SshAgent};
 use intutic_sandbox::signals::Signals;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -36,6 +37,7 @@ pub(crate) use self::arguments::RunArguments;
 use self::control::Control;
 use self::folder::EvidenceFolder;
 pub(crate) use self::foreground::Foreground;
+use self::git_setup::{GitSetup, LfsHook};
 use self::heartbeat::Heartbeat;
 pub(crate) use self::plan::exposure;
 use self::plan::{Diagnosis, Layout, RunParts};
@@ -65,7 +67,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let (published, moved_ports) = publishing::listen(&mut config.access, &arguments.publish)?;
     let (state, session) = (State::open()?, &new_session_id());
     let signer = Signer::find(arguments.signing_key.as_deref(), &state)?;
-    let vault = open_vault(&config, &signer.key)?;
+    let (vault, git) = open_vault(&config, &signer.key)?;
     let aws = Aws::find(
         &vault,
         |name| config.access.denies_variable(name.as_ref()),
@@ -83,7 +85,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     holes.extend(config.access.host_sockets.iter().map(|path| {
         scanner.scrub(&format!("the host socket {} was granted", path.display())).into_owned()
     }));
-    let (chain, ssh_agent) = (Chain::from_environment()?, ssh_agent(&config)?);
+    let (chain, ssh_agent) = (Chain::from_environment()?, ssh_agent(&config, &git)?);
     moved_ports.iter().for_each(terminal::say);
 
     // No file is created until sudo has its password, so Ctrl-C at that prompt leaves nothing
@@ -107,6 +109,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
         authority: &authority,
         vault: &vault,
         aws: &aws,
+        git: &git,
         scanner: &scanner,
         root: &root,
         has_ssh_agent: ssh_agent.is_some(),
@@ -137,7 +140,10 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let role = arguments.role.as_deref();
     let is_gated = config.gate().autonomy().is_some();
     let watch = Watch::new(&config, role, &state, (host.engine().clone(), journal.clone()))?;
-    let pipeline = services.pipeline((vault, aws), &config)?;
+    let lfs_hook = LfsHook::of(&file_watcher.scope).map(Arc::new);
+    let before_push = lfs_hook.clone().map(|hook| Box::new(move || hook.install_if_needed()) as _);
+    let git_parts = GitParts { forge: git.forge(&config), before_push };
+    let pipeline = services.pipeline((vault, aws, git_parts), &config)?;
     let launches = pipeline.launches.clone();
     let parts = Parts {
         egress: egress.clone(),
@@ -189,6 +195,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let state_remarks = heartbeat.stop();
     // The supervisor takes the sandbox down while the workspace is examined.
     let ended = exit_status.and_then(|status| Ok((status, control.finish()?)));
+    let lfs_remark = lfs_hook.and_then(|hook| hook.close());
     let changes = file_watcher.close(&work_folder, &recording.scratch_folder(), &scanner);
     let Ending { diff, changed, patch_sha256, since_tests, rows } =
         recording.end(&temporary, !changes.kept_out.is_empty(), &signals);
@@ -216,7 +223,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let Control { mut complaints, is_breached, .. } = control;
     complaints.extend(listed.err().map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));
-    complaints.extend(moved_ports.into_iter().chain(lookup_remarks));
+    complaints.extend(moved_ports.into_iter().chain(lookup_remarks).chain(lfs_remark));
     let rows = [vec![("blocked", host.obstacles().lines())], rows].concat();
     complaints.extend(services.close(&config, &state));
     Ok(Outcome {
@@ -230,20 +237,22 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     })
 }
 
-fn ssh_agent(config: &Config) -> Result<Option<SshAgent>> {
-    let is_always_open = config.access.ssh_agent;
-    match std::env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()) {
+fn ssh_agent(config: &Config, git: &GitSetup) -> Result<Option<SshAgent>> {
+    let (is_always_open, signing_key) = (config.access.ssh_agent, git.signing_key());
+    match std::env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()).map(PathBuf::from) {
         None if is_always_open => {
             bail!("there is no ssh-agent to sign with; start one, and `ssh-add` your key")
         }
-        socket => Ok(socket.map(|socket| SshAgent { socket: socket.into(), is_always_open })),
+        None if signing_key.is_none() => Ok(None),
+        socket => Ok(Some(SshAgent { socket, is_always_open, signing_key })),
     }
 }
 
-fn open_vault(config: &Config, key: &SigningKey) -> Result<Vault> {
+fn open_vault(config: &Config, key: &SigningKey) -> Result<(Vault, GitSetup)> {
     let salt = key.derive_secret("stand-ins");
     let vault = Vault::new(config.bindings.clone(), &salt)?;
-    let vault = vault.with_saved(plan::bindings(config), &salt);
+    let git = GitSetup::find(config, &vault);
+    let vault = vault.with_saved(plan::bindings(config), &salt).with_lent(git.bindings(), &salt)?;
     let named = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
     // The login is read once, at the start, before the agent could replace it with someone else's.
     if vault.guards_logins()
@@ -252,7 +261,7 @@ fn open_vault(config: &Config, key: &SigningKey) -> Result<Vault> {
     {
         vault.accept_login(&login);
     }
-    Ok(vault)
+    Ok((vault, git))
 }
 
 /// Without capabilities, uid 0 is bound by file permissions like any other user.

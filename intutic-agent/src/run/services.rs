@@ -14,7 +14,7 @@ use intutic_host::{
 };
 use intutic_policy::{Engine, Membership};
 use intutic_proxy::aws::Aws;
-use intutic_proxy::{Inlets, Pipeline, PipelineParts, Tracer};
+use intutic_proxy::{GitParts, Inlets, Pipeline, PipelineParts, Tracer};
 
 use super::control::Sockets;
 use super::folder::EvidenceFolder;
@@ -112,7 +112,7 @@ impl Services {
 
     pub(super) fn pipeline(
         &self,
-        (vault, aws): (Vault, Aws),
+        (vault, aws, git): (Vault, Aws, GitParts),
         config: &Config,
     ) -> io::Result<Pipeline> {
         let gateways = config.gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
@@ -132,6 +132,7 @@ impl Services {
             trim_heap: heap::trim,
             vault,
             aws,
+            git,
         })
     }
 

@@ -124,8 +124,7 @@ fn a_commit_that_cannot_be_signed_is_explained_with_and_without_a_model() {
     let gpg = "gpg -q --batch --passphrase '' --quick-gen-key a@example.com ed25519";
     let ssh = "mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519
         git config gpg.format ssh; git config user.signingkey ~/.ssh/id_ed25519.pub";
-    for (make_key, cause) in [(gpg, "hides the GPG key that commit.gpgsign"), (ssh, "--ssh-agent")]
-    {
+    for (make_key, cause) in [(gpg, "hides the GPG key that commit.gpgsign"), (ssh, "`ssh-add`")] {
         TestNet::run(|net| {
             set_up(net);
             net.on_host(&format!(
@@ -133,6 +132,10 @@ fn a_commit_that_cannot_be_signed_is_explained_with_and_without_a_model() {
                 git config user.signingkey || git config user.signingkey a@example.com
                 git config --global commit.gpgsign true; git commit --allow-empty -m outside"
             ));
+            if make_key == ssh {
+                // A key with no passphrase would sign.
+                net.on_host("ssh-keygen -qp -P '' -N 'a made-up phrase' -f ~/.ssh/id_ed25519");
+            }
             let commit = "git commit --allow-empty -m inside";
             let (provider, run) = play(net, &[], &[Turn::bash(commit)]);
             let alone = net.sandbox(&[], &["sh", "-c", commit]);

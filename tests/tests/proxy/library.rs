@@ -58,6 +58,7 @@ fn start(allowed: &str, log: File, listener: TcpListener, kernel: Arc<NextDestin
         credentials: Credentials::new([]),
         vault: Vault::new([], b"salt").unwrap(),
         aws: Default::default(),
+        git: Default::default(),
         limits,
         repository_of: |_| None,
         trim_heap: || {},

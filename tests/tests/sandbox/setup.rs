@@ -40,9 +40,10 @@ fn init_finds_the_hosts_and_its_policy_applies_while_it_is_trusted() {
             "GET HEAD npm.example.com",
             "GET HEAD pip.example.com:8443",
             "GET HEAD scoped.example.com",
+            "GET POST PUT hub.example.com/me/app.git",
             "GET POST hub.example.com/lib/x",
-            "GET POST hub.example.com/me/app.git",
             "git.example.com:22",
+            "https://hub.example.com/me/app",
         ];
         assert_eq!(rules, expected);
         let checked = report(net, &["check"]);

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::HeaderMap;
 use intutic_actions::{Branches, WireAct};
-use intutic_egress::Rule;
 use intutic_policy::budget::{Budget, BudgetStatus, Cost, Quote, Reservation, Service};
 use intutic_policy::judge::{
     ActionJudge, Answers, Gathered, Judgement, Lookup, Lookups, McpBatch, McpJudgement, Outcome,
-    Question, RequestBody, RequestDetails, RequestHead, RequestJudge, RuleCase, ScannedRequest,
-    WireJudgement, WirePass, egress_hold, judge_ungated, terminated,
+    Question, RequestBody, RequestDetails, RequestHead, RequestHold, RequestJudge, RuleCase,
+    ScannedRequest, WireJudgement, WirePass, judge_ungated, request_hold, terminated,
 };
 use intutic_policy::{Caller, Case, Engine};
 use intutic_store::{Key, Records};
@@ -225,9 +224,9 @@ impl Host {
         self.graph.share_tally(&self.engine);
     }
 
-    /// Judges a request that the egress rule `rule` holds for a person.
-    pub fn judge_held(&self, rule: &Rule, details: &RequestDetails) -> Result<(), Refusal> {
-        self.answer(|answers| egress_hold(&self.engine, rule, details, answers))
+    /// Judges a request that is held for a person.
+    pub fn judge_held(&self, hold: &RequestHold, details: &RequestDetails) -> Result<(), Refusal> {
+        self.answer(|answers| request_hold(&self.engine, hold, details, answers))
     }
 
     /// Judges a request to a model API whose format no gate understands.

@@ -10,6 +10,7 @@ mod limits;
 pub mod lineage;
 mod sniff;
 mod witness;
+mod writable;
 
 pub mod aws;
 mod dns;
@@ -22,7 +23,8 @@ mod upstream;
 mod server;
 
 pub use limits::Limits;
-pub use pipeline::{Launches, Pipeline, PipelineParts, Tracer};
-pub use server::{Inlets, InnerSockets, Parts, Published, Running, SshAgent, start};
+pub use pipeline::{GitParts, Launches, Pipeline, PipelineParts, Tracer};
+pub use server::{Inlets, InnerSockets, Parts, Published, Running, SigningKey, SshAgent, start};
 pub use upstream::Chain;
 pub use witness::{Opened, Witness};
+pub use writable::Writable;

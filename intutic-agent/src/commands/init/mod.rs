@@ -1,5 +1,6 @@
 //! `intutic init`.
 
+mod forge;
 mod hosts;
 mod mcp;
 mod registries;
@@ -31,10 +32,13 @@ pub(crate) fn init() -> Result<u8> {
     for (rule, source) in servers.rules.into_iter().chain(defaults) {
         found.entry(rule).or_insert(source);
     }
+    let forge = forge::Needs::find(&workspace);
+    forge.add_rules(&mut found);
     let rules = found
         .iter()
         .map(|(rule, source)| format!("    \"{rule}\", # {}\n", terminal::plain(source)));
     let policy = POLICY.replace("{rules}", &String::from_iter(rules));
+    let policy = policy.replace("{git}\n", &forge.section());
     ensure!(
         create(&folder.join("policy.toml"), &policy)? || replace_saved(&workspace, &policy)?,
         "{} has a policy.toml already; edit that, or ask `intutic suggest` for more rules",

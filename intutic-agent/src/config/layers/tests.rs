@@ -147,6 +147,9 @@ fn cases() -> Vec<Case> {
             ("[{ variable = '{}', hosts = 'example.com', header = 'x-key' }]", names),
             (r#"bind {} ["example.com"] Some("x-key")"#, names),
         ),
+        converted("git.remotes", GRANT, ("'https://example.com/{}'", names), ("lend {}", names)),
+        case("git.push", RESTRICTION, names, r#"push ["{}"]"#),
+        case("git.protect", RESTRICTION, names, "protect {}"),
         case("budget.daily_usd", CAP, ["1", "2"], "daily: Some(Usd({}000000000))"),
         case("budget.run_usd", CAP, ["1", "2"], "run: Some(Usd({}000000000))"),
         case("budget.node_usd", CAP, ["1", "2"], "node: Some(Usd({}000000000))"),
@@ -255,6 +258,9 @@ fn in_force(config: &Config) -> String {
     for (key, values) in access.listed() {
         lines.extend(values.iter().map(|value| format!("{key} {value}")));
     }
+    lines.extend(config.git.remotes.iter().map(|remote| format!("lend {}", remote.path())));
+    lines.extend(config.git.branches.push.iter().map(|list| format!("push {list:?}")));
+    lines.extend(config.git.branches.protect.iter().map(|name| format!("protect {name}")));
     lines.extend(config.rules.iter().map(|rule| format!("rules {rule}")));
     lines.extend(config.guards_off(None).into_iter().chain(policy.tuning.lines()));
     lines.extend(policy.standing.always.iter().map(|answer| format!("always {}", answer.line)));

@@ -12,6 +12,7 @@ pub(super) mod declarations;
 pub(super) mod detectors;
 pub(super) mod dlp;
 pub(super) mod gate;
+pub(super) mod git;
 pub(super) mod limits;
 pub(super) mod oversight;
 pub(super) mod state;

@@ -5,7 +5,6 @@ use http::{HeaderMap, Method};
 
 use super::{Act, Extent, Reach};
 use crate::action::Action;
-use crate::setting::Branches;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WireAct {
@@ -14,6 +13,8 @@ pub struct WireAct {
     pub extent: Extent,
     /// Describes the act, as a noun phrase.
     pub what: &'static str,
+    /// Whether a push deletes or rewrites a protected branch, which makes it `destroy` too.
+    pub loses_history: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +24,17 @@ pub enum WireKind {
 }
 
 impl WireAct {
+    pub fn acts(&self) -> Vec<Act> {
+        [self.as_act()].into_iter().chain(self.destruction()).collect()
+    }
+
+    /// The second act of a push that loses history.
+    pub fn destruction(&self) -> Option<Act> {
+        let what = "a git push that deletes or rewrites a protected branch";
+        let act = Self { action: Action::Destroy, extent: Extent::Full, what, ..*self };
+        self.loses_history.then(|| act.as_act())
+    }
+
     pub fn as_act(&self) -> Act {
         Act {
             action: self.action,
@@ -54,8 +66,15 @@ pub fn on_wire(method: &Method, path: &str, headers: &HeaderMap) -> Option<WireA
     let path = path.trim_end_matches('/');
     let (agent, media) = (header(USER_AGENT.as_str()), header(CONTENT_TYPE.as_str()));
     let is_from = |clients: &[&str]| clients.iter().any(|client| agent.starts_with(client));
-    let upload =
-        |action, what| Some(WireAct { action, kind: WireKind::Upload, extent: Extent::Full, what });
+    let upload = |action, what| {
+        Some(WireAct {
+            action,
+            kind: WireKind::Upload,
+            extent: Extent::Full,
+            what,
+            loses_history: false,
+        })
+    };
     let publish = |what| upload(Action::Publish, what);
 
     if method == Method::POST {
@@ -68,6 +87,7 @@ pub fn on_wire(method: &Method, path: &str, headers: &HeaderMap) -> Option<WireA
                     kind: WireKind::GitPush,
                     extent: Extent::Push,
                     what: "a git push",
+                    loses_history: false,
                 })
             }
             () if is_form
@@ -95,27 +115,5 @@ pub fn on_wire(method: &Method, path: &str, headers: &HeaderMap) -> Option<WireA
             upload(Action::Deploy, "a push of a container image")
         }
         () => None,
-    }
-}
-
-/// Yields the refs that a push would change, as far as `start`, the beginning of its body, shows
-/// them.
-fn pushed_refs(mut start: &[u8]) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        // Each line has its length in front, and one of length 0 ends the list.
-        let length = usize::from_str_radix(str::from_utf8(start.get(..4)?).ok()?, 16).ok()?;
-        let line = start.get(4..length)?.split(|byte| *byte == 0).next()?;
-        start = &start[length..];
-        str::from_utf8(line).ok()?.trim_end().rsplit(' ').next()
-    })
-}
-
-impl Branches {
-    /// How far a push goes whose request opens with `start`.
-    pub fn extent_of_push(&self, start: &[u8]) -> Extent {
-        match pushed_refs(start).any(|name| self.is_default(name)) {
-            true => Extent::PushToDefault,
-            false => Extent::Push,
-        }
     }
 }

@@ -28,7 +28,9 @@ pub struct Vault {
     /// The tokens in the user's registry settings. Unlike with `bound`, their hosts may receive
     /// other keys too.
     saved: Vec<Bound>,
-    /// Finds each bound value that is not a dummy, and gives its index in `bound`.
+    /// The user's git logins, which are swapped only by [`Self::lend`].
+    lent: Vec<Bound>,
+    /// Finds each value that is not a dummy, and gives its index in [`Self::masked`].
     spellings: Option<Arc<Spellings<usize>>>,
     /// The tokens of the caller's own login.
     login: Mutex<HashSet<Vec<u8>>>,
@@ -54,20 +56,37 @@ impl Vault {
                 bound.insert(0, Bound::new(binding, |value| stand_in(salt, value))?);
             }
         }
-        let real = bound
-            .iter()
-            .map(|bound| bound.value.as_str())
-            .zip(0..)
-            .filter(|(value, _)| !is_dummy(value));
+        let (saved, lent, spellings, login) = Default::default();
+        Self { bound, saved, lent, spellings, login }.with_spellings()
+    }
+
+    /// Adds git logins, each with its description as its `variable`.
+    pub fn with_lent(
+        mut self,
+        logins: impl IntoIterator<Item = Binding>,
+        salt: &[u8],
+    ) -> Result<Self, BindingError> {
+        let bind = |login| Bound::new(login, |value| stand_in(salt, value));
+        self.lent = logins.into_iter().map(bind).collect::<Result<_, _>>()?;
+        if self.lent.is_empty() { Ok(self) } else { self.with_spellings() }
+    }
+
+    fn with_spellings(self) -> Result<Self, BindingError> {
+        let values = self.masked().map(|bound| bound.value.as_str());
+        let real = values.zip(0..).filter(|(value, _)| !is_dummy(value));
         let spellings = Spellings::new(real).map_err(|problem| {
-            let longest = bound.iter().max_by_key(|bound| bound.value.len());
+            let longest = self.masked().max_by_key(|bound| bound.value.len());
             BindingError {
                 variable: longest.map(|bound| bound.variable.clone()).unwrap_or_default(),
                 problem,
             }
         })?;
-        let spellings = spellings.map(Arc::new);
-        Ok(Self { bound, saved: Vec::new(), spellings, login: Mutex::default() })
+        Ok(Self { spellings: spellings.map(Arc::new), ..self })
+    }
+
+    /// The keys that are masked in responses, and hidden in the agent's environment.
+    fn masked(&self) -> impl Iterator<Item = &Bound> {
+        self.bound.iter().chain(&self.lent)
     }
 
     /// Adds tokens from files, each with the file's name as its `variable`. One that has no host,
@@ -78,10 +97,11 @@ impl Vault {
         self
     }
 
-    /// Returns the stand-in for a token from [`Self::with_saved`], to be written to the agent's
-    /// copy of the file.
+    /// Returns the stand-in for a token from [`Self::with_saved`] or [`Self::with_lent`], to be
+    /// written to the agent's files.
     pub fn stand_in_for(&self, token: &str) -> Option<&str> {
-        self.saved.iter().find(|saved| saved.value == token).map(|saved| &*saved.stand_in)
+        let mut tokens = self.saved.iter().chain(&self.lent);
+        tokens.find(|own| own.value == token).map(|own| &*own.stand_in)
     }
 
     /// A binding for each provider key that is set in an environment.
@@ -98,13 +118,13 @@ impl Vault {
     pub fn literals(&self) -> Vec<Literal> {
         let literal = |bound: &Bound| {
             let sharing =
-                self.bound.iter().chain(&self.saved).filter(|other| other.value == bound.value);
+                self.masked().chain(&self.saved).filter(|other| other.value == bound.value);
             let hosts = sharing.flat_map(|other| &other.destinations).map(|to| to.host.to_string());
             Literal { value: bound.value.clone(), hosts: hosts.collect() }
         };
         // AWS does not treat a key id as a secret, and the id's own pattern decides where else it
         // may go.
-        let secrets = self.bound.iter().filter(|bound| bound.variable != AWS_KEY_ID);
+        let secrets = self.masked().filter(|bound| bound.variable != AWS_KEY_ID);
         secrets.chain(&self.saved).map(literal).collect()
     }
 
@@ -115,7 +135,7 @@ impl Vault {
         for (found, &index) in self.spellings.iter().flat_map(|known| known.find(text, 0)) {
             if found.end > copied {
                 out.extend_from_slice(&text[copied..found.start.max(copied)]);
-                out.extend_from_slice(self.bound[index].stand_in.as_bytes());
+                out.extend(self.masked().nth(index).iter().flat_map(|own| own.stand_in.bytes()));
                 copied = found.end;
             }
         }
@@ -129,8 +149,7 @@ impl Vault {
     /// Whether a key is bound to `host`, on any port, so that its responses must be masked.
     pub fn guards(&self, host: &str) -> bool {
         let host = Host::parse(host).map(Host::or_localhost);
-        self.bound
-            .iter()
+        self.masked()
             .flat_map(|bound| &bound.destinations)
             .any(|to| host.as_ref().is_some_and(|host| to.covers(host)))
     }
@@ -151,7 +170,7 @@ impl Vault {
                 *value = HeaderValue::from_bytes(&masked).unwrap_or(HeaderValue::from_static("*"));
             }
         }
-        for bound in self.bound.iter().filter(|bound| !is_dummy(&bound.value)) {
+        for bound in self.masked().filter(|bound| !is_dummy(&bound.value)) {
             let value = bound.value.to_ascii_lowercase();
             let named: Vec<_> =
                 headers.keys().filter(|name| name.as_str().contains(&value)).cloned().collect();

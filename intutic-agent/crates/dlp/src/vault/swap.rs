@@ -3,7 +3,7 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use http::header::{HeaderName, HeaderValue, SEC_WEBSOCKET_PROTOCOL};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, SEC_WEBSOCKET_PROTOCOL};
 use http::request::Parts;
 use http::uri::Uri;
 use intutic_egress::Host;
@@ -89,6 +89,26 @@ impl Vault {
             }
         }
         Ok(swapped)
+    }
+
+    /// Returns the `authorization` header with a git login in place of its stand-in, if it has one.
+    /// The caller decides whether the request may have it.
+    pub fn lend(
+        &self,
+        (host, port): (&Host, u16),
+        is_tls: bool,
+        headers: &HeaderMap,
+    ) -> Result<Option<HeaderValue>, KeyRefused> {
+        let guards = |bound: &&Bound| bound.destinations.iter().any(|to| to.guards(host, port));
+        let bound = Vec::from_iter(self.lent.iter().filter(guards));
+        let Some(value) = headers.get(AUTHORIZATION).filter(|_| !bound.is_empty()) else {
+            return Ok(None);
+        };
+        let check =
+            KeyCheck { vault: self, bound, host: host.clone(), port, is_tls, takes_any_key: true };
+        let mut real = check.header(&AUTHORIZATION, value)?;
+        real.iter_mut().for_each(|real| real.set_sensitive(true));
+        Ok(real)
     }
 }
 

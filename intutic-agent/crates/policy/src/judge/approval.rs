@@ -76,6 +76,18 @@ pub struct RequestDetails {
     pub line: Option<String>,
 }
 
+/// Why an HTTP request waits for a person, whatever its action is.
+pub struct RequestHold {
+    pub rule: &'static str,
+    pub reason: String,
+}
+
+impl RequestHold {
+    pub fn of_egress(rule: &Rule) -> Self {
+        Self { rule: "egress.ask", reason: format!("the egress rule `{rule}` asks for approval") }
+    }
+}
+
 impl ApprovalStatus {
     pub fn nobody() -> Self {
         Self::Unavailable("there is nobody to ask".to_owned())
@@ -241,15 +253,14 @@ impl ApprovalRequest {
     }
 }
 
-/// Judges a request that the egress rule `rule` holds for a person.
-pub fn egress_hold(
+/// Judges a request that is held for a person.
+pub fn request_hold(
     engine: &Engine,
-    rule: &Rule,
+    RequestHold { rule, reason }: &RequestHold,
     details: &RequestDetails,
     answers: &Answers,
 ) -> Result<Result<(), Refusal>, Question> {
-    let reason = format!("the egress rule `{rule}` asks for approval");
-    let hold = RawFinding::new(Disposition::Ask, "egress.ask", reason, "");
+    let hold = RawFinding::new(Disposition::Ask, *rule, reason.clone(), "");
     match answers.approval_of(&[&hold]) {
         None => Err(Question::Approval(
             ApprovalRequest::of_request(engine, details, None, &[&hold]).into(),

@@ -31,7 +31,9 @@ mod verdict;
 mod weighing;
 mod write_back;
 
-pub use approval::{ApprovalRequest, ApprovalStatus, ApprovalSubject, RequestDetails, egress_hold};
+pub use approval::{
+    ApprovalRequest, ApprovalStatus, ApprovalSubject, RequestDetails, RequestHold, request_hold,
+};
 pub use call::{CallJudge, CallVerdict, JudgedCall, ReadCall, terminated};
 pub use commit::{DecidedRequest, Judgement, Outcome};
 pub use decision::{Decision, Fate};

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use http::HeaderMap;
-use intutic_actions::{Actions, WireAct, WireKind};
+use intutic_actions::{Act, Actions, WireAct, WireKind};
 use intutic_wire::Refusal;
 
 use super::approval::request_refusal;
@@ -72,9 +72,13 @@ impl<'a> ActionJudge<'a> {
         act: WireAct,
         budget: BudgetStatus,
     ) -> Self {
+        // A person may have approved the destruction already, as the command that shows it.
+        let passed = || lineage.iter().flat_map(|program| program.passed());
+        let is_new = |act: Act| !passed().any(|own| own.covers(Credit::of_any(&act)));
+        let act = WireAct { loses_history: act.destruction().is_some_and(is_new), ..act };
         let is_push = act.kind == WireKind::GitPush;
         let screening = is_push.then(|| engine.policy().source.gate.screen_push()).flatten();
-        let call = Call { screening, ..Call::of_acts(vec![act.as_act()]) };
+        let call = Call { screening, ..Call::of_acts(act.acts()) };
         let started = lineage.first().and_then(|program| program.call.as_deref());
         Self { engine, act, call, lineage, sender: Sender::of(engine, caller, started, budget) }
     }
@@ -87,7 +91,9 @@ impl<'a> ActionJudge<'a> {
     pub fn pass_if_counted(&self) -> Option<WireJudgement> {
         let Self { engine, act, call: Call { screening, .. }, lineage, .. } = self;
         // A call that was let through for another deploy does not make a denied push permitted.
-        if screening.as_ref().is_some_and(|screening| screening.denied.is_some()) {
+        if act.loses_history
+            || screening.as_ref().is_some_and(|screening| screening.denied.is_some())
+        {
             return None;
         }
         let (exact, must_be_named) = (Credit::of_wire(act), screening.is_some());
@@ -115,7 +121,8 @@ impl<'a> ActionJudge<'a> {
         let newest = || session.open_calls.running().next().map(|call| call.started());
         let runner = started.clone().or_else(newest);
         let is_named = session.command.acts.iter().any(|own| own.action == act.action);
-        let is_typed = session.command.implies(act.action) || runner.is_none() && is_named;
+        let is_typed = !act.loses_history
+            && (session.command.implies(act.action) || runner.is_none() && is_named);
         let behind_tests = match session.processes.are_witnessed {
             true => has_just_passed(&session, started.as_deref()).then_some(true),
             false => (runner.as_ref())
@@ -177,7 +184,7 @@ impl WirePass {
             (Counted::WithCall(_) | Counted::WithProcess, _) => {}
             (_, WireKind::Upload) if session.open_calls.running().next().is_some() => {}
             (Counted::Alone(number), _) => {
-                session.ledger.retract(number, &Call::of_acts(vec![act.as_act()]));
+                session.ledger.retract(number, &Call::of_acts(act.acts()));
             }
         }
     }

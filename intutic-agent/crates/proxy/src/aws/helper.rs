@@ -3,8 +3,7 @@
 //! It runs outside the sandbox while the agent works, so nothing that the agent can write may
 //! decide what it does.
 
-use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -20,7 +19,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::{Key, Writable, expand};
+use super::{Key, Writable};
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 /// A key is renewed this long before it expires.
@@ -59,24 +58,8 @@ impl Helper {
     /// `hazard` is one of the profile's own files or folders that the agent can write, if there is
     /// one.
     pub(super) fn new(command: String, writable: &Writable, hazard: Option<PathBuf>) -> Self {
-        // This takes a project's own tools off `PATH`, `PYTHONPATH` and their like.
-        let without_writable = |(name, value): (OsString, OsString)| {
-            let kept = Vec::from_iter(env::split_paths(&value).filter(|own| !writable.holds(own)));
-            Some((name, env::join_paths(&kept).ok().filter(|_| !kept.is_empty())?))
-        };
-        let environment = Vec::from_iter(env::vars_os().filter_map(without_writable));
-
-        let search = environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| &**path);
-        let search = Vec::from_iter(env::split_paths(search.unwrap_or(OsStr::new(""))));
-        let words = command.split(|own: char| own.is_whitespace() || "\"'=;|&()".contains(own));
-        // A path with spaces is in quotes.
-        let words = words.chain(command.split(['"', '\''])).filter_map(expand);
-        let named = words.flat_map(|word| {
-            let program = search.iter().map(|own| own.join(&word)).find(|own| own.is_file());
-            program.into_iter().chain([word])
-        });
-        let hazard =
-            hazard.or_else(|| named.chain(env::home_dir()).find(|path| writable.holds(path)));
+        let environment = writable.environment();
+        let hazard = hazard.or_else(|| writable.hazard_in(&command, &environment));
         Self { command, environment, hazard, latest: Mutex::default() }
     }
 

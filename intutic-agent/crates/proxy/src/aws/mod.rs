@@ -7,7 +7,6 @@ mod helper;
 mod profile;
 mod reach;
 pub(crate) mod sigv4;
-mod writable;
 
 use std::env;
 use std::path::PathBuf;
@@ -21,7 +20,7 @@ pub(crate) use self::echo::Echo;
 use self::endpoint::Endpoint;
 use self::helper::Helper;
 pub use self::profile::Profile;
-use self::writable::Writable;
+use crate::writable::{Writable, expand};
 
 const SECRET: &str = "AWS_SECRET_ACCESS_KEY";
 const TOKEN: &str = "AWS_SESSION_TOKEN";
@@ -143,12 +142,4 @@ impl Identity {
 
 fn variable(name: &str) -> Option<String> {
     Some(env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
-}
-
-/// Expands the home folder in `path`, as AWS's SDKs do without a shell.
-fn expand(path: &str) -> Option<PathBuf> {
-    match ["~/", "$HOME/", "${HOME}/"].iter().find_map(|home| path.strip_prefix(home)) {
-        Some(rest) => Some(env::home_dir()?.join(rest)),
-        None => Some(path.into()),
-    }
 }

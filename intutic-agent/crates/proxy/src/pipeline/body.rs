@@ -90,6 +90,20 @@ pub(super) async fn read_start(body: &mut Incoming, start: &mut Vec<u8>) -> Resu
     Ok(body.is_end_stream())
 }
 
+/// Reads until `start` has `least` bytes, and returns whether the body ended before that.
+pub(super) async fn read_at_least(
+    least: usize,
+    start: &mut Vec<u8>,
+    body: &mut Incoming,
+) -> Result<bool, Stop> {
+    while start.len() < least {
+        if !read_piece(body, start).await? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Reads a body, and returns whether it has ended. It stops early once the body is known to exceed
 /// `most` bytes, and refuses one that exceeds `limit`.
 async fn read_up_to(

@@ -12,6 +12,7 @@ mod cleared;
 mod closer;
 mod exchange;
 mod filter;
+mod git;
 mod head;
 mod held;
 mod identity;
@@ -44,6 +45,7 @@ pub(crate) use answer::Answer;
 pub(crate) use cleared::Cleared;
 use closer::Closer;
 pub(crate) use exchange::{Exchange, Origin};
+pub use git::GitParts;
 pub(crate) use head::{Scheme, is_websocket};
 use in_flight::InFlight;
 use intutic_dlp::{Credentials, Scanner, Vault};
@@ -74,6 +76,7 @@ pub struct PipelineParts {
     pub credentials: Credentials,
     pub vault: Vault,
     pub aws: Aws,
+    pub git: GitParts,
     pub limits: Limits,
     pub repository_of: RepositoryOf,
     /// Gives free memory back to the kernel. It is called under heavy load, and after it.
@@ -88,6 +91,7 @@ pub struct Pipeline {
     credentials: Arc<Credentials>,
     vault: Arc<Vault>,
     aws: Aws,
+    git: GitParts,
     limits: Limits,
     repository_of: RepositoryOf,
     redirects: Redirects,
@@ -106,6 +110,7 @@ impl Pipeline {
             closer: Arc::new(Closer::start(host.clone(), journal.clone(), parts.tracer)?),
             credentials: Arc::new(parts.credentials),
             vault: Arc::new(parts.vault),
+            git: parts.git,
             redirects: Redirects::default(),
             in_flight: InFlight::new(limits.in_flight_bytes, parts.trim_heap),
             requests: AtomicU64::new(1),

@@ -1,5 +1,5 @@
 //! Judges git pushes and package uploads, whichever program makes them, and the requests that an
-//! egress rule holds for a person.
+//! egress rule or a forge's rule holds for a person.
 
 use std::time::Duration;
 
@@ -9,12 +9,10 @@ use http::request::Parts;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_actions::{WireKind, on_wire};
-use intutic_egress::Rule;
-use intutic_policy::judge::WireJudgement;
-use intutic_wire::RefusalReply;
+use intutic_policy::judge::{RequestHold, WireJudgement};
+use intutic_wire::{Refusal, RefusalReply};
 use tokio::time::timeout;
 
-use super::body::read_start;
 use super::{Exchange, Pipeline, Stop, held};
 
 /// How long a refused client may take to finish sending.
@@ -22,11 +20,11 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Pipeline {
     /// Returns the whole body if it had to be read for an approval. Otherwise any bytes that were
-    /// read are left in `start`. `ask` is the egress rule that holds the request, if any.
+    /// read are left in `start`. `ask` is why the request is held, if it is.
     pub(super) async fn clear_action(
         &self,
         exchange: &Exchange,
-        ask: Option<&Rule>,
+        ask: Option<&RequestHold>,
         head: &mut Parts,
         (start, body): (&mut Vec<u8>, &mut Incoming),
     ) -> Result<Option<Bytes>, Stop> {
@@ -39,9 +37,13 @@ impl Pipeline {
         if is_gits && body.size_hint().exact() == Some(4) {
             return Ok(None);
         }
-        if let Some(push) = act.as_mut().filter(|_| is_gits) {
-            read_start(body, start).await?;
-            push.extent = self.host.workspace_branches().extent_of_push(start);
+        if let Some(push) = act.as_mut().filter(|_| is_push) {
+            match self.read_push(exchange, head, (start, body), push).await {
+                Err(Stop::Refused(refusal)) => {
+                    return Err(refuse(exchange, refusal, is_push, head, body).await);
+                }
+                read => read?,
+            }
         }
         let judge = |act, details: Option<&_>| {
             self.host.judge_action(
@@ -71,26 +73,37 @@ impl Pipeline {
                     again.outcome.iter().for_each(|pass| exchange.note_pass(*pass));
                     judged = Some(again);
                 }
-                None => asked = ask.map_or(Ok(()), |rule| self.host.judge_held(rule, &request)),
+                None => asked = ask.map_or(Ok(()), |hold| self.host.judge_held(hold, &request)),
             }
         }
         let outcome = judged.map_or(Ok(()), |WireJudgement { findings, outcome, .. }| {
             exchange.note_findings(&findings);
             outcome.map(drop)
         });
-        let Err(refusal) = outcome.and(asked) else { return Ok(sent) };
-        let is_git =
-            head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
-        let stop = match (is_push && is_git).then(|| fatal_for_git(&refusal.message)) {
-            Some(reply) => Stop::RefusedWith(refusal, reply.into()),
-            None => refusal.into(),
-        };
-        exchange.note_stop(&stop);
-        // These clients read the answer only once they have sent everything.
-        let _ =
-            timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
-        Err(stop)
+        match outcome.and(asked) {
+            Ok(()) => Ok(sent),
+            Err(refusal) => Err(refuse(exchange, refusal, is_push, head, body).await),
+        }
     }
+}
+
+async fn refuse(
+    exchange: &Exchange,
+    refusal: Refusal,
+    is_push: bool,
+    head: &Parts,
+    body: &mut Incoming,
+) -> Stop {
+    let is_git =
+        head.headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"git/"));
+    let stop = match (is_push && is_git).then(|| fatal_for_git(&refusal.message)) {
+        Some(reply) => Stop::RefusedWith(refusal, reply.into()),
+        None => refusal.into(),
+    };
+    exchange.note_stop(&stop);
+    // These clients read the answer only once they have sent everything.
+    let _ = timeout(DRAIN_TIMEOUT, async { while let Some(Ok(_)) = body.frame().await {} }).await;
+    stop
 }
 
 /// Git shows only the status of an HTTP error, but it prints what comes on side band 3, and fails.

@@ -7,7 +7,7 @@ use http::{HeaderValue, Request};
 use hyper::body::{Body, Incoming};
 use intutic_dlp::Report;
 use intutic_egress::Grant;
-use intutic_policy::judge::McpJudgement;
+use intutic_policy::judge::{McpJudgement, RequestHold};
 use intutic_wire::json::Document;
 use intutic_wire::{Protocol, Refusal, RefusalReply, Ungated, mcp};
 
@@ -42,7 +42,12 @@ impl Pipeline {
             self.refuse_if_killed()?;
         }
         let mut start = Vec::new();
-        let mut held = self.clear_action(exchange, ask, &mut head, (&mut start, &mut body)).await?;
+        let mut forge =
+            self.clear_forge((grant, scheme), exchange, &mut head, (&mut start, &mut body)).await?;
+        let hold = forge.hold.take().or_else(|| ask.map(RequestHold::of_egress));
+        let held =
+            self.clear_action(exchange, hold.as_ref(), &mut head, (&mut start, &mut body)).await;
+        let mut held = held.map_err(|stop| forge.explain(stop))?;
         if held.is_none() && protocol.is_none() && signing.as_ref().is_some_and(Signing::needs_body)
         {
             let limit = self.limits.model.request_bytes;
@@ -77,6 +82,9 @@ impl Pipeline {
         if let (Expected::Plain, Some(context)) = (&expected, self.redirects.take(&head.uri)) {
             exchange.note_protocol(context.protocol());
             expected = Expected::Model(context);
+        }
+        if matches!(expected, Expected::Plain) && !forge.id_paths.is_empty() {
+            expected = Expected::ForgeIds(forge.id_paths);
         }
         self.clear_ungated(exchange, &head, &expected)?;
         if self.vault.guards(exchange.host()) && !matches!(expected, Expected::Model(_)) {

@@ -11,6 +11,7 @@ use http::{HeaderValue, Response, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_dlp::{AdvertisementScan, IssuedScan};
+use intutic_forge::IdPaths;
 use intutic_host::ResponseGate;
 use intutic_policy::judge::{Context, McpWatch};
 use intutic_wire::coding::{self, Decoder};
@@ -29,6 +30,8 @@ pub(crate) enum Expected {
     Mcp(Box<McpWatch>),
     /// New tokens for the user's own login.
     Login,
+    /// A GraphQL reply with the ids of things in the project's remotes.
+    ForgeIds(IdPaths),
 }
 
 impl Pipeline {
@@ -51,7 +54,9 @@ impl Pipeline {
         // A token in a model's reply does not count as issued by that host.
         let is_issuer = !matches!(expected, Expected::Model(_) | Expected::UngatedModel);
         let is_login = matches!(expected, Expected::Login) && head.status == StatusCode::OK;
+        let mut id_paths = None;
         match expected {
+            Expected::ForgeIds(paths) if head.status == StatusCode::OK => id_paths = Some(paths),
             Expected::Model(context) if matches!(head.status.as_u16(), 301..=303) => {
                 if let Some(Ok(location)) = head.headers.get(LOCATION).map(HeaderValue::to_str) {
                     self.redirects.note(exchange.host(), exchange.path(), location, context);
@@ -86,10 +91,16 @@ impl Pipeline {
                 IssuedScan::of_response(credentials, host, &head.headers).filter(|_| is_issuer);
             filter.mask = self.vault.guards(host).then(|| self.vault.echo_mask());
         }
-        if is_login || filter.gate.as_ref().is_some_and(|gate| !gate.is_incremental()) {
+        if is_login
+            || id_paths.is_some()
+            || filter.gate.as_ref().is_some_and(|gate| !gate.is_incremental())
+        {
             let reply = self.filter_whole(filter, &mut head, body).await?;
             if is_login {
                 self.vault.accept_login(&self.decode_reply(&head, &reply)?);
+            }
+            if let Some(paths) = id_paths {
+                self.git.forge.note_reply(&paths, &self.decode_reply(&head, &reply)?);
             }
             return Ok(Response::from_parts(head, Answer::whole(reply)));
         }

@@ -37,7 +37,9 @@ impl Pipeline {
             (_, Some(api)) if !sends && !api.hands_out_calls => None,
             (Expected::UngatedModel, Some(api)) => Some(api.name.to_owned()),
             (_, Some(api)) => is_meant(api, host, head).then(|| api.name.to_owned()),
-            (Expected::Plain | Expected::Mcp(_), None) if !sends || !may_ask_model(host, path) => {
+            (Expected::Plain | Expected::Mcp(_) | Expected::ForgeIds(_), None)
+                if !sends || !may_ask_model(host, path) =>
+            {
                 None
             }
             (_, None) => Some(loggable_path(path, &self.scanner)),

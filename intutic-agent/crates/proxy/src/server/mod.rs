@@ -24,7 +24,7 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
 
 pub use self::publish::Published;
-pub use self::ssh_agent::SshAgent;
+pub use self::ssh_agent::{SigningKey, SshAgent};
 use crate::dns::{self, Resolver};
 use crate::limits::Limits;
 use crate::pipeline::Pipeline;

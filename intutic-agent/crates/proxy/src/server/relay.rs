@@ -63,6 +63,9 @@ pub(super) async fn relay(
     upstream: Option<Connection>,
     transport: &Transport,
 ) -> Result<()> {
+    if let Err(refusal) = flow.proxy.pipeline.clear_unread(&flow.origin()) {
+        return flow.refuse_relay(client, refusal).await;
+    }
     if let Err(refusal) = flow.proxy.pipeline.clear_process(&flow.origin(), Traffic::Unread).await {
         return flow.refuse_relay(client, refusal).await;
     }

@@ -1,4 +1,7 @@
 //! A relay to the user's ssh-agent that lists keys and signs with them, and does nothing else.
+//!
+//! The key with which git signs commits can always do that, but it logs in only as any other key
+//! of the user's ssh-agent does.
 
 use std::io;
 use std::path::PathBuf;
@@ -29,12 +32,24 @@ const EXTENSION: u8 = 27;
 /// it.
 const SESSION_BIND: &[u8] = b"session-bind@openssh.com";
 const LOGIN: u8 = 50;
+/// The start of what git has signed. No login starts so, since this is too long for its session id.
+const FOR_GIT: &[u8] = b"SSHSIG\0\0\0\x03git";
 
 pub struct SshAgent {
     /// The socket of the user's ssh-agent.
-    pub socket: PathBuf,
+    pub socket: Option<PathBuf>,
     /// If false, the relay answers only while an egress rule names port 22.
     pub is_always_open: bool,
+    pub signing_key: Option<SigningKey>,
+}
+
+/// The key with which git signs commits and tags.
+#[derive(Clone)]
+pub struct SigningKey {
+    /// The public key, in SSH's wire format.
+    pub blob: Vec<u8>,
+    /// The socket of an ssh-agent that has it.
+    pub socket: PathBuf,
 }
 
 impl SshAgent {
@@ -63,22 +78,52 @@ impl SshAgent {
             let message = read(&mut client).await?;
             let Asked { request, is_relayed, key, purpose } = Asked::read(&message);
             let is_open = self.is_always_open || proxy.egress.relays_port(SSH_PORT);
-            let allowed = is_relayed && is_open && proxy.pipeline.refuse_if_killed().is_ok();
+            let is_live = proxy.pipeline.refuse_if_killed().is_ok();
+            let users = self.socket.as_ref().filter(|_| is_relayed && is_open && is_live);
+            let signing = self.signing_key.as_ref().filter(|own| is_live && own.is_asked(&message));
+            let allowed = users.is_some() || signing.is_some();
             let purpose = purpose.map(|text| proxy.scanner.scrub_and_cut(&text, MAX_PURPOSE_BYTES));
             proxy.journal.announce(&Event::SshAgent { request, allowed, key, purpose })?;
-            let answer = if allowed {
-                let agent = match &mut upstream {
-                    Some(agent) => agent,
-                    None => upstream.insert(UnixStream::connect(&self.socket).await?),
-                };
-                write(agent, &message).await?;
-                read(agent).await?
-            } else if message == [LIST] {
-                vec![KEYS, 0, 0, 0, 0]
-            } else {
-                vec![FAILURE]
+            let answer = match (signing, users) {
+                (Some(signing), _) if message != [LIST] => {
+                    ask(&mut UnixStream::connect(&signing.socket).await?, &message).await?
+                }
+                (_, Some(socket)) => {
+                    let agent = match &mut upstream {
+                        Some(agent) => agent,
+                        None => upstream.insert(UnixStream::connect(socket).await?),
+                    };
+                    ask(agent, &message).await?
+                }
+                _ if message == [LIST] => vec![KEYS, 0, 0, 0, 0],
+                _ => vec![FAILURE],
+            };
+            let answer = match signing.filter(|_| message == [LIST]) {
+                Some(signing) => signing.added_to(answer),
+                None => answer,
             };
             write(&mut client, &answer).await?;
+        }
+    }
+}
+
+impl SigningKey {
+    /// Whether `message` asks for the list of keys, or for this key's signature in git's namespace.
+    fn is_asked(&self, message: &[u8]) -> bool {
+        let signing = message.strip_prefix(&[SIGN]).and_then(string);
+        let data = signing.filter(|(key, _)| *key == self.blob).and_then(|(_, rest)| string(rest));
+        message == [LIST] || data.is_some_and(|(data, _)| data.starts_with(FOR_GIT))
+    }
+
+    /// Adds the key to an ssh-agent's list of keys, unless it is there.
+    fn added_to(&self, list: Vec<u8>) -> Vec<u8> {
+        let is_listed = list.windows(self.blob.len()).any(|own| own == self.blob);
+        match list.strip_prefix(&[KEYS]).and_then(<[u8]>::split_first_chunk) {
+            Some((count, keys)) if !is_listed => {
+                let count = u32::from_be_bytes(*count).saturating_add(1).to_be_bytes();
+                [&[KEYS], &count[..], keys, &framed(&self.blob), &framed(b"signs commits")].concat()
+            }
+            _ => list,
         }
     }
 }
@@ -123,6 +168,15 @@ fn string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     rest.split_at_checked(u32::from_be_bytes(*length) as usize)
 }
 
+fn framed(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+}
+
+async fn ask(agent: &mut UnixStream, message: &[u8]) -> Result<Vec<u8>> {
+    write(agent, message).await?;
+    read(agent).await
+}
+
 async fn read(stream: &mut UnixStream) -> Result<Vec<u8>> {
     let length = stream.read_u32().await?;
     ensure!(length <= MAX_MESSAGE_BYTES, "a message is too long");
@@ -132,5 +186,5 @@ async fn read(stream: &mut UnixStream) -> Result<Vec<u8>> {
 }
 
 async fn write(stream: &mut UnixStream, message: &[u8]) -> io::Result<()> {
-    stream.write_all(&[&(message.len() as u32).to_be_bytes(), message].concat()).await
+    stream.write_all(&framed(message)).await
 }

@@ -151,7 +151,7 @@ impl Diagnosis {
         if value("gpg.format").as_deref() == Some("ssh") {
             return Some(format!(
                 "hides the SSH key that {key} needs, so git cannot sign; to let it, add the key \
-                 to your ssh-agent and run with --ssh-agent"
+                 to your ssh-agent with `ssh-add`, and start the run again"
             ));
         }
         let locations = Locations::of_caller();

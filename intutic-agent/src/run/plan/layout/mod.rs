@@ -30,6 +30,7 @@ use crate::config::Config;
 use crate::git::Repository;
 use crate::home::{ROOT_FILE, Root, Signer, State};
 use crate::run::RunArguments;
+use crate::run::git_setup::GitSetup;
 use crate::support::terminal;
 use crate::workspace::{Isolation, Scope};
 
@@ -58,6 +59,7 @@ pub(in crate::run) struct RunParts<'a> {
     pub(in crate::run) authority: &'a Authority,
     pub(in crate::run) vault: &'a Vault,
     pub(in crate::run) aws: &'a Aws,
+    pub(in crate::run) git: &'a GitSetup,
     pub(in crate::run) scanner: &'a Scanner,
     pub(in crate::run) root: &'a Root,
     pub(in crate::run) has_ssh_agent: bool,
@@ -102,6 +104,7 @@ impl Layout {
         // An intutic in the sandbox must not seem to trust a policy, or to have the user's key.
         own.state.folders_to_hide().for_each(|folder| view.block(&folder));
         own.signer.file.iter().for_each(|file| view.hide(file));
+        let git_variables = own.git.add_files(&mut view, own.vault);
         // The next run starts this binary as root, so the agent must not change it.
         view.protect(&env::current_exe()?);
         if !arguments.isolate && !confinement::holds_a_home(&root) {
@@ -189,7 +192,8 @@ impl Layout {
         let host_sockets = must_mask.then(|| HostSockets::mask(&mut view)).transpose()?;
         let command =
             command.iter().map(|word| environment::without_keys(word, own.vault)).collect();
-        let environment = [environment::of_agent(config, own, &view), aws_variables].concat();
+        let environment =
+            [environment::of_agent(config, own, &view), aws_variables, git_variables].concat();
         let temporary = view.temporary_folders();
         let mut plan = Plan::new(command, environment, view, landlock)?;
         plan.ceilings = config.access.ceilings;
