@@ -140,6 +140,8 @@ pub struct Event {
     pub sent: u64,
     pub acked: u64,
     pub received: u64,
+    /// When a flow opens: how many process events were lost before. Its program's exec may be one.
+    pub lost_process_events: u64,
     /// A refused socket's protocol.
     pub protocol: u32,
     pub process: Process,
@@ -155,6 +157,7 @@ impl Event {
             sent: 0,
             acked: 0,
             received: 0,
+            lost_process_events: 0,
             kind,
             state: 0,
             protocol: 0,

@@ -8,7 +8,7 @@ use aya_ebpf::programs::SockOpsContext;
 use intutic_common::{Address, Counter, Endpoint, Event, Process, kind};
 
 use crate::host_ports::is_for_proxy;
-use crate::ledger::{count, record};
+use crate::ledger::{count, counted, record};
 use crate::owners::{OWNERS, is_nested, owner_of, socket_cookie};
 use crate::{AF_INET, ALLOW, address6, field};
 
@@ -46,6 +46,7 @@ fn opening(context: &SockOpsContext) {
     }
 
     count(Counter::SteeredFlows);
+    event.lost_process_events = counted(Counter::LostProcessEvents);
     record(&event);
     // Other programs on a parent cgroup may have asked for callbacks of their own.
     let flags = context.cb_flags() | BPF_SOCK_OPS_STATE_CB_FLAG;

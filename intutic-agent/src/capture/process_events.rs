@@ -1,5 +1,6 @@
 //! Decodes the kernel's records about processes, and keeps the tree of processes up to date.
 
+use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use nix::time::{ClockId, clock_gettime};
 pub(super) struct ProcessEvents {
     tree: ProcessTree,
     /// How many events the kernel is known to have lost.
-    lost: u32,
+    lost: u64,
 }
 
 impl ProcessEvents {
@@ -25,10 +26,7 @@ impl ProcessEvents {
     pub(super) fn note(&mut self, record: &[u8]) -> Option<()> {
         let (head, text) = record.split_at_checked(size_of::<ProcessEvent>())?;
         let ProcessEvent { kind, pid, value, lost, time } = bytemuck::pod_read_unaligned(head);
-        if lost > self.lost {
-            self.lost = lost;
-            self.tree.note_lost_events();
-        }
+        self.note_lost(lost.into());
         match kind {
             kind::FORK => self.tree.fork(pid, value),
             kind::EXEC => {
@@ -40,9 +38,17 @@ impl ProcessEvents {
         Some(())
     }
 
+    /// `lost` is the kernel's count at the time of the record in hand.
+    pub(super) fn note_lost(&mut self, lost: u64) {
+        if lost > self.lost {
+            self.lost = lost;
+            self.tree.note_lost_events();
+        }
+    }
+
     /// Returns what the process `pid` runs, and sees to it that the log has that.
     pub(super) fn keep(&mut self, pid: u32) -> Option<Arc<Image>> {
-        if self.lost > 0 {
+        if self.lost > 0 && shares_kernel_pids() {
             self.recover(pid);
         }
         let image = self.tree.image(pid)?;
@@ -50,24 +56,34 @@ impl ProcessEvents {
         Some(image.clone())
     }
 
-    /// The process's own exec may have been lost, so this reads it from `/proc` where that can be
-    /// done.
-    fn recover(&mut self, pid: u32) -> Option<()> {
-        let link = |name| {
-            std::fs::read_link(format!("/proc/{pid}/{name}"))
-                .ok()?
-                .into_os_string()
-                .into_string()
-                .ok()
-        };
-        let executable = shares_kernel_pids().then(|| link("exe"))??;
-        if self.tree.image(pid).is_none_or(|known| known.executable != executable) {
-            let (arguments, folder) = (lineage::command_line(pid), link("cwd")?);
-            let (time, file) = (Timestamp::now(), arguments.first()?.clone());
-            self.tree.exec(Exec { pid, time, arguments, file, executable, folder });
+    /// The start of the process, or of an ancestor, may have been lost. So this compares each with
+    /// `/proc`.
+    fn recover(&mut self, pid: u32) {
+        let ancestors = Vec::from_iter(lineage::in_sandbox(pid));
+        let mut parent = None;
+        for (pid, arguments) in ancestors.into_iter().rev() {
+            if let (None, Some(parent)) = (self.tree.image(pid), parent.replace(pid)) {
+                self.tree.fork(parent, pid);
+            }
+            if let Some(exec) = running(pid, arguments)
+                && self.tree.image(pid).is_none_or(|known| !known.is_of(&exec))
+            {
+                self.tree.exec(exec);
+            }
         }
-        Some(())
     }
+}
+
+/// The exec that a live process has made, as far as `/proc` shows it.
+fn running(pid: u32, arguments: Vec<String>) -> Option<Exec> {
+    let path = |name| format!("/proc/{pid}/{name}");
+    let link = |name| fs::read_link(path(name)).ok()?.into_os_string().into_string().ok();
+    // A process is named after the file that was executed, which for a script is an argument.
+    let name = fs::read_to_string(path("comm")).ok()?;
+    let is_file = |word: &&String| word.rsplit('/').next() == Some(name.trim_end());
+    let file = arguments.iter().take(3).find(is_file).or(arguments.first())?.clone();
+    let (executable, folder) = (link("exe")?, link("cwd")?);
+    Some(Exec { pid, time: Timestamp::now(), arguments, file, executable, folder })
 }
 
 fn exec(pid: u32, time: Timestamp, (arguments, rest): (&[u8], &[u8])) -> Exec {

@@ -109,6 +109,7 @@ impl KernelWitness {
     fn note(&self, ledger: &mut Ledger, event: &intutic_common::Event) {
         let (source, destination) =
             (event.source.to_socket_addr(), event.destination.to_socket_addr());
+        ledger.processes.note_lost(event.lost_process_events);
         let image =
             (event.kind != kind::CLOSE).then(|| ledger.processes.keep(event.process.pid)).flatten();
         let process = || self.identify(&event.process, image.as_deref());

@@ -238,6 +238,32 @@ fn lost_events_are_counted_and_the_connection_is_still_judged() {
 }
 
 #[test]
+fn a_program_whose_own_start_was_lost_is_still_judged() {
+    TestNet::run(|net| {
+        let cluster = set_up(net);
+        let script = "pytest; echo up; until [ -e stopped ]; do :; done; long=$(printf %16000s)
+            for n in $(seq 120); do /bin/true \"$long\"; done
+            kubectl apply -f app.yaml &
+            until grep -q '^ *[0-9]*: [^ ]* [0-9A-F]*:01BB 01' /proc/net/tcp /proc/net/tcp6; do :; done
+            echo connected; wait";
+        // The name is not looked up, since nothing answers while intutic is stopped.
+        let url = format!("https://{}/", cluster.ipv4());
+        let kubectl = fs::read_to_string(net.workspace().join("bin/kubectl")).unwrap();
+        net.write("bin/kubectl", kubectl.replace("https://cluster.example.com/", &url));
+        let allow = ["--allow", &cluster.ipv4().to_string()];
+        let running = net.start_sandbox(&mut net.intutic(), &allow, &hidden(net, script));
+        running.process.wait_for_stdout("up");
+        running.process.signal(nix::sys::signal::SIGSTOP);
+        net.write("stopped", "");
+        running.process.wait_for_stdout("connected");
+        running.process.signal(nix::sys::signal::SIGCONT);
+        let run = running.wait();
+        assert!(counters(&run)["lost_process_events"].as_u64() > Some(0), "{run}");
+        assert!(run.stdout.contains(UNTESTED) && cluster.trace().is_empty(), "{run}");
+    });
+}
+
+#[test]
 fn without_the_kernel_s_types_the_run_goes_on_and_says_so() {
     TestNet::run(|net| {
         let cluster = set_up(net);

@@ -26,12 +26,17 @@ pub fn shares_kernel_pids() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|own| own.ino() == ROOT_PID_NAMESPACE)
 }
 
-/// Returns the nodes above `pid`, nearest first, each with its wrapper's pid if that still runs.
-pub fn launches(pid: u32) -> Vec<(Launch, Option<u32>)> {
+/// Returns `pid` and its ancestors below the sandbox's init, each with its command line.
+pub fn in_sandbox(pid: u32) -> impl Iterator<Item = (u32, Vec<String>)> {
     let ancestors = std::iter::successors(Some(pid), |pid| parent(*pid)).take(GENERATIONS);
     let lines = ancestors.map(|pid| (pid, command_line(pid)));
-    // Stop at the sandbox's init, which is a fork of the supervisor.
-    let inside = lines.take_while(|(_, words)| words.get(1).is_none_or(|word| word != "supervise"));
+    // Init is a fork of the supervisor.
+    lines.take_while(|(_, words)| words.get(1).is_none_or(|word| word != "supervise"))
+}
+
+/// Returns the nodes above `pid`, nearest first, each with its wrapper's pid if that still runs.
+pub fn launches(pid: u32) -> Vec<(Launch, Option<u32>)> {
+    let inside = in_sandbox(pid);
     let mut launches =
         Vec::from_iter(inside.filter_map(|(pid, words)| Some((launch_in(&words)?, Some(pid)))));
     let described = variable(pid, VARIABLE);

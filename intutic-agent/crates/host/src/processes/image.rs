@@ -88,6 +88,12 @@ impl Image {
         }
     }
 
+    /// Whether `exec` starts this same program with the same arguments.
+    pub fn is_of(&self, exec: &Exec) -> bool {
+        self.executable == exec.executable
+            && self.arguments.iter().eq(exec.arguments.iter().take(KEPT_ARGUMENTS))
+    }
+
     /// This image and its ancestors, nearest first.
     pub fn lineage(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |image| image.parent.as_deref())
