@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Seek};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,6 +14,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, setsid};
 
 use crate::error::{Error, Result, Step};
+use crate::freezer::Freezer;
 use crate::{mountinfo, sys};
 
 const PREFIX: &str = "intutic-";
@@ -38,6 +39,11 @@ impl Cgroup {
         let janitor = Janitor::spawn(&path).step("start the janitor")?;
         let folder = create_locked(&path).step(format_args!("create {}", path.display()))?;
         Ok(Self { path, folder, _janitor: janitor })
+    }
+
+    /// Opens the files of a [`Freezer`].
+    pub fn freezer(&self) -> Result<[OwnedFd; 3]> {
+        Freezer::open(&self.path).step("open the cgroup's freezer")
     }
 
     /// Ends every process in the cgroup with SIGKILL, and returns once none is left.
@@ -129,15 +135,20 @@ fn destroy(path: &Path) {
 
 fn empty(path: &Path) -> io::Result<()> {
     fs::write(path.join("cgroup.kill"), "1")?;
-    let mut events = File::open(path.join("cgroup.events"))?;
-    while !io::read_to_string(&events)?.contains("populated 0") {
-        let changed = PollFd::new(events.as_fd(), PollFlags::POLLPRI);
-        if poll(&mut [changed], EMPTYING_TIMEOUT_MS)? == 0 {
+    await_event(&File::open(path.join("cgroup.events"))?, "populated 0", EMPTYING_TIMEOUT_MS)
+}
+
+/// Waits until the file `cgroup.events` has `line`.
+pub(crate) fn await_event(mut events: &File, line: &str, milliseconds: u16) -> io::Result<()> {
+    loop {
+        events.rewind()?;
+        if io::read_to_string(events)?.contains(line) {
+            return Ok(());
+        }
+        if poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLPRI)], milliseconds)? == 0 {
             return Err(io::ErrorKind::TimedOut.into());
         }
-        events.rewind()?;
     }
-    Ok(())
 }
 
 /// Removes a cgroup and those below it, which an agent that nests namespaces can create.

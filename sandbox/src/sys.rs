@@ -18,7 +18,7 @@ use nix::unistd::{Gid, Pid};
 
 const CLONE_INTO_CGROUP: u64 = 1 << 33;
 const MAX_GROUPS: usize = 65_536;
-const MAX_PASSED_DESCRIPTORS: usize = 8;
+const MAX_PASSED_DESCRIPTORS: usize = 16;
 
 /// Runs `body` in a new process and exits with its result.
 ///
@@ -183,6 +183,18 @@ pub(crate) fn receive(socket: impl AsFd, buffer: &mut [u8]) -> nix::Result<(usiz
         }
     }
     Ok((message.bytes, descriptors))
+}
+
+pub(crate) fn window_size(terminal: BorrowedFd) -> nix::Result<libc::winsize> {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: this request writes one `winsize`, and `size` outlives the call.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) })?;
+    Ok(size)
+}
+
+pub(crate) fn set_window_size(terminal: BorrowedFd, size: &libc::winsize) -> nix::Result<()> {
+    // SAFETY: this request reads one `winsize`, and `size` outlives the call.
+    Errno::result(unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCSWINSZ, size) }).map(drop)
 }
 
 pub enum Change {

@@ -28,10 +28,17 @@ impl ApprovalStore {
 
     /// Lists the open approvals, each with the full text of its action.
     pub(crate) fn list(&self) -> Result<Vec<(Approval, String)>> {
-        let records = self.shared.local();
-        let with_detail = |own: Approval| approvals::detail(records, &own.id).map(|all| (own, all));
-        let open = approvals::open(records).map_err(Error::msg)?;
-        open.into_iter().map(with_detail).collect::<Result<_, _>>().map_err(Error::msg)
+        let open = approvals::open(self.shared.local()).map_err(Error::msg)?;
+        open.into_iter().map(|own| self.detail(&own.id).map(|all| (own, all))).collect()
+    }
+
+    pub(crate) fn find(&self, id: &str) -> Result<Option<Approval>> {
+        let open = approvals::open(self.shared.local()).map_err(Error::msg)?;
+        Ok(open.into_iter().find(|own| own.id == id))
+    }
+
+    pub(crate) fn detail(&self, id: &str) -> Result<String> {
+        approvals::detail(self.shared.local(), id).map_err(Error::msg)
     }
 
     /// Stores the answer, wakes the calls that wait for it, and saves one that lasts always.

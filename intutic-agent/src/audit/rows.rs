@@ -213,8 +213,9 @@ impl Row {
                 policy("changed files came into force").with(&names.join(", "))
             }
             Event::ReloadFailed { cause } => policy(cause).marked(Tone::Warning, "not loaded"),
-            Event::Allowed { rule, uid } => {
-                policy(&format!("allow {rule}")).with(&format!("by {}", user_name(*uid)))
+            Event::Allowed { rule, uid, once } => {
+                policy(&format!("allow {rule}{}", if *once { " once" } else { "" }))
+                    .with(&format!("by {}", user_name(*uid)))
             }
             Event::Autonomy { mode, actor, .. } => {
                 let mode = mode.as_deref().unwrap_or("off");

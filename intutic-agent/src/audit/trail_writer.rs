@@ -154,9 +154,9 @@ fn entry(event: &Event) -> Option<Entry> {
             let reason = Vec::from_iter(digests(inputs)).join(", ");
             new("policy_update", "file", "changed files came into force", "reload", &reason)
         }
-        Event::Allowed { rule, uid } => {
-            let summary = format!("allow {rule}");
-            new("policy_update", &user_name(*uid), &summary, "egress.allow", "`intutic allow`")
+        Event::Allowed { rule, uid, once } => {
+            let summary = format!("allow {rule}{}", if *once { " once" } else { "" });
+            new("policy_update", &user_name(*uid), &summary, "egress.allow", "a person allowed it")
         }
         Event::Killed { id, uid } => {
             new("session_killed", &user_name(*uid), id, "run.killed", "`intutic kill`")

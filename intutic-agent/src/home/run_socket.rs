@@ -49,7 +49,11 @@ pub(crate) fn serve(
     let listener = UnixListener::bind_addr(&address(session)?)?;
     let add = move |text: &String| -> Result<()> {
         let rule = text.parse::<Rule>()?;
-        journal.announce(&Event::Allowed { rule: quotable(text), uid: geteuid().as_raw() })?;
+        journal.announce(&Event::Allowed {
+            rule: quotable(text),
+            uid: geteuid().as_raw(),
+            once: false,
+        })?;
         egress.allow(rule);
         Ok(())
     };

@@ -11,9 +11,11 @@ use anyhow::{Context, Result, bail};
 use intutic_evidence::event::{Counters, Event};
 use intutic_host::Journal;
 use intutic_sandbox::signals::{self, Signals};
-use intutic_sandbox::{Appearance, Ceiling, HostSockets, wait_readable};
+use intutic_sandbox::{Appearance, Ceiling, Freezer, HostSockets, wait_readable};
+use nix::sys::signal::Signal;
 
 use super::plan::FileWatcher;
+use super::prompt::{Handles, Prompt};
 use crate::capture::supervisor::{Link, Report, Request, SocketSource};
 use crate::support::RUN_FAILED;
 use crate::workspace::TemporaryFolder;
@@ -42,6 +44,7 @@ pub(super) struct Control<'a> {
     pub(super) is_breached: bool,
     /// Why the kernel cannot witness the sandbox's processes, if it cannot.
     pub(super) unwitnessed: Option<String>,
+    pub(super) prompt_handles: Option<Handles>,
 }
 
 impl<'a> Control<'a> {
@@ -58,6 +61,7 @@ impl<'a> Control<'a> {
             complaints: Vec::new(),
             is_breached: false,
             unwitnessed: None,
+            prompt_handles: None,
         }
     }
 
@@ -68,13 +72,17 @@ impl<'a> Control<'a> {
         temporary: Vec<PathBuf>,
     ) -> Result<(Sockets, File, Vec<TemporaryFolder>)> {
         match self.link.channel.receive_with()? {
-            Some((Report::Built { remarks, unwitnessed }, descriptors)) => {
+            Some((Report::Built { has_terminal, remarks, unwitnessed }, descriptors)) => {
                 self.unwitnessed = unwitnessed;
                 self.complaints.extend(remarks);
                 let mut descriptors = descriptors.into_iter();
                 let mut next = || descriptors.next().context("the sandbox came incomplete");
                 let (listener, dns, events) = (next()?.into(), next()?.into(), next()?);
-                let (sockets, work_folder) = (SocketSource::new(next()?), next()?.into());
+                let sockets = SocketSource::new(next()?);
+                let freezer = Freezer::new([next()?, next()?, next()?]);
+                let terminal = has_terminal.then(&mut next).transpose()?.map(File::from);
+                self.prompt_handles = Some(Handles { freezer, terminal });
+                let work_folder = next()?.into();
                 let temporary = temporary.into_iter().map(|path| Ok((path, next()?.into())));
                 let temporary = temporary.collect::<Result<_>>()?;
                 let ssh_agent = next().ok().map(Into::into);
@@ -91,6 +99,7 @@ impl<'a> Control<'a> {
         signals: &Signals,
         log_failure: &PipeReader,
         (file_watcher, work_folder): (&mut FileWatcher, &File),
+        prompt: Option<Prompt>,
     ) -> Result<u8> {
         if wait_readable([log_failure.as_fd()], Some(0))? == [true] {
             return self.abort();
@@ -102,7 +111,7 @@ impl<'a> Control<'a> {
             if has_log_failed {
                 return self.abort();
             }
-            self.relay(signals);
+            self.relay(signals, prompt.as_ref());
             self.watch_host_sockets();
             if has_report && let Some(Report::Exited(status)) = self.next_report()? {
                 return Ok(status);
@@ -174,8 +183,11 @@ impl<'a> Control<'a> {
         Ok(None)
     }
 
-    fn relay(&self, signals: &Signals) {
+    fn relay(&self, signals: &Signals, prompt: Option<&Prompt>) {
         while let Some(caught) = signals.next_pending() {
+            if !matches!(caught.signal, Signal::SIGCHLD | Signal::SIGWINCH | Signal::SIGCONT) {
+                prompt.into_iter().for_each(Prompt::interrupt);
+            }
             if caught.should_relay() {
                 self.request(&Request::Signal(caught.signal as i32));
             }

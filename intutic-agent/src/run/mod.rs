@@ -8,6 +8,7 @@ mod foreground;
 mod git_setup;
 mod heartbeat;
 mod plan;
+mod prompt;
 mod provenance;
 mod publishing;
 mod reloading;
@@ -41,6 +42,7 @@ use self::git_setup::{GitSetup, LfsHook};
 use self::heartbeat::Heartbeat;
 pub(crate) use self::plan::exposure;
 use self::plan::{Diagnosis, Layout, RunParts};
+use self::prompt::Prompt;
 use self::reloading::{Reloading, Watch};
 use self::services::Services;
 use crate::capture::supervisor::{Link, Request};
@@ -131,7 +133,8 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     // The supervisor builds the sandbox while the rest is prepared here.
     let start = provenance::describe(arguments, &config, session, (landlock, &state), &scanner)?;
     let mut start = Start { upstream_proxies: chain.proxies.clone(), ..start };
-    let services = Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
+    let (services, unasked) =
+        Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
     let Services { journal, host, live_run, egress, log_failure, .. } = &services;
     let own_files = state.folders_to_hide().chain([folder.path().to_owned()]);
     let own_files = own_files.chain(signer.file.clone());
@@ -184,7 +187,9 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
         })?;
 
     recording.start(services.test_listings.clone());
-    let exit_status = control.run_agent(&signals, log_failure, (&mut file_watcher, &work_folder));
+    let prompt = unasked.zip(control.prompt_handles.take()).map(Prompt::start).transpose()?;
+    let exit_status =
+        control.run_agent(&signals, log_failure, (&mut file_watcher, &work_folder), prompt);
     let reload_remarks = reloading.stop();
     let lookup_remarks = proxy.remarks();
     match exit_status {

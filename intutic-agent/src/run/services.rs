@@ -9,6 +9,7 @@ use anyhow::Result;
 use intutic_actions::Branches;
 use intutic_dlp::{Credentials, Scanner, Vault};
 use intutic_egress::Egress;
+use intutic_host::questions::Questions;
 use intutic_host::{
     Background, Follower, Host, HostParts, Journal, LiveRun, ProcessTree, RunEnvironment, Traces,
 };
@@ -18,6 +19,7 @@ use intutic_proxy::{GitParts, Inlets, Pipeline, PipelineParts, Tracer};
 
 use super::control::Sockets;
 use super::folder::EvidenceFolder;
+use super::prompt::{self, Prompt};
 use super::{approvals, retention};
 use crate::audit::TrailWriter;
 use crate::audit::otlp::Exporter;
@@ -37,6 +39,7 @@ pub(super) struct Services {
     pub(super) live_run: Arc<LiveRun>,
     pub(super) egress: Arc<Egress>,
     pub(super) test_listings: Arc<TestListings>,
+    questions: Questions,
     scanner: Arc<Scanner>,
     environment: Arc<RunEnvironment>,
     background: Background,
@@ -46,13 +49,14 @@ pub(super) struct Services {
 }
 
 impl Services {
+    /// Also returns what the prompt needs, if there may be a person to ask.
     pub(super) fn new(
         arguments: &RunArguments,
         config: &Config,
         (state, session): (&State, &str),
         folder: &EvidenceFolder,
         scanner: Arc<Scanner>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Option<prompt::Parts>)> {
         let Config { workspace, access, oversight, .. } = config;
         let (graph, role) = (arguments.graph.as_deref(), arguments.role.as_deref());
         let shared = state.shared(config.sharing.as_ref().map(Sharing::settings).transpose()?)?;
@@ -73,7 +77,10 @@ impl Services {
         let live_run =
             LiveRun::new(state.folder.clone(), shared, journal.clone(), session, graph, &shown);
         let live_run = Arc::new(live_run);
-        let approvals = approvals::of_run(live_run.clone(), config, arguments.approval_wait);
+        let wait = approvals::wait(config, arguments.approval_wait);
+        let queue = (!wait.is_zero() && Prompt::is_possible()).then(Questions::open);
+        let questions = queue.as_ref().map(|queue| queue.0.clone()).unwrap_or_default();
+        let approvals = approvals::of_run(live_run.clone(), config, (questions.clone(), wait));
         let (root, is_isolated) = (workspace.clone(), arguments.isolate);
         let branches = Box::new(move |folder: &Path| branches(folder, &root, is_isolated));
         let environment =
@@ -94,10 +101,19 @@ impl Services {
             .reaching_host_ports(access.host_ports.clone())
             .denying(access.deny.clone())
             .asking(access.ask.clone());
-        Ok(Self {
+        let egress = Arc::new(egress);
+        let prompt = queue.map(|queue| prompt::Parts {
+            workspace: workspace.clone(),
+            egress: egress.clone(),
+            journal: journal.clone(),
+            queue,
+            wait,
+        });
+        let services = Self {
             host: Arc::new(host),
-            egress: Arc::new(egress),
             traces: Arc::new(Traces::new(&state.folder)),
+            egress,
+            questions,
             journal,
             log_failure,
             live_run,
@@ -107,7 +123,8 @@ impl Services {
             trail,
             exporter,
             test_listings,
-        })
+        };
+        Ok((services, prompt))
     }
 
     pub(super) fn pipeline(
@@ -129,6 +146,7 @@ impl Services {
             credentials: credentials.using(self.scanner.clone()),
             limits: config.limits.of_proxy(),
             repository_of: |pid| Some(Box::new(ObjectStore::of_process(pid)?)),
+            questions: self.questions.clone(),
             trim_heap: heap::trim,
             vault,
             aws,

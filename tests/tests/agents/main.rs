@@ -18,6 +18,7 @@ macro_rules! table {
 
 mod anthropic;
 mod approved;
+mod asked;
 mod carry_on;
 mod client;
 mod console;

@@ -1,86 +1,68 @@
 //! The real interfaces of Claude Code and Codex, in tmux.
 
-use std::time::{Duration, Instant};
-
-use intutic_tests::{Process, TestNet, fake, tools};
+use intutic_tests::{TestNet, Tmux, fake, tools};
 use serde_json::json;
 
 use crate::client::Client;
 
-/// It catches hangs and measures nothing.
-const PATIENCE: Duration = Duration::from_secs(90);
-
-struct Tmux<'net> {
-    net: &'net TestNet,
-    _server: Process,
+/// An agent's interactive command, with the settings of someone who has used it before.
+pub(crate) struct Interface {
+    pub(crate) variable: (&'static str, String),
+    pub(crate) command: String,
+    /// It is on the screen once the agent is ready.
+    pub(crate) ready: &'static str,
 }
 
-impl<'net> Tmux<'net> {
-    fn start(net: &'net TestNet, variable: (&str, String)) -> Self {
-        let mut server = net.command(tools::system("tmux", "tmux"));
-        server
-            .args(["-D", "-u", "-S", "/run/tmux", "-f", "/dev/null"])
-            .envs([variable])
-            .env("LANG", "C.UTF-8");
-        let tmux = Self { net, _server: Process::spawn(&mut server) };
-        intutic_tests::wait_until("tmux", || std::path::Path::new("/run/tmux").exists());
-        tmux.ask(&["new-session", "-d", "-x", "100", "-y", "40", "env PS1='ready> ' bash --norc"]);
-        tmux.expect("ready>");
-        tmux
-    }
-
-    fn ask(&self, words: &[&str]) -> String {
-        let done = self.net.direct(&[&["tmux", "-u", "-S", "/run/tmux"], words].concat());
-        done.assert_exit(0);
-        done.stdout
-    }
-
-    fn press(&self, key: &str) {
-        self.ask(&["send-keys", key]);
-    }
-
-    /// An interface takes an Enter that follows other keys at once for part of a paste.
-    fn enter(&self, text: &str) {
-        self.ask(&["send-keys", "-l", text]);
-        std::thread::sleep(Duration::from_millis(500));
-        self.press("Enter");
-    }
-
-    #[track_caller]
-    fn expect(&self, text: &str) -> String {
-        self.until(text, |screen| screen.contains(text))
-    }
-
-    #[track_caller]
-    fn until(&self, what: &str, holds: impl Fn(&str) -> bool) -> String {
-        let started = Instant::now();
-        loop {
-            let screen = self.ask(&["capture-pane", "-p"]);
-            if holds(&screen) {
-                return screen;
-            }
-            assert!(started.elapsed() < PATIENCE, "no {what:?} on the screen:\n{screen}");
-            std::thread::sleep(Duration::from_millis(100));
+impl Interface {
+    pub(crate) fn of(net: &TestNet, client: Client) -> Self {
+        match client {
+            Client::Codex => Self::of_codex(net),
+            _ => Self::of_claude_code(net),
         }
     }
+
+    fn of_claude_code(net: &TestNet) -> Self {
+        let project = json!({net.workspace().to_str().unwrap(): {"hasTrustDialogAccepted": true}});
+        net.write(
+            "../home/.claude.json",
+            json!({"hasCompletedOnboarding": true, "projects": project}).to_string(),
+        );
+        Self {
+            variable: ("ANTHROPIC_AUTH_TOKEN", fake::anthropic_api_key()),
+            command: format!("{} --permission-mode default --allowedTools Bash", tools::claude()),
+            ready: "for shortcuts",
+        }
+    }
+
+    fn of_codex(net: &TestNet) -> Self {
+        let trusted = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", net.workspace());
+        net.write(
+            "../home/.codex/config.toml",
+            format!("check_for_update_on_startup = false\n{trusted}"),
+        );
+        net.write(
+            "../home/.codex/auth.json",
+            json!({"OPENAI_API_KEY": fake::openai_api_key()}).to_string(),
+        );
+        let command =
+            format!("{} {} --sandbox danger-full-access -a never", tools::node(), tools::codex());
+        Self { variable: ("TERM", "xterm".into()), command, ready: "GPT-" }
+    }
 }
 
-/// Types a prompt, resizes, suspends, goes on and quits. `prompt` is on the screen when it is ready.
-fn use_the_interface(
-    net: &TestNet,
-    client: Client,
-    variable: (&str, String),
-    command: &str,
-    prompt: &str,
-) {
+/// Types a prompt, resizes, suspends, goes on and quits.
+fn use_the_interface(net: &TestNet, client: Client) {
+    let Interface { variable, command, ready } = Interface::of(net, client);
     let provider = client.provider(
         net,
         &["curl -si https://denied.example.com/ | head -1; echo $((6 * 7)) >answer"],
     );
-    let tmux = Tmux::start(net, variable);
+    let tmux = Tmux::start(net, &[variable]);
     tmux.enter(&format!("clear; intutic run -- {command}"));
-    tmux.expect(prompt);
+    tmux.expect(ready);
     tmux.enter("Run the check.");
+    tmux.question("denied.example.com");
+    tmux.press("Escape");
     let screen = tmux.expect("All done.");
     assert!(!screen.contains("intutic:"), "{screen}");
     assert!(net.workspace().join("answer").exists() && provider.turns().len() >= 2);
@@ -96,13 +78,8 @@ fn use_the_interface(
     tmux.expect(&long);
     tmux.press("C-c");
     tmux.until("an empty prompt", |screen| !screen.contains(&long));
-    tmux.until("the summary", |screen| {
-        let has_ended = screen.contains("grade     inspected");
-        if !screen.contains("intutic: session") {
-            tmux.press("C-c");
-        }
-        has_ended
-    });
+    tmux.quit_agent();
+    tmux.expect("grade     inspected");
     tmux.enter("echo back-$((1 + 1))");
     tmux.expect("back-2");
 
@@ -114,19 +91,7 @@ fn use_the_interface(
 #[test]
 fn claude_codes_interface_works() {
     TestNet::run(|net| {
-        let project = json!({net.workspace().to_str().unwrap(): {"hasTrustDialogAccepted": true}});
-        net.write(
-            "../home/.claude.json",
-            json!({"hasCompletedOnboarding": true, "projects": project}).to_string(),
-        );
-        let command = format!("{} --permission-mode default --allowedTools Bash", tools::claude());
-        use_the_interface(
-            net,
-            Client::ClaudeCode,
-            ("ANTHROPIC_AUTH_TOKEN", fake::anthropic_api_key()),
-            &command,
-            "for shortcuts",
-        );
+        use_the_interface(net, Client::ClaudeCode);
         let next = format!("grep -c numStartups ~/.claude.json || {}", tools::claude());
         assert_eq!(net.sandbox(&[], &["sh", "-c", &next]).stdout, "1\n");
     });
@@ -134,20 +99,7 @@ fn claude_codes_interface_works() {
 
 #[test]
 fn codexs_interface_works() {
-    TestNet::run(|net| {
-        let trusted = format!("[projects.{:?}]\ntrust_level = \"trusted\"\n", net.workspace());
-        net.write(
-            "../home/.codex/config.toml",
-            format!("check_for_update_on_startup = false\n{trusted}"),
-        );
-        net.write(
-            "../home/.codex/auth.json",
-            json!({"OPENAI_API_KEY": fake::openai_api_key()}).to_string(),
-        );
-        let command =
-            format!("{} {} --sandbox danger-full-access -a never", tools::node(), tools::codex());
-        use_the_interface(net, Client::Codex, ("TERM", "xterm".into()), &command, "GPT-");
-    });
+    TestNet::run(|net| use_the_interface(net, Client::Codex));
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod forge;
 mod git;
 mod lookups;
 mod pushes;
+mod questions;
 mod signing;
 mod ssh;
 mod sudo;

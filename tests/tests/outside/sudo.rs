@@ -5,10 +5,10 @@ use std::io::Write;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::process::{Command, Stdio};
 
-use intutic_tests::{Process, Terminal, TestNet, tools};
+use intutic_tests::{Process, Terminal, TestNet, Tmux, tools};
 use nix::mount::{MsFlags, mount};
 
-const UID: u32 = 4321;
+pub(crate) const UID: u32 = 4321;
 const PASSWORD: &str = "made-up-for-tests";
 /// The user may have no way into the folder that the binaries were built in.
 const BINARIES: &str = "/run/bin";
@@ -47,6 +47,19 @@ pub(crate) fn intutic(net: &TestNet) -> Command {
     intutic
 }
 
+/// Opens the user's own shell on a terminal of theirs, with `folder` on the `PATH`.
+pub(crate) fn tmux<'net>(
+    net: &'net TestNet,
+    folder: &str,
+    variables: &[(&str, String)],
+) -> Tmux<'net> {
+    let path = ("PATH", format!("{BINARIES}:{folder}:/usr/bin:/bin"));
+    let tmux = Tmux::start(net, &[variables, &[path]].concat());
+    let shell = "env PS1='ready> ' bash --norc";
+    tmux.enter(&format!("chown {UID} $(tty); exec inside launch --user {UID} -- {shell}"));
+    tmux
+}
+
 #[test]
 fn the_agent_keeps_the_users_identity_environment_and_status() {
     TestNet::run(|net| {
@@ -73,6 +86,27 @@ fn the_agent_keeps_the_users_identity_environment_and_status() {
         }
         run.verify(&["--require", "inspected"]).assert_exit(0);
     });
+}
+
+#[test]
+fn a_question_is_answered_in_place_with_and_without_sudos_terminal() {
+    for pty in ["use_pty", "!use_pty"] {
+        TestNet::run(|net| {
+            add_user(net, &format!("Defaults {pty}\n{ONLY_THE_SUPERVISOR}"));
+            let host = net.host("new.example.com").start();
+            let tmux = tmux(net, "/usr/local/bin", &[]);
+            let agent = "probe http https://new.example.com/ | tail -1; read line; echo got-$line";
+            tmux.enter(&format!("clear; intutic run -- sh -c '{agent}'"));
+            tmux.answer("new.example.com", "Always allow");
+            tmux.expect("hello from");
+            tmux.enter("more");
+            tmux.expect("got-more");
+            tmux.expect("grade     inspected");
+            assert_eq!(host.requests().len(), 1);
+            let policy = net.workspace().join(".intutic/policy.toml");
+            assert_eq!(fs::metadata(policy).unwrap().uid(), UID);
+        });
+    }
 }
 
 #[test]

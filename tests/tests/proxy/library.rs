@@ -61,6 +61,7 @@ fn start(allowed: &str, log: File, listener: TcpListener, kernel: Arc<NextDestin
         git: Default::default(),
         limits,
         repository_of: |_| None,
+        questions: Default::default(),
         trim_heap: || {},
     })
     .unwrap();

@@ -23,6 +23,8 @@ const REQUESTS: &str = "github.com/anthropics/claude-plugins-official* \
     */@anthropic-ai/claude-code */@anthropic-ai/claude-code/latest */@openai/codex \
     */@openai/codex/latest */@google/gemini-cli */@google/gemini-cli/latest";
 
+const PACKAGES: [&str; 3] = ["@anthropic-ai/claude-code", "@openai/codex", "@google/gemini-cli"];
+
 /// Whether an agent makes this request by itself.
 pub fn is_background(host: &Host, path: &str) -> bool {
     let request = format!("{host}{}", percent_decode_str(path).decode_utf8_lossy());
@@ -33,6 +35,12 @@ pub fn is_background(host: &Host, path: &str) -> bool {
 /// too, so only a connection that no tool call made is background traffic.
 pub fn is_plugin_fetch(host: &str, port: u16) -> bool {
     (host, port) == ("github.com", 22)
+}
+
+/// Whether a command asks npm for an agent's latest version. npm then checks its own as well.
+pub fn is_update_check(arguments: &[String]) -> bool {
+    let names_agent = |word: &String| PACKAGES.iter().any(|package| word.starts_with(package));
+    arguments.windows(2).any(|pair| pair[0] == "view" && names_agent(&pair[1]))
 }
 
 /// Whether the host serves only background traffic. A host that people use for work too, such as a

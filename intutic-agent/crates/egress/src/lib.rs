@@ -5,6 +5,7 @@ mod background;
 mod denials;
 mod host;
 mod lookups;
+mod offer;
 mod providers;
 mod rule;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use address::Reach;
-pub use background::{is_background, is_plugin_fetch, is_telemetry};
+pub use background::{is_background, is_plugin_fetch, is_telemetry, is_update_check};
 use denials::Denial;
 pub use host::Host;
 use intutic_wire::Refusal;

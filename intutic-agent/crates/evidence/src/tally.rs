@@ -93,6 +93,7 @@ impl Tally {
             Event::Hole { reason } => self.reconciler.note_difference(reason.clone()),
             Event::StateLost { .. } => self.traffic.state_outages += 1,
             Event::Killed { .. } => self.traffic.killed = true,
+            Event::Allowed { rule, .. } if self.traffic.allowed_later.contains(rule) => {}
             Event::Allowed { rule, .. } => self.traffic.allowed_later.push(rule.clone()),
             Event::LimitPassed { limit } => self.traffic.limit_passed = Some(limit.clone()),
             Event::Changes(changes) => {

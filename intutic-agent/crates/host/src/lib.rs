@@ -22,6 +22,7 @@ mod live_run;
 mod obstacles;
 mod pins;
 mod processes;
+pub mod questions;
 mod refusals;
 pub mod registry;
 mod run_environment;

@@ -19,7 +19,7 @@ use intutic_evidence::event::Counters;
 use intutic_sandbox::signals::{self, Signals};
 use intutic_sandbox::{
     Appearance, Caller, Ceiling, Cgroup, Channel, Init, Network, Notice, Order, Plan, Repair,
-    wait_readable,
+    open_terminal, wait_readable,
 };
 pub(crate) use link::Link;
 use nix::sys::signal::Signal;
@@ -51,8 +51,10 @@ pub(crate) enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Report {
     /// The sandbox is ready. The message carries the listener, the DNS socket, the kernel's event
-    /// buffer, the channel for [`SocketSource`], and the descriptors of [`Notice::Confined`].
+    /// buffer, the channel for [`SocketSource`], the freezer's files, our controlling terminal if
+    /// we have one, and the descriptors of [`Notice::Confined`].
     Built {
+        has_terminal: bool,
         /// Remarks for the user.
         remarks: Vec<String>,
         /// Why processes are not witnessed, if they are not.
@@ -111,9 +113,13 @@ fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
     };
     let (maker, asker) = SocketMaker::new()?;
     let own = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?, asker.as_fd()];
-    let descriptors = Vec::from_iter(own.into_iter().chain(from_init.iter().map(AsFd::as_fd)));
+    // The terminal is the agent's too, so the caller gains nothing by it.
+    let (freezer, terminal) = (cgroup.freezer()?, open_terminal().ok().map(OwnedFd::from));
+    let others = freezer.iter().chain(&terminal).chain(&from_init).map(AsFd::as_fd);
+    let descriptors = Vec::from_iter(own.into_iter().chain(others));
     let unwitnessed = programs.unwitnessed.clone();
-    session.send_with(&Report::Built { remarks, unwitnessed }, &descriptors)?;
+    let has_terminal = terminal.is_some();
+    session.send_with(&Report::Built { has_terminal, remarks, unwitnessed }, &descriptors)?;
     // Close our copies, so that the listeners close as soon as the proxy exits.
     drop((network, from_init));
 

@@ -46,10 +46,13 @@ pub enum Event {
         uid: u32,
     },
 
-    /// `intutic allow` added an egress rule. Written before it comes into force.
+    /// A person allowed a host during the run. Written before that comes into force.
     Allowed {
         rule: String,
         uid: u32,
+        /// It was allowed for one request or connection, and no rule was added.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        once: bool,
     },
     /// A person set the command gate's mode. Written before it comes into force.
     Autonomy {

@@ -20,8 +20,8 @@ use crate::environment::Wakeup;
 use crate::live_run::LiveRun;
 use crate::wake::Listener;
 
-/// Tells the person about a pending approval, and how long its call will wait.
-pub type Notify = fn(&Approval, Duration);
+/// Tells the person about a pending approval whose call waits.
+pub type Notify = Box<dyn Fn(&Approval) + Send + Sync>;
 
 pub struct Approvals {
     /// How long a held call waits in its stream.
@@ -83,7 +83,7 @@ impl Approvals {
 
     pub(crate) fn notify(&self, id: &str) {
         tracing::info!("a call waits for the approval {id}");
-        self.find(id).iter().for_each(|approval| (self.notify)(approval, self.wait));
+        self.find(id).iter().for_each(&self.notify);
     }
 
     pub(crate) fn wakeup(&self, id: &str, until: Instant) -> Wakeup {

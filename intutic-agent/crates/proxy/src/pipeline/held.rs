@@ -1,15 +1,19 @@
-//! How a request that is held for approval is recognised on its retry, and shown to a person.
+//! How a request that is held for approval is recognised on its retry, and put to a person.
 
 use std::borrow::Cow;
 
-use http::Uri;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
+use http::{StatusCode, Uri};
 use intutic_actions::PUSH;
 use intutic_host::approvals::ID_PREFIX;
+use intutic_host::questions::Topic;
 use intutic_policy::judge::RequestDetails;
+use intutic_wire::Refusal;
 use regex::bytes::Regex;
 use sha2::{Digest, Sha256};
+
+use super::Pipeline;
 
 /// A header with one of these words in its name is left out of the digest. It may differ on a
 /// retry, or it only says who is asking.
@@ -39,6 +43,28 @@ const PASSING_WORDS: [&str; 24] = [
     "traceparent",
     "tracestate",
 ];
+
+impl Pipeline {
+    /// Runs `judge`, and runs it again if a person answers its `refusal` in place.
+    pub(super) async fn with_person<T>(
+        &self,
+        judge: impl Fn() -> T,
+        refusal: fn(&T) -> Option<&Refusal>,
+    ) -> T {
+        let first = judge();
+        if self.is_answered_in_place(refusal(&first)).await { judge() } else { first }
+    }
+
+    /// If `refusal` is for want of an approval, waits while the person at the terminal is asked.
+    /// Returns true if they have answered, so that the request must be judged again.
+    pub(super) async fn is_answered_in_place(&self, refusal: Option<&Refusal>) -> bool {
+        let pending = refusal.filter(|own| own.status == StatusCode::PRECONDITION_REQUIRED);
+        match pending.and_then(|own| own.approval.clone()) {
+            Some(id) => self.questions.ask(Topic::Held(id)).await,
+            None => false,
+        }
+    }
+}
 
 /// Removes the approval's id, which a client may add to its retry's query, from the request.
 pub(super) fn drop_approval_id(head: &mut Parts) {

@@ -49,6 +49,7 @@ pub use git::GitParts;
 pub(crate) use head::{Scheme, is_websocket};
 use in_flight::InFlight;
 use intutic_dlp::{Credentials, Scanner, Vault};
+use intutic_host::questions::Questions;
 use intutic_host::{Host, Journal};
 use intutic_wire::Refusal;
 use intutic_wire::git::Repository;
@@ -78,6 +79,7 @@ pub struct PipelineParts {
     pub aws: Aws,
     pub git: GitParts,
     pub limits: Limits,
+    pub questions: Questions,
     pub repository_of: RepositoryOf,
     /// Gives free memory back to the kernel. It is called under heavy load, and after it.
     pub trim_heap: fn(),
@@ -100,6 +102,7 @@ pub struct Pipeline {
     requests: AtomicU64,
     /// Model requests that wait for room in a budget queue on this lock, which is fair.
     budget_queue: tokio::sync::Mutex<()>,
+    pub(crate) questions: Questions,
     pub launches: Arc<Launches>,
 }
 
@@ -115,6 +118,7 @@ impl Pipeline {
             in_flight: InFlight::new(limits.in_flight_bytes, parts.trim_heap),
             requests: AtomicU64::new(1),
             budget_queue: tokio::sync::Mutex::default(),
+            questions: parts.questions,
             launches: Arc::default(),
             host,
             journal,

@@ -87,6 +87,11 @@ impl Pipeline {
         loop {
             let judge = || self.host.judge_request(head, &decoded);
             let judgement = self.in_flight.judge(decoded.len(), judge).await;
+            if let Some(Judgement { outcome: Outcome::Refuse(refusal), .. }) = &judgement
+                && self.is_answered_in_place(Some(refusal)).await
+            {
+                continue;
+            }
             let Some(Judgement { waits_for: Some(quote), outcome, .. }) = &judgement else {
                 return Ok(judgement);
             };

@@ -69,11 +69,15 @@ impl Pipeline {
             // One approval answers both kinds of hold.
             match act.filter(|_| is_held) {
                 Some(act) => {
-                    let again = judge(act, Some(&request));
+                    let again = || judge(act, Some(&request));
+                    let again = self.with_person(again, |own| own.outcome.as_ref().err()).await;
                     again.outcome.iter().for_each(|pass| exchange.note_pass(*pass));
                     judged = Some(again);
                 }
-                None => asked = ask.map_or(Ok(()), |hold| self.host.judge_held(hold, &request)),
+                None => {
+                    let judge = || ask.map_or(Ok(()), |hold| self.host.judge_held(hold, &request));
+                    asked = self.with_person(judge, |own| own.as_ref().err()).await;
+                }
             }
         }
         let outcome = judged.map_or(Ok(()), |WireJudgement { findings, outcome, .. }| {

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use intutic_dlp::Scanner;
+use intutic_egress::{is_plugin_fetch, is_update_check};
 use intutic_evidence::event::Process;
 use intutic_host::{Host, Image};
 use intutic_policy::{Launch, harness};
@@ -52,6 +53,21 @@ impl Sender {
         between: (SocketAddr, SocketAddr),
     ) -> Self {
         Self { process, image, between, found: OnceLock::new(), identity: OnceLock::new() }
+    }
+
+    /// A short quote of its command, or else its name. It may hold a secret.
+    pub(crate) fn command(&self) -> &str {
+        let quote = self.image.as_ref().map(|image| &image.program.quote);
+        quote.filter(|quote| !quote.is_empty()).unwrap_or(&self.process.name)
+    }
+
+    /// Whether a known agent started the process by itself, to fetch plugins or check for updates.
+    pub(crate) fn is_in_background(&self, host: &str, port: u16) -> bool {
+        self.image.as_ref().is_some_and(|image| {
+            image.program.call.is_none()
+                && (is_plugin_fetch(host, port) || is_update_check(&image.arguments))
+                && image.lineage().any(|own| harness::is_known(&own.harness_name()))
+        })
     }
 
     /// Whether the process or an ancestor has actions that have not been let through.

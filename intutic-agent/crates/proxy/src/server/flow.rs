@@ -13,9 +13,10 @@ use intutic_wire::Refusal;
 use rustls::server::Acceptor;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::asking::Provisional;
 use super::socket::AgentSocket;
 use super::{Proxy, http, refuse, relay};
 use crate::dns;
@@ -39,6 +40,7 @@ pub(super) struct Flow {
     /// Unset for a flow that is inspected.
     handling: OnceLock<Handling>,
     may_be_silent: AtomicBool,
+    pub(super) provisional: OnceLock<Provisional>,
 }
 
 /// A refused connection is still served TLS and HTTP, so that the client can be told why.
@@ -59,6 +61,7 @@ pub(super) async fn serve(
         socket: socket.clone(),
         handling: OnceLock::new(),
         may_be_silent: AtomicBool::new(false),
+        provisional: OnceLock::new(),
         proxy,
         id,
     });
@@ -81,6 +84,9 @@ pub(super) async fn serve(
         socket.abort();
     }
 
+    if flow.handling.get().is_none() {
+        flow.deny_if_undecided();
+    }
     let (read, written) = socket.counts();
     flow.proxy.journal.record(&Event::Flow(event::Flow {
         flow: id,
@@ -127,13 +133,16 @@ impl Flow {
                 dns::serve_stream(&proxy.resolver, self.socket.clone(), &self.sender.process);
             return self.unless_idle(async { Ok(served.await?) }).await;
         }
-        let grant = proxy.egress.grant(&self.host, self.port).and_then(|grant| {
+        let grant = self.admit().await.and_then(|grant| {
             // A relayed connection has no requests to refuse, so check for `intutic kill` here.
             let unread = grant.raw_rule().or(grant.passthrough_rule());
             unread.map_or(Ok(()), |_| proxy.pipeline.refuse_if_killed()).map(|()| grant)
         });
         match grant {
-            Ok(grant) => self.unless_idle(self.talk(Ok(grant))).await,
+            Ok(grant) => tokio::select! {
+                outcome = self.unless_idle(self.talk(Ok(grant))) => outcome,
+                () = async { self.denied_at_last().await; sleep(DENIED_TIMEOUT).await } => Ok(()),
+            },
             Err(refusal) => self.explain(self.deny(refusal)).await,
         }
     }

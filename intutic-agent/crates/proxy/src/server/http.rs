@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, StatusCode};
+use http::header::CONNECTION;
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -43,7 +44,6 @@ pub(super) async fn serve(
         (_, Sniffed::Http2) => Scheme::H2c,
         _ => Scheme::Http,
     };
-    let is_admitted = admission.is_ok();
     let shared = Arc::new(Service { flow, admission, scheme, tunnel: Mutex::default() });
     let service = service_fn(|request| {
         let service = shared.clone();
@@ -61,7 +61,7 @@ pub(super) async fn serve(
         let mut builder = http1::Builder::new();
         builder.auto_date_header(false).preserve_header_case(true);
         builder.max_buf_size(MAX_HEAD_BYTES as usize);
-        builder.half_close(true).keep_alive(is_admitted);
+        builder.half_close(true);
         builder.serve_connection(io, service).with_upgrades().await
     };
     let tunnel = shared.tunnel.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -95,6 +95,7 @@ impl Service {
         let (proxy, origin) = (&self.flow.proxy, self.flow.origin());
         let (exchange, is_logged) = proxy.pipeline.begin(&origin, &mut request);
         let is_head = request.method() == Method::HEAD;
+        let is_http1 = request.version() < Version::HTTP_2;
         let outcome = match &self.admission {
             Ok(_) if !is_logged => Err(Stop::failed(
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -104,8 +105,13 @@ impl Service {
             Err(refusal) => Err(Stop::FlowDenied(refusal.clone())),
         };
         outcome.unwrap_or_else(|stop| {
+            let is_last = is_http1 && matches!(stop, Stop::FlowDenied(_));
+            let mut response = exchange.stop(stop);
+            if is_last {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
             // On h2, hyper would send the body, which the client takes for a protocol error.
-            exchange.stop(stop).map(|body| Answer::whole(if is_head { Bytes::new() } else { body }))
+            response.map(|body| Answer::whole(if is_head { Bytes::new() } else { body }))
         })
     }
 
@@ -116,10 +122,8 @@ impl Service {
         mut request: Request<Incoming>,
     ) -> Result<Response<Answer>, Stop> {
         let Flow { proxy, socket, .. } = &*self.flow;
-        // A person may have allowed or denied more since the connection was opened.
-        let is_stale = grant.is_partial() || proxy.egress.has_denial(grant.host(), grant.port());
-        let renewed = is_stale.then(|| proxy.egress.grant(grant.host(), grant.port()));
-        let renewed = renewed.transpose()?;
+        let scheme = if self.scheme == Scheme::Https { "https" } else { "http" };
+        let renewed = self.flow.readmit(grant, (scheme, &request)).await?;
         let grant = renewed.as_ref().unwrap_or(grant);
         proxy
             .pipeline

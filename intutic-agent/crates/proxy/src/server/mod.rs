@@ -1,5 +1,6 @@
 //! Accepts what eBPF steers here, and serves each connection that the kernel has on record.
 
+mod asking;
 mod flow;
 mod http;
 mod publish;
