@@ -51,8 +51,9 @@ fn a_key_in_a_file_signs_with_no_ssh_agent_running() {
             set_up(net, key, "", setting);
             // A rule for SSH opens the relay for logins, but not with this key.
             assert_only_signs(net, &mut net.intutic(), &["--allow", "git.example.com:22"], key);
+            let pgrep = tools::system("pgrep", "procps");
             let is_held =
-                || net.direct(&["pgrep", "-f", &format!("ssh-add.*{}", net.scratch().display())]);
+                || net.direct(&[&pgrep, "-f", &format!("ssh-add.*{}", net.scratch().display())]);
             wait_until("the end of the key's ssh-agent", || is_held().status.code() == Some(1));
         });
     }

@@ -100,7 +100,8 @@ fn read_request(
     remotes: &[&Remote],
     ids: &HashSet<String>,
 ) -> Option<Reading> {
-    let document = query::parse_query::<&str>(request.get("query")?.as_str()?).ok()?;
+    let text = request.get("query")?.as_str().filter(|text| is_plain(text))?;
+    let document = query::parse_query::<&str>(text).ok()?;
     let given = match request.get("variables") {
         None | Some(Value::Null) => Map::new(),
         Some(Value::String(text)) => serde_json::from_str(text).ok()?,
@@ -142,6 +143,15 @@ fn read_request(
         walk.reading.id_paths = IdPaths::default();
     }
     Some(walk.reading)
+}
+
+/// Whether parsers agree on where the comments and the block strings of `text` end. The parser here
+/// also panics on a block string that is indented with spaces outside ASCII.
+fn is_plain(text: &str) -> bool {
+    let has_odd_block = text.contains(r#"""""#)
+        && (text.contains(|c: char| c.is_whitespace() && !c.is_ascii())
+            || [r#"\""""#, r#""""""#].iter().any(|quotes| text.contains(quotes)));
+    !has_odd_block && !text.replace("\r\n", "").contains('\r')
 }
 
 impl<'a> Walk<'a> {

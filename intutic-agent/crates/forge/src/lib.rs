@@ -30,6 +30,8 @@ const MOST_IDS: usize = 1 << 16;
 #[derive(Default)]
 pub struct Forge {
     remotes: Vec<Remote>,
+    /// Those of the remotes whose host has GitHub's API.
+    on_github: Vec<Remote>,
     pub branches: BranchRules,
     /// The servers behind the repository's SSH remotes.
     ssh_servers: Vec<(Host, u16)>,
@@ -47,14 +49,20 @@ pub enum Service {
 }
 
 impl Forge {
-    pub fn new(remotes: Vec<Remote>, branches: BranchRules, ssh_servers: Vec<(Host, u16)>) -> Self {
-        Self { remotes, branches, ssh_servers, ids: Mutex::default() }
+    pub fn new(
+        remotes: Vec<Remote>,
+        is_on_github: fn(&Remote) -> bool,
+        branches: BranchRules,
+        ssh_servers: Vec<(Host, u16)>,
+    ) -> Self {
+        let on_github = remotes.iter().filter(|remote| is_on_github(remote)).cloned().collect();
+        Self { remotes, on_github, branches, ssh_servers, ids: Mutex::default() }
     }
 
     /// Returns `None` for a server that has none of the remotes.
     pub fn service(&self, server: (&Host, u16), path: &str) -> Option<Service> {
         let path = segments(path).unwrap_or_default();
-        let of_api = self.remotes.iter().find_map(|remote| remote.api_path(server, &path));
+        let of_api = self.on_github.iter().find_map(|remote| remote.api_path(server, &path));
         match of_api {
             Some([only]) if only.eq_ignore_ascii_case("graphql") => Some(Service::GraphQl),
             Some(_) => Some(Service::Rest),
@@ -75,7 +83,7 @@ impl Forge {
             return Reading::unreadable("its path has a `.` or `..` segment");
         };
         let with_api = |own: &&Remote| own.api_path(server, &path).is_some();
-        let remotes = Vec::from_iter(self.remotes.iter().filter(with_api));
+        let remotes = Vec::from_iter(self.on_github.iter().filter(with_api));
         let in_api = remotes.first().and_then(|remote| remote.api_path(server, &path));
         let only_reads = methods.iter().all(|method| matches!(*method, "GET" | "HEAD"));
         let reading = match (self.service(server, target.path()), in_api) {

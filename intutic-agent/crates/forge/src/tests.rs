@@ -6,10 +6,19 @@ use super::*;
 const APP: &str = r#"repository(owner: "team", name: "app")"#;
 
 fn forge(push: Option<&str>) -> Forge {
-    let remotes = ["https://github.com/team/app.git", "https://git.example.com/group/tool"];
+    let remotes = [
+        "https://github.com/team/app.git",
+        "https://git.example.com/group/tool",
+        "https://lab.example.com/team/lab",
+    ];
     let push = Vec::from_iter(push.map(|pattern| vec![pattern.to_owned()]));
     let branches = BranchRules { push, protect: vec!["release/*".to_owned()] };
-    Forge::new(remotes.map(|own| own.parse().unwrap()).into(), branches, Vec::new())
+    Forge::new(
+        remotes.map(|own| own.parse().unwrap()).into(),
+        |own| own.path() != "team/lab",
+        branches,
+        Vec::new(),
+    )
 }
 
 fn read(forge: &Forge, request: &str, body: &str) -> Reading {
@@ -81,6 +90,7 @@ fn the_login_is_lent_by_path_and_the_branch_rules_cover_the_rest_api() {
         DELETE api.github.com/repos/team/app/git/refs/heads%2Frelease/1 = hold refuse refuse
         DELETE api.github.com/repos/team/app/git/refs/heads/agent/a = pass pass pass
         POST api.github.com/repos/team/app/branches/main/rename = hold hold hold
+        POST lab.example.com/api/v3/repos/team/lab/issues = refuse refuse pass
         POST git.example.com/api/v3/repos/group/tool/issues = pass pass pass
         POST git.example.com/api/v3/repos/team/app/issues = refuse refuse pass";
     let (open, limited) = (forge(None), forge(Some("agent/*")));
@@ -120,6 +130,8 @@ fn a_query_must_start_in_a_remote_and_stay_there() {
         r#"{ node(id: "R_other") { id } }"#,
         "{ ...A } fragment A on Query { ...A ...A }",
         "{ APP { id }",
+        "{ APP { id #\r name\n } }",
+        "{ APP { ref(name: \"\"\"\n a\n\u{a0}b\"\"\") { id } } }",
     ] {
         assert_eq!(verdict(query), "refuse", "{query}");
     }
@@ -182,4 +194,16 @@ fn a_pushs_refs_are_found_wherever_a_server_finds_them() {
     let signed = ["push-cert\0caps", "pusher a\n\n", head, tail, "push-cert-end\n", &first];
     assert_eq!(names(&packets(&signed)), ["refs/b", "refs/a"]);
     assert!(CommandList::read(packets(&["a b refs/c"]).as_bytes()).is_malformed);
+}
+
+proptest::proptest! {
+    #[test]
+    fn no_request_causes_a_panic(
+        argument in r#"("""|["\\ \n\u{a0}é{}\[\]$:#.eu01+-]){0,16}"#,
+        push in "(000[0-9a-f]|push-cert|PACK|[ \0é]){0,16}",
+    ) {
+        graphql(&forge(None), &format!("{{ search(query: {argument}) {{ id }} }}"), &Value::Null);
+        rest::is_bounded_search(&argument, &[]);
+        CommandList::read(push.as_bytes());
+    }
 }

@@ -16,7 +16,7 @@ use self::logins::Login;
 use self::programs::Programs;
 use self::signing::Signing;
 use crate::config::Config;
-use crate::git::Repository;
+use crate::git::{Repository, is_on_github};
 
 pub(super) struct GitSetup {
     repository: Option<Repository>,
@@ -52,6 +52,6 @@ impl GitSetup {
         // The agent can change which branch git takes for the default.
         branches.protect.extend(self.repository.as_ref().and_then(Repository::default_branch));
         let ssh_servers = self.urls.iter().filter_map(|url| ssh_server(url)).collect();
-        Forge::new(config.git.remotes.clone(), branches, ssh_servers)
+        Forge::new(config.git.remotes.clone(), is_on_github, branches, ssh_servers)
     }
 }

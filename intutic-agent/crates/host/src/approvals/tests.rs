@@ -1,5 +1,5 @@
 use intutic_dlp::Scanner;
-use intutic_policy::judge::{Answers, Question, RequestDetails, egress_hold};
+use intutic_policy::judge::{Answers, Question, RequestDetails, RequestHold, request_hold};
 use intutic_policy::{Engine, ManagedHolds, Policy};
 use intutic_store::Sqlite;
 
@@ -19,7 +19,8 @@ fn request(path: &str, body: u8, managed_holds: ManagedHolds) -> ApprovalRequest
     let line = format!("POST https://example.com/{path}");
     let (summary, detail) = (line.clone(), line.clone());
     let details = RequestDetails { digest: [body; 32], summary, detail, line: Some(line) };
-    match egress_hold(&engine, &"example.com".parse().unwrap(), &details, &Answers::new(0, true)) {
+    let hold = RequestHold::of_egress(&"example.com".parse().unwrap());
+    match request_hold(&engine, &hold, &details, &Answers::new(0, true)) {
         Err(Question::Approval(request)) => *request,
         _ => panic!("it was not held"),
     }
