@@ -1,7 +1,7 @@
 //! Tells the model of refused traffic other than its own. A client seldom passes the reason on: it
 //! shows a bare 403, or reports that a package does not exist.
 
-use intutic_egress::{Host, Rule, is_telemetry, spelled};
+use intutic_egress::{Host, Rule, is_plugin_fetch, is_telemetry, spelled};
 use intutic_wire::Refusal;
 
 use super::Program;
@@ -26,12 +26,13 @@ pub struct RefusedTraffic<'a> {
 impl RefusedTraffic<'_> {
     /// Queues a notice for the next turn of the agent that caused the traffic.
     pub fn tell_model(&self, engine: &Engine) {
-        if is_telemetry(self.host) {
+        let host = self.host.to_string();
+        let started = self.program.and_then(|program| program.call.as_ref());
+        if is_telemetry(self.host) || (started.is_none() && is_plugin_fetch(&host, self.port)) {
             return;
         }
-        let (text, host) = (self.wording(engine), self.host.to_string());
+        let text = self.wording(engine);
         let session = &mut *engine.session();
-        let started = self.program.and_then(|program| program.call.as_ref());
         // A tool that runs no command does its work in the harness's own process.
         let is_in_process = |own: &&mut OpenCall| !own.call.reading.runs();
         let tools = Vec::from_iter(session.open_calls.running().filter(is_in_process));
