@@ -11,6 +11,7 @@ mod first_policy;
 mod fixture;
 mod forge;
 mod git;
+mod guide;
 mod lookups;
 mod pushes;
 mod questions;
