@@ -84,8 +84,10 @@ fn use_the_interface(net: &TestNet, client: Client) {
     tmux.expect("back-2");
 
     // An interface has more background traffic than a run with no screen.
-    let read = provider.read().pop().unwrap().to_string();
-    assert_eq!(read.matches("[Intutic Governance]").count(), 1, "{read}");
+    // The last request may be one for a title, which gets no notice.
+    let notices =
+        |turn: &serde_json::Value| turn.to_string().matches("[Intutic Governance]").count();
+    assert_eq!(provider.read().iter().map(notices).max(), Some(1));
     let needed = json!([{"rule": "GET denied.example.com", "refused": true}]);
     assert_eq!(net.told_json(&["suggest"])[0]["allow"], needed);
 }
