@@ -102,6 +102,7 @@ impl Setting {
             || self.is_under(&["detectors"])
             || self.is_under(&["dlp", "actions"])
             || self.is_under(&["dlp", "issuers"]);
+        let is_whole = self.is_under(&["git", "push"]);
         let Self { path, value, .. } = self;
         match value {
             Value::Table(table) if has_settings => {
@@ -116,7 +117,9 @@ impl Setting {
                     Self { path, value, is_item: false }.split(all);
                 }
             }
-            Value::Array(items) => {
+            // `git.push` forbids all that it does not list, so no item means anything by itself,
+            // and an empty list means the most.
+            Value::Array(items) if !is_whole => {
                 let item = |value| Self { path: path.clone(), value, is_item: true };
                 all.extend(items.into_iter().map(item));
             }

@@ -214,11 +214,20 @@ impl Repository {
 
 /// The user's settings files and every file that they include, whatever the include's condition.
 pub(crate) fn user_settings(locations: &Locations) -> Vec<(PathBuf, Settings)> {
+    let files = user_settings_files(locations).into_iter();
+    files.filter_map(|(file, settings)| Some((file, settings?))).collect()
+}
+
+/// The same, with the files that exist and cannot be read here. Git may still read those.
+pub(crate) fn user_settings_files(locations: &Locations) -> Vec<(PathBuf, Option<Settings>)> {
     let (mut pending, mut found) = (user_files(locations), Vec::new());
     while let Some(file) = pending.pop().filter(|_| found.len() < MAX_USER_FILES) {
-        let Some(settings) = Settings::read(&file) else { continue };
-        let included =
-            settings.all().filter(|(key, _)| key.starts_with("include") && key.ends_with(".path"));
+        if !file.exists() {
+            continue;
+        }
+        let settings = Settings::read(&file);
+        let included = (settings.iter().flat_map(Settings::all))
+            .filter(|(key, _)| key.starts_with("include") && key.ends_with(".path"));
         pending.extend(
             included.map(|(_, path)| {
                 locations.expand(path).unwrap_or_else(|| file.with_file_name(path))

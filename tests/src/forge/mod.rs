@@ -130,6 +130,20 @@ impl State {
             ("GET", ["meta"]) => reply(200, &json!({"installed_version": "3.17.0"})),
             // Some servers quote a request in their errors.
             ("GET", ["repos", _, _, "echo"]) => reply(400, &json!({"message": login})),
+            // GitHub's link to a next page has the repository's number in place of its name.
+            ("GET", ["repos", _, _, "tags"]) if request.uri().query() != Some("page=2") => {
+                let host = request.headers().get("host").and_then(|own| own.to_str().ok());
+                let host = host.or(request.uri().host()).unwrap_or_default();
+                let root = path.split("/repos/").next().unwrap_or_default();
+                let link =
+                    format!("<https://{host}{root}/repositories/7/tags?page=2>; rel=\"next\"");
+                let mut page = reply(200, &json!([{"name": "v2"}]));
+                page.headers_mut().insert("link", link.parse().expect("a header"));
+                page
+            }
+            ("GET", ["repos", _, _, "tags"] | ["repositories", "7", "tags"]) => {
+                reply(200, &json!([{"name": "v1"}]))
+            }
             (_, ["repos", owner, name, ..]) => {
                 reply(200, &json!({"full_name": format!("{owner}/{name}")}))
             }

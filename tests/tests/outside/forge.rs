@@ -57,6 +57,7 @@ fn opens_a_pull_request(name: &str, log_in: impl Fn(&TestNet, &Forge<'_>) + Send
         for line in ["gh pr view", "gh pr list", "gh pr comment 1 -b Done", "gh auth status"] {
             assert_works(&mut shell, line);
         }
+        assert_says(&mut shell, "gh api --paginate repos/team/app/tags", "v1");
         let seen = shell.run(&format!(
             "env; gh auth token -h {name}; gh api repos/team/app/echo; grep -rs '' ~ /run/intutic/g* \
              /run/intutic/work; echo url=https://{name}/team/app.git | git credential fill"
@@ -230,6 +231,43 @@ fn nothing_in_the_repository_runs_on_the_host_or_gets_the_login() {
         let run = net.sandbox(&[], &["true"]);
         assert!(run.stderr.contains("is not lent") && run.stderr.contains(&program), "{run}");
         assert!(!mark.exists());
+    });
+}
+
+#[test]
+fn included_settings_in_the_workspace_do_not_run_even_if_they_are_too_long_to_read() {
+    TestNet::run(|net| {
+        let _forge = net.forge(FORGE_HOST);
+        set_up(net, "");
+        let (mark, padding) = (net.scratch().join("ran-on-the-host"), "#\n".repeat(3 << 20));
+        let helper = format!("[credential]\nhelper = !touch {}\n", mark.display());
+        net.write("gitconfig", helper + &padding);
+        net.on_host("git config --global include.path $PWD/gitconfig");
+        let run = net.sandbox(&[], &["true"]);
+        assert!(run.stderr.contains("is not lent") && !mark.exists(), "{run}");
+    });
+}
+
+#[test]
+fn a_push_to_an_unusual_address_can_have_no_standing_answer() {
+    TestNet::run(|net| {
+        let forge = net.forge(FORGE_HOST);
+        forge.log_in_with_store();
+        set_up(net, "");
+        let command = format!("{} {} refs/heads/main", head(net).unwrap(), "0".repeat(40));
+        let mut shell = open(net);
+        net.write("shell/push", format!("{:04x}{command}0000", command.len() + 4));
+        let push = format!(
+            "curl -s --data-binary @shell/push https://{FORGE_HOST}/team/app.git/git-receive-pack?x"
+        );
+        assert_says(&mut shell, &push, "intutic approve");
+        let approve = ["approve", &net.pending_approval(), "--always"];
+        let answer = net.intutic().args(approve).output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&answer.stderr).contains("no line of a policy"),
+            "{answer:?}"
+        );
+        shell.finish();
     });
 }
 

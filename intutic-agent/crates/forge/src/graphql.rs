@@ -32,6 +32,9 @@ const INWARD: &str = "pullRequest pullRequests issue issues issueOrPullRequest c
     branchProtectionRule autoMergeRequest mergeQueueEntry release releases latestRelease \
     releaseAssets issueTemplates pullRequestTemplates languages repositoryTopics timelineItems \
     projects";
+/// An event of a timeline may name a commit or a ref of any repository, such as one that mentions
+/// the issue.
+const ELSEWHERE_IN_A_TIMELINE: &str = "commit ref";
 /// Fields that may be followed outside the remotes, since they only say what something belongs to.
 const NAMING: &str = "owner repository defaultBranchRef organization team teams user author \
     project column fieldValueByName";
@@ -55,7 +58,7 @@ const REPLACING: &str = "updateRef updateRefs deleteRef";
 /// The members of a mutation's input that name what it acts on.
 const SUBJECTS: &str = "id repositoryId pullRequestId pullRequestReviewId \
     pullRequestReviewThreadId threadId inReplyTo issueId parentIssueId subjectId labelableId \
-    assignableId";
+    assignableId refId";
 
 type Field<'a> = query::Field<'a, &'a str>;
 type Selections<'a> = query::SelectionSet<'a, &'a str>;
@@ -205,6 +208,9 @@ impl<'a> Walk<'a> {
                 self.reading.id_paths.0.push(path.to_vec());
                 place
             }
+            Place::Inside if listed(ELSEWHERE_IN_A_TIMELINE, name) && self.is_in_timeline(path) => {
+                Place::Outside
+            }
             Place::Inside if name != "tempCloneToken" && (is_leaf || listed(INWARD, name)) => place,
             Place::Inside if !is_leaf => Place::Outside,
             Place::Outside if is_naming => place,
@@ -214,6 +220,10 @@ impl<'a> Walk<'a> {
                 Place::Outside
             }
         })
+    }
+
+    fn is_in_timeline(&self, path: &[String]) -> bool {
+        (1..path.len()).any(|length| self.keys.get(&path[..length]) == Some(&"timelineItems"))
     }
 
     fn start_query(&mut self, name: &str, arguments: &Map<String, Value>) -> Place {
@@ -245,13 +255,17 @@ impl<'a> Walk<'a> {
         } else if listed(REPLACING, name) {
             self.reading.changes.push(RefChange::ReplacesAny);
         }
-        if !listed(ORDINARY, name) && !listed(MERGING, name) {
+        let is_unusual = !listed(ORDINARY, name) && !listed(MERGING, name);
+        if is_unusual {
             self.reading.unusual.get_or_insert_with(|| format!("the mutation `{name}`"));
-            return Place::Inside;
         }
         let input = arguments.get("input").and_then(Value::as_object).into_iter().flatten();
         let subjects = input.filter(|(key, id)| listed(SUBJECTS, key) && !id.is_null());
-        self.check_ids(subjects.map(|(_, id)| id).collect());
+        let ids = Vec::from_iter(subjects.map(|(_, id)| id));
+        // A person who is asked cannot tell from an id which repository it is in.
+        if !is_unusual || !ids.is_empty() {
+            self.check_ids(ids);
+        }
         Place::Inside
     }
 

@@ -110,9 +110,24 @@ impl Forge {
         ids.extend(found);
     }
 
+    /// GitHub's `link` to the next page of a list names the repository by its number, for which no
+    /// login is lent. If `path` asked about a remote, this returns the link with that one's name.
+    pub fn named_link(&self, host: &str, path: &str, link: &str) -> Option<String> {
+        let (host, path) = (Host::parse(host)?, segments(path)?);
+        let is_asked = |remote: &&Remote| match remote.api_path((&host, remote.port()), &path) {
+            Some([repos, owner, name, ..]) => {
+                repos == "repos" && remote.is_named(&format!("{owner}/{name}"))
+            }
+            _ => false,
+        };
+        self.on_github.iter().find(is_asked).map(|remote| rest::with_name(link, remote))
+    }
+
     /// Whether traffic that is relayed unread to `server` could carry a push past `git.push`.
     pub fn must_read(&self, server @ (host, port): (&Host, u16)) -> bool {
-        let is_remote = |own: &Remote| own.is_on(server) || own.is_on_ssh(server);
+        let is_remote = |own: &Remote| {
+            own.is_on(server) || own.is_on_ssh(server) || own.api_path(server, &[]).is_some()
+        };
         self.branches.limits_pushes()
             && (self.remotes.iter().any(is_remote)
                 || self.ssh_servers.iter().any(|own| own.0 == *host && own.1 == port))

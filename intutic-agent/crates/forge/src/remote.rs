@@ -77,6 +77,10 @@ impl Remote {
         format!("{prefix}{}", self.authority())
     }
 
+    pub(crate) fn port(&self) -> u16 {
+        self.port
+    }
+
     pub(crate) fn is_on(&self, (host, port): (&Host, u16)) -> bool {
         self.host == *host && self.port == port
     }

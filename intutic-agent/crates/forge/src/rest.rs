@@ -27,7 +27,11 @@ pub(crate) fn read(
         ["repos", owner, name, rest @ ..] if is_ours(owner, name) => write(methods, rest),
         [] if only_reads => Reading::default(),
         [name] if only_reads && listed(ABOUT_THE_CLIENT, name) => Reading::default(),
-        ["search", _] if only_reads && has_bounded_search(query, remotes) => Reading::default(),
+        ["search", "issues" | "code" | "commits" | "repositories"]
+            if only_reads && has_bounded_search(query, remotes) =>
+        {
+            Reading::default()
+        }
         // A repository can also be named by its number, which could be a remote's.
         ["repositories", _, rest @ ..] if !only_reads => Reading {
             changes: write(methods, rest).changes,
@@ -65,6 +69,19 @@ fn write(methods: &[&str], path: &[&str]) -> Reading {
             Reading { unusual: Some(what), ..Reading::default() }
         }
     }
+}
+
+/// Returns the `link` header of a reply about `remote`, with the repository's name for its number.
+pub(crate) fn with_name(link: &str, remote: &Remote) -> String {
+    let named = link.split_inclusive('>').map(|piece| {
+        let renamed = piece.split_once("/repositories/").and_then(|(start, rest)| {
+            let rest = rest.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix('/')?;
+            let is_root = !start.contains("/repos/") && !start.contains('?');
+            is_root.then(|| format!("{start}/repos/{}/{rest}", remote.path()))
+        });
+        renamed.unwrap_or_else(|| piece.to_owned())
+    });
+    named.collect()
 }
 
 fn has_bounded_search(query: Option<&str>, remotes: &[&Remote]) -> bool {

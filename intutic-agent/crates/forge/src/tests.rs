@@ -78,6 +78,7 @@ fn the_login_is_lent_by_path_and_the_branch_rules_cover_the_rest_api() {
         GET api.github.com/search/code?q=repo:team/app&%71=key = anonymous anonymous pass
         GET api.github.com/search/code?q=%22+repo:team/app+%22 = anonymous anonymous pass
         GET api.github.com/search/code?q=repo:team/app+OR+key = anonymous anonymous pass
+        GET api.github.com/search/labels?q=repo:team/app&repository_id=7 = anonymous anonymous pass
         POST api.github.com/user/keys = refuse refuse pass
         POST api.github.com/gists = refuse refuse pass
         POST api.github.com/repos/team/app/pulls = pass pass pass
@@ -112,6 +113,7 @@ fn a_query_must_start_in_a_remote_and_stay_there() {
         "{ viewer { login } APP { ...R parent { ...R } } } \
             fragment R on Repository { id owner { login } defaultBranchRef { name } }",
         "{ APP { pullRequest(number: 1) { body reviews { nodes { body author { login } } } } } }",
+        "{ APP { issue(number: 1) { timelineItems { nodes { commit { oid } ... { body } } } } } }",
         r#"{ __type(name: "PullRequest") { fields { name } } }"#,
         r#"{ search(type: ISSUE, query: "( a ) repo:team/app") { nodes { ... on Issue { body } } } }"#,
     ] {
@@ -122,6 +124,7 @@ fn a_query_must_start_in_a_remote_and_stay_there() {
         r#"{ APP { owner { repository(name: "other") { id } } } }"#,
         "{ APP { parent { object(expression: \"HEAD:a\") { id } } } }",
         "{ APP { pullRequest(number: 1) { closingIssuesReferences { nodes { body } } } } }",
+        "{ APP { issue(number: 1) { a: timelineItems { nodes { commit { tree { oid } } } } } } }",
         "{ APP { tempCloneToken } }",
         "{ APP { ... on A { x: issue { id } } ... on B { x: parent { id } } } }",
         "{ repository: viewer { repositories { nodes { name } } } }",
@@ -166,12 +169,33 @@ fn a_mutation_may_name_only_an_id_that_came_from_inside_a_remote() {
         ("mergePullRequest", json!({"pullRequestId": "I_1"}), "hold"),
         ("updateRefs", json!({"repositoryId": "R_app"}), "hold"),
         ("archiveRepository", json!({"repositoryId": "R_app"}), "hold"),
+        ("archiveRepository", json!({"repositoryId": "R_parent"}), "refuse"),
+        ("deleteRef", json!({"refId": "REF_other"}), "refuse"),
+        ("createDiscussion", json!({}), "hold"),
     ] {
         let query =
             format!("mutation($in: I!) {{ a: {mutation}(input: $in) {{ subject {{ id }} }} }}");
         let reading = graphql(&forge, &query, &json!({"in": input}));
         assert_eq!(verdict(&forge, &reading, true), expected, "{mutation} {input}");
     }
+}
+
+#[test]
+fn only_a_remotes_own_pages_are_renamed() {
+    let link = |place: &str| {
+        format!("<https://api.github.com/{place}/tags?page=2>; rel=\"next\", ").repeat(2)
+    };
+    let named = |path, place| forge(None).named_link("api.github.com", path, &link(place));
+    assert_eq!(named("/repos/team/app/tags", "repositories/7"), Some(link("repos/team/app")));
+    assert_eq!(named("/repos/team/other/tags", "repositories/8"), None);
+    let deeper = "repos/team/app/repositories/7";
+    assert_eq!(named("/repos/team/app/tags", deeper), Some(link(deeper)));
+}
+
+#[test]
+fn the_api_is_not_relayed_unread_while_pushes_are_limited() {
+    let api = Host::parse("api.github.com").unwrap();
+    assert!(forge(Some("agent/*")).must_read((&api, 443)) && !forge(None).must_read((&api, 443)));
 }
 
 #[test]

@@ -425,6 +425,20 @@ fn an_untrusted_edit_of_a_value_leaves_the_stricter_one() {
 }
 
 #[test]
+fn the_branches_that_may_be_pushed_are_edited_as_one_list() {
+    for (old, new, lists) in [
+        ("['a']", "['a', 'b']", &[r#"push ["a"]"#, r#"push ["a", "b"]"#]),
+        ("['a', 'b']", "['a']", &[r#"push ["a", "b"]"#, r#"push ["a"]"#]),
+        ("['a']", "[]", &[r#"push ["a"]"#, "push []"]),
+        ("[]\negress.allow = 'a.test'", "['a']", &["push []", r#"push ["a"]"#]),
+    ] {
+        let in_force = after_edit(&format!("git.push = {old}"), &format!("git.push = {new}"));
+        assert!(lists.iter().all(|list| in_force.contains(list)), "{old} {new}: {in_force}");
+    }
+    assert_eq!(edit::differences("git.push = []", "git = {}"), ["- git.push []"]);
+}
+
+#[test]
 fn a_managed_hold_keeps_out_the_standing_approvals_that_could_answer_it() {
     let user = "approvals.always = ['npm publish', 'POST https://example.com/']";
     for (managed, left) in [

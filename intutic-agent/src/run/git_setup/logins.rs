@@ -92,10 +92,10 @@ fn ask_git(
     repository: Option<&Repository>,
     programs: &Programs<'_>,
 ) -> Result<Option<(String, String)>> {
-    let files = git::user_settings(&Locations::of_caller());
+    let files = git::user_settings_files(&Locations::of_caller());
     let mut paths = files.iter().map(|(path, _)| path);
     refuse_hazard(paths.find(|path| programs.writable.holds(path)).cloned())?;
-    let helpers = files.iter().flat_map(|(_, settings)| helpers(settings));
+    let helpers = files.iter().filter_map(|(_, settings)| settings.as_ref()).flat_map(helpers);
     let helpers =
         helpers.map(|own| format!("{} git-credential-{own} ", own.trim_start_matches('!')));
     let mut git = programs.command("git", &String::from_iter(helpers))?;

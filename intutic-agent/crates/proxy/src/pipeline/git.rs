@@ -2,7 +2,8 @@
 //! to pushes and to the forge's API.
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_ENCODING};
+use http::HeaderMap;
+use http::header::{AUTHORIZATION, CONTENT_ENCODING, LINK};
 use http::request::Parts;
 use hyper::body::Incoming;
 use intutic_actions::{Extent, WireAct};
@@ -151,6 +152,16 @@ impl Pipeline {
         }
         self.prepare_push();
         Ok(())
+    }
+
+    /// Makes a reply's links to further pages lead where the login is lent.
+    pub(super) fn name_pages(&self, exchange: &Exchange, headers: &mut HeaderMap) {
+        let link = headers.get(LINK).and_then(|link| link.to_str().ok());
+        let named =
+            link.and_then(|link| self.git.forge.named_link(exchange.host(), exchange.path(), link));
+        if let Some(named) = named.and_then(|link| link.parse().ok()) {
+            headers.insert(LINK, named);
+        }
     }
 
     fn prepare_push(&self) {

@@ -65,7 +65,10 @@ impl Pipeline {
             let whole = sent.insert(whole);
             held::drop_approval_id(head);
             let decoded = self.decode(head, whole)?;
-            let request = self.host.work(decoded.len(), || held::details(head, &decoded, is_gits));
+            let mut request =
+                self.host.work(decoded.len(), || held::details(head, &decoded, is_gits));
+            // The address alone would stand for a push of any ref.
+            request.line.take_if(|_| is_push && !is_gits);
             // One approval answers both kinds of hold.
             match act.filter(|_| is_held) {
                 Some(act) => {

@@ -1,5 +1,5 @@
 //! Turns the server's response into the agent's. A model's reply is gated, and a real key that the
-//! server echoes is masked. Nothing else is ever changed.
+//! server echoes is masked. Beyond that, only a forge's link to a next page is changed.
 
 use std::future::poll_fn;
 use std::time::Instant;
@@ -134,6 +134,7 @@ impl Pipeline {
             echo.mask_headers(&mut head.headers);
             head.extensions.remove::<hyper::ext::ReasonPhrase>();
         }
+        self.name_pages(exchange, &mut head.headers);
         self.credentials.note_response(exchange.host(), &head.headers);
         exchange.note_status(head.status);
     }
