@@ -95,7 +95,11 @@ impl PolicyFile {
             Ok(document) => Self::read(&mut reader, reader::fields(document.get_ref())),
             Err(error) => {
                 let offset = error.span().map_or(0, |span| span.start);
-                let hint = pasting_hint(&source.text, offset).unwrap_or(error.message().trim());
+                let cause = match error.message().trim() {
+                    "duplicate key" => "this name is already used above, so merge the two",
+                    other => other,
+                };
+                let hint = pasting_hint(&source.text, offset).unwrap_or(cause);
                 reader.error(offset, format!("this is not TOML; {hint}"));
                 Self::default()
             }

@@ -193,6 +193,7 @@ fn suggest_proposes_a_registry_as_a_whole_so_the_next_package_installs() {
             "python3 -m pip install --target /tmp/own -i https://pip.example.com/simple answer";
         let refused = in_sandbox(net, &[], &format!("npm install first || {pip}"));
         assert!(!refused.status.success(), "{refused}");
+        assert!(refused.stderr.contains("/first - intutic refused this"), "{refused}");
 
         let expected = ["npm", "pip"]
             .map(|own| json!({"rule": format!("GET HEAD {own}.example.com"), "refused": true}));

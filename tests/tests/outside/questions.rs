@@ -205,6 +205,34 @@ fn the_screen_comes_back_as_it_was() {
 }
 
 #[test]
+fn a_question_waits_in_a_small_window_and_is_not_allowed_unread() {
+    TestNet::run(|net| {
+        let host = net.host(NEW).start();
+        let tmux = Tmux::start(net, &[]);
+        let resize = |columns| tmux.ask(&["resize-window", "-x", columns, "-y", "40"]);
+        resize("40");
+        run(net, &tmux, "", &format!("get {NEW} first; get {NEW} second"));
+        tmux.expect("Enlarge the window.");
+        resize("100");
+        tmux.answer(NEW, "Allow once");
+
+        tmux.question(NEW);
+        tmux.press("2");
+        tmux.expect("> 2");
+        resize("40");
+        tmux.expect("Enlarge the window.");
+        for key in ["Enter", "2", "Enter", "Escape"] {
+            tmux.press(key);
+        }
+        tmux.until("the question's end", |screen| !screen.contains("Enlarge"));
+        resize("100");
+        tmux.expect("grade     inspected");
+        assert_eq!(events(net, "denied").len(), 1);
+        assert_eq!(host.requests().len(), 1);
+    });
+}
+
+#[test]
 fn a_shell_in_the_sandbox_keeps_its_job_control() {
     TestNet::run(|net| {
         let _host = net.host(NEW).start();

@@ -58,8 +58,8 @@ fn after_an_edit_the_trusted_version_applies_less_what_the_edit_takes_away() {
         assert_eq!(reached(net, "."), "a");
 
         let run = net.sandbox(&[], &["cat", "notes"]);
-        let note = "the trusted version applies, with what the change tightens and without what it \
-            would widen (allow c.example.com)";
+        let note = "The trusted version applies, and so does what the change tightens. What it \
+            would widen does not (allow c.example.com)";
         assert!(run.stdout.is_empty() && run.stderr.contains(note), "{run}");
         let versions =
             [[POLICY.to_owned(), digest(net)], [format!("{POLICY} (as last trusted)"), trusted]];

@@ -146,6 +146,7 @@ fn what_pasting_leaves_in_a_policy_is_named() {
         for (text, hint) in [
             ("```toml\nversion = 1\n```", "1: error: this is not TOML; remove the Markdown fence"),
             ("\nversion =\u{a0}1", "2: error: this is not TOML; replace the no-break space"),
+            ("[git]\n[gate]\n[git]", "3: error: this is not TOML; this name is already used above"),
             ("gate.on_withhold = “end”", "use straight quotes"),
             ("[detectors.landmark]\nmode = 'off'", "did you mean `landmark_cycle`?"),
         ] {

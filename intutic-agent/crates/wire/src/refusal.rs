@@ -1,6 +1,7 @@
 //! Formats a refusal so that the client shows it and does not retry the request.
 
 use http::HeaderMap;
+use serde_json::json;
 
 use crate::model::Purpose;
 use crate::model::protocol::Protocol;
@@ -78,12 +79,21 @@ impl Refusal {
             matches!(endpoint, Some(Endpoint::Gated(Protocol::GeminiInteractions, _)));
         let status = if is_interaction && status == 409 { 400 } else { status };
         let status = if is_bedrock { final_on_bedrock(status, headers) } else { status };
-        let mut body = error_body_at(endpoint, status, code, message);
+        let mut body = if is_npm(headers) {
+            json!({"error": message, "code": code, "message": message}).to_string().into_bytes()
+        } else {
+            error_body_at(endpoint, status, code, message)
+        };
         if let Some(id) = &self.approval {
             body.splice(1..1, format!(r#""approval_id":"{id}","#).into_bytes());
         }
         RefusalReply { status, content_type: JSON, body }
     }
+}
+
+/// npm prints a body's `error` as text, so an object there would show as `[object Object]`.
+fn is_npm(headers: &HeaderMap) -> bool {
+    headers.get("user-agent").is_some_and(|agent| agent.as_bytes().starts_with(b"npm/"))
 }
 
 /// Returns a status that a Bedrock client does not retry. AWS's SDKs ignore `x-should-retry` and

@@ -115,12 +115,12 @@ impl MergedPolicies {
         merge(&withdrawn, Layer::Untrusted);
         let of_edit = match merge(&added, Layer::Untrusted).join(", ") {
             none if none.is_empty() => none,
-            some => format!(" and without what it would widen ({some})"),
+            some => format!(" What it would widen does not ({some})."),
         };
         self.note_left_out(source, &of_trusted, &not_primary(source));
         self.notes.push(format!(
-            "{} has changed since it was trusted, so the trusted version applies, with what the \
-             change tightens{of_edit}; read it and run `intutic trust`",
+            "{} has changed since it was trusted. The trusted version applies, and so does what \
+             the change tightens.{of_edit} Read the file and run `intutic trust`",
             source.name
         ));
     }

@@ -24,10 +24,11 @@ use intutic_host::Journal;
 use intutic_host::questions::{Question, Questions, Topic};
 use intutic_sandbox::{Freezer, open_terminal};
 
+use self::keys::Key;
 use self::matter::{HeldMatter, HostMatter, Matter, Reply};
 use self::menu::{Menu, Pressed};
 use self::pace::{Ending, Pace};
-use self::page::Choice;
+use self::page::{Choice, fits};
 use self::screen::{Screen, Terminal};
 use super::approvals;
 
@@ -203,7 +204,12 @@ impl Asker {
         screen.write_and_confirm(&[&drawn, ALERT].concat())?;
         menu.reset(Instant::now());
         loop {
-            let keys = screen.read(TICK)?.keys;
+            let (mut keys, size) = (screen.read(TICK)?.keys, screen.size()?);
+            if !fits(size) {
+                // A question that cannot be read can only be denied.
+                keys.retain(|key| matches!(key, Key::Escape | Key::Interrupt));
+                menu.selected = None;
+            }
             let (now, Flags { is_interrupted, is_stopping }) = (Instant::now(), &*self.flags);
             if is_interrupted.load(Ordering::Relaxed) || is_stopping.load(Ordering::Relaxed) {
                 return Ok(Outcome::Interrupted);
@@ -224,7 +230,7 @@ impl Asker {
                 }
                 (menu.selected, menu.scrolls) = (None, 0);
             }
-            let drawing = page.draw(screen.size()?, (&menu, menu.is_ready(now)), left(now));
+            let drawing = page.draw(size, (&menu, menu.is_ready(now)), left(now));
             if drawing != drawn {
                 screen.write(&drawing)?;
                 drawn = drawing;

@@ -12,8 +12,10 @@ use super::menu::Menu;
 use crate::support::terminal::{counted, plain};
 
 /// The smallest window in which a question can be read.
-pub(super) const LEAST_ROWS: u16 = 10;
-pub(super) const LEAST_COLUMNS: u16 = 44;
+const LEAST_ROWS: u16 = 10;
+const LEAST_COLUMNS: u16 = 44;
+/// What stands in for a question while the window is smaller.
+const TOO_SMALL: [&str; 3] = ["intutic has a question.", "Enlarge the window.", "Esc denies it."];
 const MOST_COLUMNS: usize = 100;
 const LABEL_COLUMNS: usize = 9;
 
@@ -41,6 +43,22 @@ pub(super) struct Choice {
 /// A style, and a text that fits the width.
 type Line = (&'static str, String);
 
+pub(super) fn fits(size: WindowSize) -> bool {
+    size.rows >= LEAST_ROWS && size.columns >= LEAST_COLUMNS
+}
+
+/// Whether the window has room at least for [`TOO_SMALL`]. A terminal with no size has none.
+pub(super) fn fits_notice(size: WindowSize) -> bool {
+    usize::from(size.rows) >= TOO_SMALL.len()
+        && TOO_SMALL.iter().all(|line| line.len() < usize::from(size.columns))
+}
+
+fn too_small(size: WindowSize) -> Vec<Line> {
+    let width = usize::from(size.columns).saturating_sub(1);
+    let lines = TOO_SMALL.iter().take(size.rows.into());
+    lines.map(|line| (BOLD, line.chars().take(width).collect())).collect()
+}
+
 impl Page {
     /// The escape sequences that draw the whole screen. `is_ready` is whether keys count yet.
     pub(super) fn draw(
@@ -62,6 +80,9 @@ impl Page {
         (menu, is_ready): (&Menu, bool),
         left: Duration,
     ) -> Vec<Line> {
+        if !fits(size) {
+            return too_small(size);
+        }
         // The last column stays empty, since terminals differ in what follows a write to it.
         let width = usize::from(size.columns).min(MOST_COLUMNS) - 1;
         let mut body = self.body(width);

@@ -15,7 +15,7 @@ use nix::sys::termios::{self, FlowArg, FlushArg, LocalFlags, SetArg, Termios};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::keys::{Decoder, Input, Position};
-use super::page::{LEAST_COLUMNS, LEAST_ROWS};
+use super::page::fits_notice;
 
 /// How long the terminal may take to accept output or to answer a query, in milliseconds.
 const PATIENCE: u16 = 3000;
@@ -82,7 +82,9 @@ impl Terminal {
             (Decoder::default(), termios::tcgetattr(device)?, Drawn::Nothing);
         let mut screen =
             Screen { terminal: self, device, decoder, mode, foreground, drawn, frozen };
-        screen.size()?;
+        if !fits_notice(screen.size()?) {
+            return Err(io::Error::other("the window is too small"));
+        }
         screen.take().map(|()| Some(screen))
     }
 
@@ -114,11 +116,8 @@ impl Screen<'_> {
         self.write(&[ENTER_ALTERNATE, CLEAR].concat())
     }
 
-    /// Fails if the window is too small for a question.
     pub(super) fn size(&self) -> io::Result<WindowSize> {
-        let size = WindowSize::of(self.device)?;
-        let is_enough = size.rows >= LEAST_ROWS && size.columns >= LEAST_COLUMNS;
-        is_enough.then_some(size).ok_or_else(|| io::Error::other("the window is too small"))
+        WindowSize::of(self.device)
     }
 
     pub(super) fn write(&self, text: &str) -> io::Result<()> {
