@@ -1,5 +1,6 @@
 //! OpenAI's Responses API.
 
+use http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::format::{Format, items, named_event, text_of};
@@ -15,6 +16,12 @@ impl Format for Responses {
 
     fn counts(&self, path: &str) -> bool {
         path == "/v1/responses/input_tokens"
+    }
+
+    /// Codex's interface asks for the title of a conversation.
+    fn side_turn(&self, _: &HeaderMap, request: &Value) -> Option<Turn> {
+        let is_for_title = request["client_metadata"].to_string().contains("thread_title");
+        is_for_title.then(|| Turn::text(r#"{"title": "A check"}"#))
     }
 
     fn admit(&self, request: Value) -> Checked<Value> {
