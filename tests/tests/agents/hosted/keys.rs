@@ -210,7 +210,9 @@ fn an_sso_profile_is_resolved_once_and_outside_the_sandbox() {
         net.write("../home/cli/aws", script);
         net.write("tools/aws", "#!/bin/sh\nexit 1\n");
         net.on_host("chmod +x ~/cli/aws tools/aws");
-        let folders = [net.workspace().join("tools"), net.home().join("cli"), "/usr/bin".into()];
+        let own = [net.workspace().join("tools"), net.home().join("cli")];
+        let folders =
+            own.into_iter().chain(["/usr/bin", env!("CARGO_MANIFEST_DIR")].map(Into::into));
         let mut intutic = for_aws(net.intutic());
         intutic.env("AWS_PROFILE", "team").env("PATH", std::env::join_paths(folders).unwrap());
         let run = embed_twice(net, &mut intutic, &ALLOW_AWS);
