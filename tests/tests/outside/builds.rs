@@ -290,6 +290,21 @@ fn pnpm_shares_a_project_with_the_host_and_leaves_its_store_alone() {
 }
 
 #[test]
+fn npm_trusts_the_run_although_its_settings_name_other_roots() {
+    TestNet::run(|net| {
+        let mut user = pnpm_user(net, &tools::pnpm());
+        user.variables.retain(|(name, _)| *name != "npm_config_cafile");
+        let roots = net.ca_file().display().to_string();
+        user.on_host(&format!("cp {roots} company.pem; echo cafile=$PWD/company.pem >.npmrc"));
+        let install = "npm install --no-audit --fetch-retries 0 a";
+        user.in_sandbox(ALLOW, install).assert_exit(0);
+        let without_ours = "env -u npm_config_cafile npm view --fetch-retries 0 b 2>&1";
+        let refused = user.in_sandbox(ALLOW, without_ours);
+        assert!(refused.stdout.contains("certificate"), "{refused}");
+    });
+}
+
+#[test]
 fn pnpm_on_the_host_takes_over_what_the_agent_installed_first() {
     TestNet::run(|net| {
         let user = pnpm_user(net, &tools::pnpm());

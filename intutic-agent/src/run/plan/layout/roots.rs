@@ -26,7 +26,7 @@ const JAVA_STORE: &str = "cacerts";
 
 /// The variables from which clients take their trusted roots, or extra ones, each with the file
 /// that it gets.
-const TRUST_VARIABLES: [(&str, &str); 15] = [
+const TRUST_VARIABLES: [(&str, &str); 16] = [
     ("SSL_CERT_FILE", BUNDLE),
     ("AWS_CA_BUNDLE", BUNDLE),
     ("CARGO_HTTP_CAINFO", BUNDLE),
@@ -38,6 +38,8 @@ const TRUST_VARIABLES: [(&str, &str); 15] = [
     ("NIX_SSL_CERT_FILE", BUNDLE),
     ("PIP_CERT", BUNDLE),
     ("REQUESTS_CA_BUNDLE", BUNDLE),
+    // A `cafile` in an npmrc would replace all of Node's roots, and this overrides it.
+    ("npm_config_cafile", BUNDLE),
     ("CODEX_CA_CERTIFICATE", CA_ALONE),
     ("DENO_CERT", CA_ALONE),
     ("NODE_EXTRA_CA_CERTS", CA_ALONE),
