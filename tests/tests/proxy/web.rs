@@ -35,6 +35,8 @@ fn get_star_reads_any_public_site_and_sends_no_body_by_any_means() {
             "-H 'X-HTTP-Method-Override: PUT'",
             "-H 'X_HTTP_Method_Override: PUT'",
             "-G -d %5Fmethod=put",
+            "-G -d .method=put",
+            "-G -d 'a=b;_method=put'",
             "--http1.1 -H 'upgrade: websocket' -H 'connection: upgrade'",
         ] {
             let asked = curl(&mut shell, &format!("https://a.example.com/no {words}"));

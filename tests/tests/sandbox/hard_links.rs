@@ -7,12 +7,12 @@ fn a_package_folder_behind_a_link_is_separated_and_keeps_its_own_links() {
     TestNet::run(|net| {
         net.on_host(
             "mkdir -p web a/b/c/d; ln -s ../a/b/c/d web/node_modules; cd web/node_modules
-            echo clean >~/stored; ln ~/stored shared; touch one; ln one two",
+            echo clean >~/stored; ln ~/stored shared; touch one ../source; ln one two; ln ../source local",
         );
-        let agent = "cd web/node_modules; echo changed | tee shared one";
+        let agent = "cd web/node_modules; echo changed | tee shared one ../source";
         net.sandbox(&[], &["sh", "-c", agent]).assert_exit(0);
-        let after = net.on_host("cd web/node_modules; cat ~/stored shared two");
-        assert_eq!(after, "clean\nchanged\nchanged\n");
+        let after = net.on_host("cd web/node_modules; cat ~/stored shared two local");
+        assert_eq!(after, "clean\nchanged\nchanged\nchanged\n");
     });
 }
 

@@ -25,6 +25,8 @@ const PROJECT_DEPTH: usize = 2;
 /// that was searched, with its [`last_install`].
 const SEARCHED: &str = "searched-for-links";
 
+type Linked = HashMap<(u64, u64), (Metadata, Vec<PathBuf>)>;
+
 /// A package folder whose files cannot be copied, as on a full disk, is made read-only instead.
 pub(super) fn separate(
     (root, working_folder): (&Path, &Path),
@@ -41,7 +43,7 @@ pub(super) fn separate(
         }
         let task = format!("separating {} from the package store", folder.display());
         let copied = Progress::show(&task, Some(signals), |progress| {
-            let copied = copy_shared_files(&folder, progress);
+            let copied = copy_shared_files((root, &folder), progress);
             progress.add(0, 0).map(|()| copied)
         });
         match copied.with_context(|| task.clone())? {
@@ -91,8 +93,9 @@ fn last_install(folder: &Path) -> String {
     format!("{seconds}.{nanoseconds:09}")
 }
 
-fn copy_shared_files(folder: &Path, progress: &Progress) -> io::Result<()> {
-    let mut linked = HashMap::<_, (Metadata, Vec<PathBuf>)>::new();
+/// The files below `folder` that have several names, by device and inode, with the names found.
+fn linked_files(folder: &Path, progress: &Progress) -> io::Result<Linked> {
+    let mut linked = Linked::new();
     let mut pending = vec![folder.to_owned()];
     while let Some(folder) = pending.pop() {
         progress.add(0, 0)?;
@@ -107,8 +110,19 @@ fn copy_shared_files(folder: &Path, progress: &Progress) -> io::Result<()> {
             }
         }
     }
-    // A file that has all of its names in this folder is shared with nothing.
-    for (about, paths) in linked.values().filter(|(about, own)| about.nlink() > own.len() as u64) {
+    Ok(linked)
+}
+
+fn copy_shared_files((root, folder): (&Path, &Path), progress: &Progress) -> io::Result<()> {
+    let has_more_names = |(about, names): &(Metadata, Vec<_>)| about.nlink() > names.len() as u64;
+    let mut linked = linked_files(folder, progress)?;
+    linked.retain(|_, own| has_more_names(own));
+    if !linked.is_empty() {
+        // pnpm also links the project's own sources here, so that edits to them take effect.
+        let in_workspace = linked_files(root, progress)?;
+        linked.retain(|key, _| in_workspace.get(key).is_none_or(has_more_names));
+    }
+    for (about, paths) in linked.values() {
         let is_ours = about.uid() == geteuid().as_raw();
         for path in paths.iter().filter(|own| is_ours || access(*own, AccessFlags::W_OK).is_ok()) {
             progress.add(1, about.len())?;

@@ -8,6 +8,7 @@ use intutic_evidence::event::{ApprovalState, Event};
 use intutic_host::Journal;
 use intutic_host::approvals::{Answer, Approval, Lasting};
 use intutic_host::questions::NewHost;
+use intutic_policy::judge::ApprovalSubject;
 use nix::unistd::geteuid;
 
 use super::page::{Choice, Page};
@@ -133,6 +134,9 @@ impl Matter for HeldMatter {
         let line = self.approval.line_to_save(false);
         let mut facts = vec![("Reason", reason.clone())];
         facts.extend((!canary.is_empty()).then(|| ("Canary", canary.join(", "))));
+        if line.is_some() && self.approval.subject == ApprovalSubject::Request {
+            facts.push(("Note", "Answers 2 to 4 hold whatever the headers and body.".to_owned()));
+        }
         facts.extend(line.map(|_| ("In full", self.detail.clone())));
         facts.push(("Rule", format!("{rule} ({id})")));
         let subject = line.unwrap_or(&self.detail).to_owned();

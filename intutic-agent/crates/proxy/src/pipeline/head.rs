@@ -57,10 +57,16 @@ pub(super) fn methods(head: &Parts) -> Vec<&str> {
         |name: &str| name.starts_with('x') && overrides.contains(&&*name.replace('_', "-"));
     let claimed = head.headers.iter().filter(|(name, _)| is_override(name.as_str()));
     let claimed = claimed.map(|(_, method)| method.to_str().unwrap_or("?").trim());
-    let pairs =
-        head.uri.query().unwrap_or_default().split('&').filter_map(|own| own.split_once('='));
+    let pairs = head
+        .uri
+        .query()
+        .unwrap_or_default()
+        .split(['&', ';'])
+        .filter_map(|own| own.split_once('='));
     let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-    let in_query = pairs.filter(|(name, _)| matches!(&*decoded(name), "_method" | "$httpMethod"));
+    // PHP reads `.` in a parameter's name as `_`.
+    let in_query =
+        pairs.filter(|(name, _)| matches!(&*decoded(name), "_method" | ".method" | "$httpMethod"));
     let in_query = in_query.filter_map(|(_, method)| known_method(decoded(method).trim()));
     let upgrade = is_websocket(&head.headers).then_some("POST");
     [head.method.as_str()]
