@@ -149,9 +149,9 @@ impl Asker {
                 let deadline = question.posted + *wait;
                 let (outcome, screen) = self.ask(&matter, (pace, None), deadline);
                 let is_open = matter.is_open();
-                if outcome.is_none() && is_open && !question.has_waiter() {
-                    let left = deadline.saturating_duration_since(Instant::now());
-                    approvals::tell_in_passing(&matter.approval, left);
+                let is_waiting = is_open && Instant::now() < deadline;
+                if outcome.is_none() && is_waiting && !question.has_waiter() {
+                    approvals::tell_in_passing(&matter.approval, *wait);
                 }
                 (!is_open, screen)
             }
