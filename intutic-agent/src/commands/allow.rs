@@ -28,6 +28,10 @@ pub(crate) struct AllowArguments {
 }
 
 pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) -> Result<u8> {
+    // A run that could not add itself to the list of runs still has its socket.
+    if let (Some(session), false) = (session, save) {
+        return tell(session, rules).map(|()| 0);
+    }
     let here = this_workspace()?;
     let mut live = live_runs()?;
     if let Some(session) = session {
@@ -40,9 +44,7 @@ pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) ->
     // A saved rule is for the project, and so for all of its runs.
     let is_one_project = *save && live.iter().all(|(_, other)| other == workspace);
     match (session, sessions.len()) {
-        (Some(session), 0) if *save => bail!(no_such_run(session)),
-        // A run that could not add itself to the list still has its socket.
-        (Some(session), 0) => return tell(session, rules).map(|()| 0),
+        (Some(session), 0) => bail!(no_such_run(session)),
         (None, 0) if !save => bail!(
             "there is no live run; add --save to allow it from now on, or start one with `intutic \
              run --allow RULE`"

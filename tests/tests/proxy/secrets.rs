@@ -27,13 +27,14 @@ fn a_secret_is_redacted_for_a_model_and_refused_anywhere_else() {
         let (key, token) = (fake::aws_access_key(), fake::github_token());
         let url = "https://h1.example.com";
         let lines = [
+            // After a refusal, the request would also get a notice of it.
+            format!("{MESSAGES} -d '{}'", prompt(&format!("Use {key} now."))),
             format!("probe http '{url}/{key}/x?token={token}&page=private-query'"),
             format!("probe http {url}/ -H 'x-note: is {token}' -H 'x-other: private-value'"),
             format!("probe http {url}/ -d 'the key {key} is private-text'"),
             format!(
                 "probe http {url}/ --line 'a b' -H 'trailer: x-sum' --trailer 'x-sum: {token}'"
             ),
-            format!("{MESSAGES} -d '{}'", prompt(&format!("Use {key} now."))),
             format!("probe http 'https://example.com/{key}?private-query' -H 'x: {token}'"),
             format!("probe resolve {key}.example.com"),
         ];
@@ -41,7 +42,7 @@ fn a_secret_is_redacted_for_a_model_and_refused_anywhere_else() {
 
         let rules =
             ["aws_access_key", "github_token", "aws_access_key"].map(|own| format!("dlp.{own}"));
-        for (probe, rule) in probes.iter().zip(&rules) {
+        for (probe, rule) in probes[1..].iter().zip(&rules) {
             refused(probe, 400, "dlp_policy_violation", rule);
         }
         assert!(host.requests().iter().all(|sent| !sent.complete && !sent.contains(&token)));
@@ -49,7 +50,7 @@ fn a_secret_is_redacted_for_a_model_and_refused_anywhere_else() {
             provider.turns()[0].text(),
             prompt(&format!("Use {PLACEHOLDER} now.")).to_string()
         );
-        assert!(ok(&probes[4]).contains("end_turn"));
+        assert!(ok(&probes[0]).contains("end_turn"));
 
         let fields = "verdict findings/0/pattern findings/0/redacted";
         let killed = |pattern| json!(["killed", pattern, null]);
