@@ -20,11 +20,13 @@ fn a_package_folder_behind_a_link_is_separated_and_keeps_its_own_links() {
 fn a_package_folder_that_cannot_be_separated_is_read_only() {
     TestNet::run(|net| {
         net.on_host(
-            "mkdir small; mount -t tmpfs -o size=1m none small; cd small; mkdir node_modules
-            head -c 700000 /dev/zero >stored; ln stored node_modules/shared",
+            "mkdir small ../disk; mount -t tmpfs -o size=1m none ../disk
+            mkdir -p ../disk/app/node_modules; mount --bind ../disk/app small; cd ../disk
+            head -c 700000 /dev/zero >stored; ln stored app/node_modules/shared",
         );
         let run = net.sandbox(&[], &["sh", "-c", "echo changed >small/node_modules/shared"]);
-        let left = net.on_host("ls -A small/node_modules; wc -c <small/stored; umount small");
+        let left =
+            net.on_host("ls -A small/node_modules; wc -c <../disk/stored; umount small ../disk");
         assert!(run.stderr.contains("failed, so it is read-only: No space"), "{run}");
         assert_eq!(left, "shared\n700000\n");
     });
