@@ -21,6 +21,7 @@ const GO: &str = "go=1.26.3";
 const GH: &str = "gh=2.102.0";
 const KUBECTL: &str = "kubernetes-client=1.34.3";
 const POSTGRESQL: &str = "postgresql=18.6";
+const SEAWEEDFS: &str = "seaweedfs=4.18";
 const PYTEST: &str = "pytest==9.2.0";
 const PYTHON_TOOLS: &[&str] = &["uv==0.14.0", "pre-commit==4.7.0"];
 const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
@@ -148,6 +149,7 @@ fn install_outside_programs() -> Result<()> {
     tools::require(FROM_THE_MACHINE)?;
     tools::conda("cosign", COSIGN)?;
     tools::conda("valkey", VALKEY)?;
+    tools::conda("seaweedfs", SEAWEEDFS)?;
     tools::conda("git-lfs", GIT_LFS)?;
     tools::conda("actionlint", ACTIONLINT)?;
     tools::conda("strict-python", STRICT_PYTHON)?;

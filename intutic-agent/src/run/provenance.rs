@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use intutic_dlp::Scanner;
 use intutic_evidence::FORMAT_VERSION;
-use intutic_evidence::event::{Input, InputKind, Start};
+use intutic_evidence::event::{Input, InputKind, Origin, Start};
 use intutic_sandbox::Landlock;
 
 use crate::capture;
@@ -108,6 +108,7 @@ pub(super) fn describe(
             .collect(),
         upstream_proxies: Vec::new(),
         unwitnessed: None,
+        origin: Origin::default(),
         isolated: arguments.isolate,
         inputs: built_in.into_iter().chain(loaded).collect(),
         autonomy,

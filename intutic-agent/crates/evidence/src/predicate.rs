@@ -52,6 +52,9 @@ pub struct Totals {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traffic {
+    /// The start of the first prompt that a person gave, which titles the session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
     pub destinations: Vec<Destination>,
     pub unread_flows: Vec<Relay>,
     pub opaque_bytes: u64,

@@ -46,6 +46,27 @@ pub struct Start {
     /// Why the kernel could not witness the run's processes, if it could not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwitnessed: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
+}
+
+/// Who started a run, and where. These are the machine's own claims, and only the signing key
+/// vouches for them. Evidence of version 1 has none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The login name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
+    /// The repository's remote as `HOST/PATH`, with no login and no `.git`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_remote: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git_branch: Option<String>,
+    /// The CI job's address, or its name if it has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ci_job: Option<String>,
 }
 
 /// The protection that a run lists if the kernel witnessed its processes.
