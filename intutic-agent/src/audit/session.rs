@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use intutic_evidence::event::{End, Event, Start};
 use intutic_evidence::predicate::{Destination, Ledgers};
-use intutic_evidence::{Failure, Grade, Predicate, PublicKey};
+use intutic_evidence::{Failure, Grade, Predicate, PublicKey, Signed};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use super::findings::{self, Found, Ruled};
 use super::graph::{Agent, Graph, Point, Usage};
 use super::sessions::{Status, open_log};
 use super::timeline::{Row, Timeline};
-use crate::home::State;
+use crate::home::{State, TrustedKeys};
 
 /// The most findings that are listed separately. The timeline has all of them.
 const LISTED_FINDINGS: usize = 500;
@@ -28,9 +28,8 @@ pub(crate) struct Named {
     /// latest]
     #[arg(value_name = "SESSION")]
     pub(crate) session: Option<PathBuf>,
-    /// Check the signature with this public key [default: the state folder's]
-    #[arg(long, value_name = "PUBLIC.pem")]
-    pub(crate) key: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) keys: TrustedKeys,
 }
 
 #[derive(Default, Serialize)]
@@ -82,6 +81,8 @@ pub(crate) struct Break {
 pub(crate) struct Verification {
     pub(crate) valid: bool,
     pub(crate) error: Option<String>,
+    /// The name that the signers file gives the key that signed.
+    pub(crate) signer: Option<String>,
     pub(crate) grade: Option<Grade>,
     pub(crate) reasons: Vec<String>,
     ledgers: Option<Ledgers>,
@@ -89,23 +90,15 @@ pub(crate) struct Verification {
 }
 
 impl Verification {
-    pub(crate) fn of(outcome: Result<Predicate, String>) -> Self {
+    pub(crate) fn of(outcome: Result<Signed, String>) -> Self {
         let checked = Timestamp::now();
         match outcome {
-            Ok(Predicate { grade, reasons, ledgers, .. }) => {
+            Ok(Signed { predicate: Predicate { grade, reasons, ledgers, .. }, signer }) => {
                 let (grade, ledgers) = (Some(grade), Some(ledgers));
-                Self { valid: true, error: None, grade, reasons, ledgers, checked }
+                Self { valid: true, error: None, signer, grade, reasons, ledgers, checked }
             }
             Err(error) => Self { error: Some(error), checked, ..Self::default() },
         }
-    }
-}
-
-/// The public keys that `--key` names, or else the state folder's own.
-pub(crate) fn keys(state: &State, named: &[PathBuf]) -> Result<Vec<PublicKey>> {
-    match named {
-        [] => Ok(Vec::from_iter(state.public_key()?)),
-        named => crate::home::read_keys(named),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use intutic_evidence::SigningKey;
 
@@ -18,12 +18,18 @@ pub(crate) struct KeyArguments {
     /// Print a new private key instead, for a CI secret, and store nothing
     #[arg(long, conflicts_with = "signing_key")]
     pub(crate) new: bool,
+    /// Print the public key under this name, as a line for a signers file
+    #[arg(long, value_name = "NAME", conflicts_with = "new")]
+    pub(crate) name: Option<String>,
 }
 
-pub(crate) fn key(KeyArguments { signing_key, new }: &KeyArguments) -> Result<u8> {
-    terminal::print(&match new {
-        true => SigningKey::generate_pem()?,
-        false => Signer::find(signing_key.as_deref(), &State::open()?)?.key.public_key().to_pem(),
+pub(crate) fn key(KeyArguments { signing_key, new, name }: &KeyArguments) -> Result<u8> {
+    let public_key =
+        || anyhow::Ok(Signer::find(signing_key.as_deref(), &State::open()?)?.key.public_key());
+    terminal::print(&match name {
+        Some(name) => public_key()?.to_signers_entry(name).context("--name")?,
+        None if *new => SigningKey::generate_pem()?,
+        None => public_key()?.to_pem(),
     })?;
     Ok(0)
 }

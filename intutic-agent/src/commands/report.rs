@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::audit::session::{self, Named, Session};
+use crate::audit::session::{Named, Session};
 use crate::audit::sessions;
 use crate::console::page;
 use crate::home::State;
@@ -23,7 +23,7 @@ pub(crate) struct ReportArguments {
 pub(crate) fn report(ReportArguments { named, out }: &ReportArguments) -> Result<u8> {
     let state = State::of_a_person()?;
     let folder = sessions::find(&state, named.session.as_deref())?;
-    let session = Session::read(&folder, &session::keys(&state, &named.key)?)?.annotated(&state);
+    let session = Session::read(&folder, &named.keys.or_own(&state)?)?.annotated(&state);
     let page = page(&session)?;
     // The id goes into a file name, and comes from a log that anybody may have written.
     let id = String::from_iter(

@@ -9,7 +9,7 @@ use intutic_policy::budget::Usd;
 use jiff::tz::TimeZone;
 
 use crate::audit::filter::RowFilter;
-use crate::audit::session::{self, Named, ProcessCounts, Session, Verification};
+use crate::audit::session::{Named, ProcessCounts, Session, Verification};
 use crate::audit::sessions::{self, Status};
 use crate::audit::timeline::{Row, Tone};
 use crate::home::State;
@@ -34,7 +34,7 @@ pub(super) struct Printer {
 pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
     let state = State::of_a_person()?;
     let folder = sessions::find(&state, named.session.as_deref())?;
-    let mut session = Session::read(&folder, &session::keys(&state, &named.key)?)?;
+    let mut session = Session::read(&folder, &named.keys.or_own(&state)?)?;
     filter.apply(&mut session.timeline);
     if *json {
         return terminal::print_json(&session.annotated(&state));
@@ -90,6 +90,9 @@ fn processes(counts: &ProcessCounts, run: &Start) -> String {
 
 pub(super) fn evidence_status(session: &Session) -> String {
     match &session.verification {
+        Verification { grade: Some(grade), signer: Some(name), .. } => {
+            format!("verified, grade {grade}, signed by {name}")
+        }
         Verification { grade: Some(grade), .. } => format!("verified, grade {grade}"),
         _ if session.status == Status::Live && session.breaks.is_empty() => {
             "live, so not yet sealed".to_owned()

@@ -5,7 +5,7 @@ use intutic_evidence::event::Event;
 
 use super::show::{Printer, ShowArguments, evidence_status};
 use crate::audit::FOLLOW_INTERVAL;
-use crate::audit::session::{self, Session};
+use crate::audit::session::Session;
 use crate::audit::sessions::{self, Status};
 use crate::audit::timeline::{Row, Settled, Timeline};
 use crate::home::State;
@@ -44,7 +44,7 @@ pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Res
             }
         }
         if is_last {
-            let session = Session::read(&folder, &session::keys(&state, &named.key)?)?;
+            let session = Session::read(&folder, &named.keys.or_own(&state)?)?;
             terminal::say(format_args!("session {}: {}", session.id, evidence_status(&session)));
             return Ok(0);
         }

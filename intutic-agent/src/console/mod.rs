@@ -9,7 +9,6 @@ mod routes;
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +26,7 @@ use tokio::net::TcpListener;
 use self::guard::Guard;
 pub(crate) use self::report::page;
 use self::routes::Routes;
+use crate::home::TrustedKeys;
 use crate::support::terminal;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -74,7 +74,7 @@ impl<E: Into<anyhow::Error>> From<E> for Problem {
 
 /// Serves until the process is ended. `keys` are public keys to check signatures with, and `json`
 /// says whether the address is printed as JSON.
-pub(crate) fn serve(port: Option<u16>, keys: &[PathBuf], json: bool) -> Result<u8> {
+pub(crate) fn serve(port: Option<u16>, keys: &TrustedKeys, json: bool) -> Result<u8> {
     let console = Arc::new(Console { guard: Guard::new()?, routes: Routes::new(keys)? });
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0))).await;

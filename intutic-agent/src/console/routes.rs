@@ -7,7 +7,7 @@ use anyhow::Result;
 use http::StatusCode;
 use http::request::Parts;
 use intutic_evidence::event::ApprovalState;
-use intutic_evidence::{Expectation, Grade, PublicKey, verify_with_any};
+use intutic_evidence::{Expectation, Grade, PublicKey, Signed, verify_with_any};
 use intutic_host::approvals::{Answer, Lasting, Unresolved};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
@@ -22,8 +22,8 @@ use crate::audit::sessions::{self, SessionFilter};
 use crate::audit::trail::{self, TrailFilter};
 use crate::audit::{REPORT_VERSION, findings};
 use crate::config::this_workspace;
-use crate::home::State;
 use crate::home::trail::this_user;
+use crate::home::{State, TrustedKeys};
 
 /// The length of a list if the request gives no `limit`.
 const DEFAULT_LIMIT: usize = 200;
@@ -33,7 +33,7 @@ pub(super) struct Routes {
     store: ApprovalStore,
     /// The workspace in which the console was started.
     workspace: PathBuf,
-    keys: Vec<PathBuf>,
+    keys: TrustedKeys,
     actor: String,
 }
 
@@ -76,13 +76,13 @@ struct Question {
 type Answered = Result<String, Problem>;
 
 impl Routes {
-    pub(super) fn new(keys: &[PathBuf]) -> Result<Self> {
+    pub(super) fn new(keys: &TrustedKeys) -> Result<Self> {
         let (store, state, workspace) = (ApprovalStore::open()?, State::open()?, this_workspace()?);
         let own = Self {
             state,
             store,
             workspace,
-            keys: keys.to_vec(),
+            keys: keys.clone(),
             actor: format!("{} (console)", this_user()),
         };
         own.keys().map(|_| own)
@@ -164,7 +164,9 @@ impl Routes {
         let any = Expectation { grade: Grade::Degraded, accept_monitor: true };
         let verdict = verify_with_any(&self.folder(id)?, &self.keys()?, &any);
         let failure = verdict.failure.map(|failure| failure.to_string());
-        reply(&Verification::of(verdict.predicate.ok_or(failure.unwrap_or_default())))
+        let signed =
+            verdict.predicate.map(|predicate| Signed { predicate, signer: verdict.signer });
+        reply(&Verification::of(signed.ok_or(failure.unwrap_or_default())))
     }
 
     fn findings(&self, request: &ApiRequest<'_>) -> Answered {
@@ -196,10 +198,7 @@ impl Routes {
     /// The keys are read again each time, since a first run may create the pair while the console
     /// is running.
     fn keys(&self) -> Result<Vec<PublicKey>> {
-        Ok(crate::home::read_keys(&self.keys)?
-            .into_iter()
-            .chain(self.state.public_key()?)
-            .collect())
+        Ok(self.keys.read()?.into_iter().chain(self.state.public_key()?).collect())
     }
 
     fn folder(&self, id: &str) -> Result<PathBuf, Problem> {

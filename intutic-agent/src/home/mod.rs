@@ -13,6 +13,7 @@ mod stale;
 pub(crate) mod trail;
 mod trash;
 mod trust;
+mod trusted_keys;
 
 use std::path::{Path, PathBuf};
 
@@ -23,10 +24,11 @@ pub(crate) use self::catalog::{Listed, new_session_id};
 pub(crate) use self::choice::Choice;
 pub(crate) use self::fitted::Fitted;
 pub(crate) use self::root_node::{ROOT_FILE, Root};
-pub(crate) use self::signer::{Signer, VARIABLE as KEY_VARIABLE, read_keys};
+pub(crate) use self::signer::{Signer, VARIABLE as KEY_VARIABLE};
 pub(crate) use self::stale::{StaleFile, StaleFiles};
 pub(crate) use self::trash::Held;
 pub(crate) use self::trust::Trust;
+pub(crate) use self::trusted_keys::TrustedKeys;
 
 const KEY_FILE: &str = "signing-key.pem";
 

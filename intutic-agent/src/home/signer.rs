@@ -99,18 +99,7 @@ impl State {
 }
 
 /// Reads a key from `path`, which may be a pipe.
-pub(crate) fn read_key_file(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn read_key_file(path: &Path) -> io::Result<Vec<u8>> {
     let mut text = Vec::new();
     File::open(path)?.take(MAX_KEY_BYTES).read_to_end(&mut text).map(|_| text)
-}
-
-pub(crate) fn read_keys(paths: &[PathBuf]) -> Result<Vec<PublicKey>> {
-    let mut keys = Vec::new();
-    for path in paths {
-        let read = || -> Result<_> { Ok(PublicKey::all_from_pem(&read_key_file(path)?)?) };
-        keys.extend(read().with_context(|| {
-            format!("cannot use {} as the public key (`intutic key` prints one)", path.display())
-        })?);
-    }
-    Ok(keys)
 }

@@ -29,7 +29,7 @@ struct Envelope {
 #[derive(Serialize, Deserialize)]
 struct Signature {
     sig: String,
-    /// The key id is not signed, so it is used only to choose the error message.
+    /// The key id is not signed, so it only chooses the first key to try and the error message.
     #[serde(default)]
     keyid: String,
 }
@@ -50,20 +50,28 @@ pub(crate) fn sign(statement: &[u8], key: &SigningKey) -> serde_json::Result<Vec
     Ok(bundle)
 }
 
-/// Returns the statement, if `key` signed it.
-pub(crate) fn open(bundle: &[u8], key: &PublicKey) -> Result<Vec<u8>, Failure> {
+/// Returns the statement and the first of `keys` that signed it.
+pub(crate) fn open<'k>(
+    bundle: &[u8],
+    keys: &'k [PublicKey],
+) -> Result<(Vec<u8>, &'k PublicKey), Failure> {
     let Bundle { media_type, dsse_envelope: envelope, .. } = serde_json::from_slice(bundle)?;
     if media_type != MEDIA_TYPE || envelope.payload_type != PAYLOAD_TYPE {
         return Err(Failure::Malformed("it is not a v0.3 bundle of an in-toto statement".into()));
     }
     let [Signature { sig, keyid }] = envelope.signatures;
     let statement = decode(&envelope.payload)?;
-    if key.has_signed(&pre_authentication_encoding(PAYLOAD_TYPE, &statement), &decode(&sig)?) {
-        Ok(statement)
-    } else if keyid == key.fingerprint() {
-        Err(Failure::StatementChanged)
-    } else {
-        Err(Failure::OtherKey { named: keyid, given: key.fingerprint() })
+    let (message, sig) = (pre_authentication_encoding(PAYLOAD_TYPE, &statement), decode(&sig)?);
+    // The key that the bundle names is tried first, so that a long list costs one check.
+    let named = keys.iter().find(|key| key.fingerprint() == keyid);
+    match (named.into_iter().chain(keys).find(|key| key.has_signed(&message, &sig)), keys) {
+        (Some(key), _) => Ok((statement, key)),
+        _ if named.is_some() => Err(Failure::StatementChanged),
+        (None, []) => Err(Failure::NoKey),
+        (None, [key]) if key.name().is_none() => {
+            Err(Failure::OtherKey { named: keyid, given: key.fingerprint() })
+        }
+        (None, _) => Err(Failure::UnknownSigner { named: keyid }),
     }
 }
 

@@ -19,7 +19,9 @@ pub enum Failure {
     NewerFormat(u32),
     #[error("the signature is not by this key: the attestation names {named}, and this is {given}")]
     OtherKey { named: String, given: String },
-    #[error("there is no public key to check the signature with; give one with --key")]
+    #[error("the signature is by none of the given keys: the attestation names {named}")]
+    UnknownSigner { named: String },
+    #[error("there is no public key to check the signature with; give --key or --signers")]
     NoKey,
     #[error("the signature does not match: the statement was changed after it was signed")]
     StatementChanged,

@@ -10,9 +10,9 @@ const PRIVATE_LABEL: &str = "PRIVATE KEY";
 const PUBLIC_LABEL: &str = "PUBLIC KEY";
 
 /// The DER of an Ed25519 SubjectPublicKeyInfo, up to its 32 key bytes.
-const SPKI_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
+pub(crate) const SPKI_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
 /// The start of an Ed25519 public key in SSH's wire encoding.
-const SSH_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
+pub(crate) const SSH_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -41,7 +41,7 @@ impl SigningKey {
     }
 
     pub fn public_key(&self) -> PublicKey {
-        PublicKey([&SPKI_PREFIX, self.0.public_key().as_ref()].concat())
+        PublicKey { der: [&SPKI_PREFIX, self.0.public_key().as_ref()].concat(), name: None }
     }
 
     /// Derives a secret that is the same on every run and reveals nothing about the key. It hashes
@@ -58,23 +58,32 @@ impl SigningKey {
 
 /// A public key, as a DER SubjectPublicKeyInfo. A key of another algorithm is accepted, but
 /// verifies no signature.
-pub struct PublicKey(Vec<u8>);
+#[derive(Clone)]
+pub struct PublicKey {
+    pub(crate) der: Vec<u8>,
+    pub(crate) name: Option<String>,
+}
 
 impl PublicKey {
     /// Reads every key in a PEM file. There is at least one.
     pub fn all_from_pem(text: &[u8]) -> Result<Vec<Self>, KeyError> {
         let blocks = pem::parse_many(text).ok().filter(|blocks| !blocks.is_empty());
         let blocks = blocks.ok_or(KeyError::NotPem)?.into_iter();
-        blocks.map(|block| contents(block, PUBLIC_LABEL).map(Self)).collect()
+        blocks.map(|block| Ok(Self { der: contents(block, PUBLIC_LABEL)?, name: None })).collect()
+    }
+
+    /// The name that a signers file gives the key.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     pub fn to_pem(&self) -> String {
-        encode(PUBLIC_LABEL, &self.0)
+        encode(PUBLIC_LABEL, &self.der)
     }
 
     /// The key's fingerprint in OpenSSH's form. Cosign tries a bundle's signature only if its key
     /// id has this form.
-    pub(crate) fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         let Some(key) = self.ed25519() else { return "not an Ed25519 key".to_owned() };
         format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest([SSH_PREFIX, key].concat())))
     }
@@ -84,8 +93,8 @@ impl PublicKey {
         key.is_some_and(|key| key.verify(message, signature).is_ok())
     }
 
-    fn ed25519(&self) -> Option<&[u8]> {
-        self.0.strip_prefix(&SPKI_PREFIX)
+    pub(crate) fn ed25519(&self) -> Option<&[u8]> {
+        self.der.strip_prefix(&SPKI_PREFIX)
     }
 }
 

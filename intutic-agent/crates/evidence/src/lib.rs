@@ -14,6 +14,7 @@ mod log;
 pub mod predicate;
 mod reader;
 mod reconcile;
+mod signers;
 mod statement;
 mod tally;
 mod test_commands;
@@ -25,7 +26,8 @@ pub use keys::{KeyError, PublicKey, SigningKey};
 pub use log::{Log, Sealed};
 pub use predicate::Predicate;
 pub use reader::{Line, Reader};
-pub use verify::{Expectation, Verdict, claimed, verify_with_any};
+pub use signers::SignerError;
+pub use verify::{Expectation, Signed, Verdict, claimed, verify_with_any};
 
 /// The two files of an evidence folder.
 pub const LOG_FILE: &str = "events.jsonl";

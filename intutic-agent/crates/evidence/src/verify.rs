@@ -23,23 +23,34 @@ pub struct Verdict {
     /// Present if the signature and the log are valid, even if the run does not meet the
     /// expectation.
     pub predicate: Option<Predicate>,
+    /// The name of the key that signed the predicate, if the key is from a signers file.
+    pub signer: Option<String>,
     pub failure: Option<Failure>,
+}
+
+/// Evidence whose signature and log are valid.
+pub struct Signed {
+    pub predicate: Predicate,
+    /// The name of the key that signed, if the key is from a signers file.
+    pub signer: Option<String>,
 }
 
 /// Checks that one of `keys` signed the evidence in `folder`, and that the run meets `expectation`.
 pub fn verify_with_any(folder: &Path, keys: &[PublicKey], expectation: &Expectation) -> Verdict {
     match authenticate(folder, keys) {
-        Ok(predicate) => {
-            Verdict { failure: expectation.shortfall(&predicate), predicate: Some(predicate) }
-        }
-        Err(failure) => Verdict { predicate: None, failure: Some(failure) },
+        Ok(Signed { predicate, signer }) => Verdict {
+            failure: expectation.shortfall(&predicate),
+            predicate: Some(predicate),
+            signer,
+        },
+        Err(failure) => Verdict { predicate: None, signer: None, failure: Some(failure) },
     }
 }
 
 impl<R> Reader<R> {
     /// Returns the predicate, if one of `keys` signed it for this log. The log must have been read
     /// to its end with no fault.
-    pub fn authenticate(self, folder: &Path, keys: &[PublicKey]) -> Result<Predicate, Failure> {
+    pub fn authenticate(self, folder: &Path, keys: &[PublicKey]) -> Result<Signed, Failure> {
         compare(self.chain, signed(folder, keys)?)
     }
 }
@@ -59,7 +70,7 @@ pub fn claimed(folder: &Path) -> Result<Predicate, Failure> {
     Ok(statement::read(&bundle::open_unverified(&read_attestation(folder)?)?)?.1)
 }
 
-fn authenticate(folder: &Path, keys: &[PublicKey]) -> Result<Predicate, Failure> {
+fn authenticate(folder: &Path, keys: &[PublicKey]) -> Result<Signed, Failure> {
     let signed = signed(folder, keys)?;
     let mut reader = Reader::new(BufReader::new(open(&folder.join(LOG_FILE), Failure::NoLog)?));
     while let Some(line) = reader.next_line()?.or_else(|| reader.cut()) {
@@ -69,11 +80,10 @@ fn authenticate(folder: &Path, keys: &[PublicKey]) -> Result<Predicate, Failure>
 }
 
 /// The log's digest and the predicate, if one of `keys` signed them.
-fn signed(folder: &Path, keys: &[PublicKey]) -> Result<(String, Predicate), Failure> {
-    let attestation = read_attestation(folder)?;
-    let opened = keys.iter().map(|key| bundle::open(&attestation, key));
-    let best = opened.min_by_key(|opened| matches!(opened, Err(Failure::OtherKey { .. })));
-    statement::read(&best.ok_or(Failure::NoKey)??)
+fn signed(folder: &Path, keys: &[PublicKey]) -> Result<(String, Signed), Failure> {
+    let (statement, key) = bundle::open(&read_attestation(folder)?, keys)?;
+    let (log_digest, predicate) = statement::read(&statement)?;
+    Ok((log_digest, Signed { predicate, signer: key.name.clone() }))
 }
 
 fn read_attestation(folder: &Path) -> Result<Vec<u8>, Failure> {
@@ -87,7 +97,8 @@ fn read_attestation(folder: &Path) -> Result<Vec<u8>, Failure> {
     Ok(attestation)
 }
 
-fn compare(chain: Chain, (log_digest, claimed): (String, Predicate)) -> Result<Predicate, Failure> {
+fn compare(chain: Chain, (log_digest, signed): (String, Signed)) -> Result<Signed, Failure> {
+    let claimed = &signed.predicate;
     if chain.tally.records() < claimed.records {
         return Err(Failure::Cut { found: chain.tally.records(), signed: claimed.records });
     }
@@ -95,7 +106,7 @@ fn compare(chain: Chain, (log_digest, claimed): (String, Predicate)) -> Result<P
         return Err(Failure::LogChanged);
     }
     match chain.tally.finish() {
-        Some(shown) if bears_out(&shown, &claimed) => Ok(claimed),
+        Some(shown) if bears_out(&shown, claimed) => Ok(signed),
         _ => Err(Failure::Overclaims),
     }
 }

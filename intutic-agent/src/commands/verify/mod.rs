@@ -19,20 +19,18 @@ use self::demands::Demands;
 use self::tested::{ANY_COMMAND, Tested};
 use crate::audit::fail_on::Class;
 use crate::audit::test_results;
-use crate::home::read_keys;
+use crate::home::TrustedKeys;
 use crate::support::terminal::{self, counted, plain_lines};
 use crate::support::units;
 
 #[derive(Args)]
-#[command(override_usage = "intutic verify [OPTIONS] --key <PUBLIC.pem> <DIR>")]
+#[command(override_usage = "intutic verify [OPTIONS] <--key PUBLIC.pem | --signers FILE> <DIR>")]
 pub(crate) struct VerifyArguments {
     /// The folder with events.jsonl and attestation.json
     #[arg(value_name = "DIR", required_unless_present = "tested")]
     pub(crate) folder: Option<PathBuf>,
-    /// The public key that must have signed, as `intutic key` prints it. If several are given, any
-    /// one may have signed
-    #[arg(long, value_name = "PUBLIC.pem", required = true)]
-    pub(crate) key: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) keys: TrustedKeys,
     /// The lowest grade to accept: inspected, proxy-only or degraded
     #[arg(long, value_name = "GRADE", default_value_t = Grade::ProxyOnly)]
     pub(crate) require: Grade,
@@ -84,13 +82,14 @@ impl VerifyArguments {
 
 pub(crate) fn verify(mut arguments: VerifyArguments) -> Result<u8> {
     let (folder, arguments) = (&arguments.take_folder()?, &arguments);
-    let VerifyArguments { key, require, accept_monitor, json, summary, .. } = arguments;
-    let keys = read_keys(key)?;
+    let VerifyArguments { keys, require, accept_monitor, json, summary, .. } = arguments;
+    let keys = keys.read()?;
+    ensure!(!keys.is_empty(), "say who may have signed, with --key PUBLIC.pem or --signers FILE");
     ensure!(folder.is_dir(), "{} is not a folder; give the run's --out folder", folder.display());
     let demands = Demands::read(arguments)?;
 
     let expectation = Expectation { grade: *require, accept_monitor: *accept_monitor };
-    let Verdict { predicate, failure } =
+    let Verdict { predicate, signer, failure } =
         intutic_evidence::verify_with_any(folder, &keys, &expectation);
     let failure =
         failure.map(|failure| failure.to_string()).or_else(|| demands.unmet(predicate.as_ref()?));
@@ -106,18 +105,19 @@ pub(crate) fn verify(mut arguments: VerifyArguments) -> Result<u8> {
         terminal::print_json(&json!({
             "valid": failure.is_none(),
             "grade": predicate.as_ref().map(|predicate| predicate.grade),
+            "signer": signer,
             "error": failure,
             "predicate": predicate,
         }))?;
     } else if let Some(failure) = &failure {
         terminal::say(format_args!("not verified: {failure}"));
     } else if let Some(predicate) = &predicate {
-        terminal::print(&describe(predicate))?;
+        terminal::print(&describe(predicate, signer.as_deref()))?;
     }
     Ok(failure.is_some().into())
 }
 
-fn describe(predicate: &Predicate) -> String {
+fn describe(predicate: &Predicate, signer: Option<&str>) -> String {
     let Predicate { grade, run, ledgers, .. } = predicate;
     let mut lines = vec![
         format!("verified: session {}, grade {grade}", run.session),
@@ -128,6 +128,7 @@ fn describe(predicate: &Predicate) -> String {
             predicate.started
         ),
     ];
+    lines.extend(signer.map(|name| format!("  signer   {name}")));
     for (witness, totals) in [("kernel", ledgers.kernel), ("proxy", ledgers.proxy)] {
         let (flows, sent) = (counted(totals.flows, "flow"), counted(totals.bytes_sent, "byte"));
         lines.push(format!("  {witness:<8} {flows}, {sent} from the agent"));
