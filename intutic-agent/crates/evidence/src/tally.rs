@@ -98,7 +98,9 @@ impl Tally {
             Event::LimitPassed { limit } => self.traffic.limit_passed = Some(limit.clone()),
             Event::Changes(changes) => {
                 self.tests.note_changes(&changes.since_tests);
-                self.changes = Some(Changes { since_tests: Vec::new(), ..Changes::clone(changes) });
+                let mut brief = Changes { since_tests: Vec::new(), ..Changes::clone(changes) };
+                brief.by_run.iter_mut().for_each(|own| own.files = Vec::new());
+                self.changes = Some(brief);
             }
             Event::Test(run) => _ = self.tests.add(run),
             Event::Published { port, .. } => {

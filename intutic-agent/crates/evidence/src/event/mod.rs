@@ -3,6 +3,7 @@
 
 mod decision;
 mod exchange;
+mod files;
 mod flow;
 mod process;
 mod run;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decision::*;
 pub use self::exchange::*;
+pub use self::files::*;
 pub use self::flow::*;
 pub use self::process::*;
 pub use self::run::*;

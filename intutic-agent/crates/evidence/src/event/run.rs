@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::{GainedCommit, RunChanges};
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Start {
     pub format_version: u32,
@@ -83,6 +85,14 @@ impl Start {
 pub struct Changes {
     /// Absent outside a git repository, or if there is an `error`.
     pub diff: Option<Diff>,
+    /// The same comparison for the workspace as the run found it, which shows what was uncommitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_start: Option<Diff>,
+    /// Absent if it is not known, as in older evidence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by_run: Option<RunChanges>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<GainedCommit>,
     pub error: Option<String>,
     /// The files that instruct or configure an agent, by name.
     pub agent_files: BTreeMap<String, Digests>,
