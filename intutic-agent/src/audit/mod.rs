@@ -2,10 +2,12 @@
 //! approvals, search and OTLP spans. The commands and the console share this code.
 
 pub(crate) mod approvals;
+pub(crate) mod changed_files;
 pub(crate) mod fail_on;
 pub(crate) mod filter;
 pub(crate) mod findings;
 mod graph;
+pub(crate) mod note;
 pub(crate) mod otlp;
 mod rows;
 pub(crate) mod search;

@@ -241,14 +241,19 @@ impl Row {
     }
 
     fn of_changes(changes: &Changes) -> Option<Self> {
-        let (count, files) =
-            changes.diff.as_ref().map_or((0, &[][..]), |own| (own.changed_files, &own.files));
+        /// The session's own list has them all.
+        const NAMED_FILES: usize = 12;
+        let (count, files) = match (&changes.by_run, &changes.diff) {
+            (Some(own), _) => (own.changed_files, super::changed_files::names(own, NAMED_FILES)),
+            (None, Some(diff)) => (diff.changed_files, diff.files.join(", ")),
+            (None, None) => (0, String::new()),
+        };
         let config = changes.changed_agent_files().map(|name| format!("{name} changed"));
         let kept_out = changes.kept_out.iter().map(|what| format!("kept out {what}"));
         let notes = Vec::from_iter(config.chain(kept_out).chain(changes.error.clone()));
         let tone = if notes.is_empty() { Tone::Plain } else { Tone::Warning };
         let row = Self::new(Kind::Session, counted(count, "file")).marked(tone, "changed");
-        let row = row.with(&files[..files.len().min(12)].join(", ")).with(&notes.join("; "));
+        let row = row.with(&files).with(&notes.join("; "));
         Some(row).filter(|row| !row.detail.is_empty())
     }
 }

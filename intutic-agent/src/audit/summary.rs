@@ -156,11 +156,13 @@ fn distrust(Distrust { program, host, port }: &Distrust) -> String {
     )
 }
 
-fn changed(Changes { diff, error, .. }: &Changes) -> Vec<String> {
-    let files = diff.iter().filter(|diff| diff.changed_files > 0);
-    let files = files.map(|diff| {
-        format!("{} since the commit at the start", counted(diff.changed_files, "file"))
-    });
+fn changed(Changes { diff, by_run, error, .. }: &Changes) -> Vec<String> {
+    let (count, since) = match (by_run, diff) {
+        (Some(own), _) => (own.changed_files, ""),
+        (None, Some(diff)) => (diff.changed_files, " since the commit at the start"),
+        (None, None) => (0, ""),
+    };
+    let files = (count > 0).then(|| counted(count, "file") + since).into_iter();
     let inexact = diff
         .iter()
         .flat_map(|diff| &diff.inexact)

@@ -16,6 +16,7 @@ mod init;
 mod key;
 mod kill;
 mod manual;
+mod note;
 mod pins;
 mod replay;
 mod report;
@@ -97,6 +98,8 @@ pub(crate) enum Command {
     Report(report::ReportArguments),
     /// Check a run's evidence: its signature, its log and its grade
     Verify(verify::VerifyArguments),
+    /// Print a session's evidence as the text of a git note, which `verify --produced` reads
+    Note(note::NoteArguments),
     /// Report mistakes in the policy, the SOPs and the WASM rules, and any parts that have no
     /// effect
     Check(check::CheckArguments),
@@ -194,6 +197,7 @@ impl Command {
             Self::Console(arguments) => console::console(&arguments),
             Self::Report(arguments) => report::report(&arguments),
             Self::Verify(arguments) => verify::verify(arguments),
+            Self::Note(arguments) => note::note(&arguments),
             Self::Check(arguments) => check::check(&arguments),
             Self::Replay(arguments) => replay::replay(&arguments),
             Self::Explain { id } => explain::explain(id.as_deref()),

@@ -5,7 +5,9 @@ mod ancestry;
 mod index;
 mod mirror;
 mod objects;
+mod range;
 mod remotes;
+mod revisions;
 mod settings;
 mod trees;
 
@@ -21,6 +23,7 @@ pub(crate) use self::ancestry::{Tips, merge_base};
 pub(crate) use self::index::{Index, IndexEntry};
 pub(crate) use self::mirror::Mirror;
 pub(crate) use self::objects::{ObjectFiles, ObjectStore, loose_path};
+pub(crate) use self::range::{RangeCommit, commits_between};
 pub(crate) use self::remotes::is_on_github;
 pub(crate) use self::settings::Settings;
 pub(crate) use self::trees::TreeEntry;

@@ -4,6 +4,7 @@
 //! and the trees that give each file its name. The attested diff and `--isolate` read commits here
 //! too.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
@@ -13,7 +14,9 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::ZlibDecoder;
 use intutic_proxy::lineage;
-use intutic_wire::git::{Base, Entry, Id, Kind, OBJECT_LIMIT, Object, Repository, apply_delta};
+use intutic_wire::git::{
+    Algorithm, Base, Entry, Id, Kind, OBJECT_LIMIT, Object, Repository, apply_delta,
+};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::support::files;
@@ -84,6 +87,19 @@ impl ObjectStore {
     pub(crate) fn has(&self, id: Id) -> bool {
         self.packs.iter().any(|pack| pack.find(id).is_some())
             || self.folders.iter().any(|folder| self.root.file(&loose_path(folder, id)).is_some())
+    }
+
+    /// The ids that start with `digits`, which are at least two hex digits in lower case.
+    pub(super) fn ids_from(&self, digits: &str, algorithm: Algorithm) -> HashSet<Id> {
+        let Some(Ok(first)) = digits.get(..2).map(|own| u8::from_str_radix(own, 16)) else {
+            return HashSet::new();
+        };
+        let name = format!("{first:02x}");
+        let loose = self.folders.iter().flat_map(|folder| self.root.names_in(&folder.join(&name)));
+        let loose =
+            loose.filter_map(|rest| Id::from_hex(format!("{name}{}", rest.display()).as_bytes()));
+        let packed = self.packs.iter().filter_map(|pack| pack.ids_from(first, algorithm)).flatten();
+        loose.chain(packed).filter(|id| id.to_string().starts_with(digits)).collect()
     }
 
     /// Reads an object, and gives it only if its content matches its id.
@@ -188,14 +204,32 @@ impl PackFile {
         None
     }
 
+    fn ids_from(&self, first: u8, algorithm: Algorithm) -> Option<Vec<Id>> {
+        let (first, mut id) = (u64::from(first), vec![0; algorithm.id_bytes()]);
+        let positions = self.count_below(first)?..self.count_below(first + 1)?;
+        let ids = positions.map(|at| {
+            let offset = INDEX_IDS + at * id.len() as u64;
+            self.index.read_exact_at(&mut id, offset).ok()?;
+            Id::from_bytes(&id)
+        });
+        ids.collect()
+    }
+
+    /// How many ids of the pack have a lower first byte.
+    fn count_below(&self, byte: u64) -> Option<u64> {
+        if byte == 0 { Some(0) } else { self.number(4 + 4 * byte) }
+    }
+
+    fn number(&self, offset: u64) -> Option<u64> {
+        bytes_at(&self.index, offset).map(u32::from_be_bytes).map(u64::from)
+    }
+
     /// The offset of an object in the pack. After the sorted ids, the index has a checksum for each
     /// object, then an offset for each, and then the offsets that need more than 31 bits.
     fn find(&self, id: Id) -> Option<u64> {
-        let number = |at| bytes_at(&self.index, at).map(u32::from_be_bytes).map(u64::from);
-        let count_below = |byte: u64| if byte == 0 { Some(0) } else { number(4 + 4 * byte) };
         let (wanted, mut listed) = (id.as_bytes(), id.as_bytes().to_vec());
         let (first, width) = (u64::from(wanted[0]), wanted.len() as u64);
-        let (mut low, mut high) = (count_below(first)?, count_below(first + 1)?);
+        let (mut low, mut high) = (self.count_below(first)?, self.count_below(first + 1)?);
         while low < high {
             let middle = low.midpoint(high);
             self.index.read_exact_at(&mut listed, INDEX_IDS + middle * width).ok()?;
@@ -203,9 +237,9 @@ impl PackFile {
                 std::cmp::Ordering::Less => low = middle + 1,
                 std::cmp::Ordering::Greater => high = middle,
                 std::cmp::Ordering::Equal => {
-                    let count = count_below(256)?;
+                    let count = self.count_below(256)?;
                     let offsets = INDEX_IDS + count * (width + 4);
-                    let offset = number(offsets + 4 * middle)?;
+                    let offset = self.number(offsets + 4 * middle)?;
                     let Some(large) = offset.checked_sub(1 << 31) else { return Some(offset) };
                     let large = bytes_at(&self.index, offsets + 4 * count + 8 * large)?;
                     return Some(u64::from_be_bytes(large));

@@ -50,7 +50,7 @@ use crate::config::{Config, quotable};
 use crate::home::{Root, Signer, State, new_session_id, run_socket};
 use crate::support::progress::Progress;
 use crate::support::{heap, terminal};
-use crate::workspace::{Ending, LatestSnapshot, Recording};
+use crate::workspace::{Ending, LatestSnapshot, Recording, Work};
 
 pub(crate) struct Outcome {
     pub(crate) predicate: Predicate,
@@ -202,14 +202,18 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let ended = exit_status.and_then(|status| Ok((status, control.finish()?)));
     let lfs_remark = lfs_hook.and_then(|hook| hook.close());
     let changes = file_watcher.close(&work_folder, &recording.scratch_folder(), &scanner);
-    let Ending { diff, changed, patch_sha256, since_tests, rows } =
-        recording.end(&temporary, !changes.kept_out.is_empty(), &signals);
+    let Ending { diff, changed, work, patch_sha256, since_tests, rows } =
+        recording.end(&temporary, !changes.kept_out.is_empty(), &scanner, &signals);
+    let Work { at_start, by_run, commits } = work;
     let (diff, error) = plan::recorded(diff.or(no_diff.map(Err)), &scanner);
     let ungated = is_gated
         .then(|| ungated_changes::ungated(&changed, &host.engine().accounted(), &scanner))
         .flatten();
     journal.record(&Event::Changes(Box::new(Changes {
         diff,
+        at_start: plan::recorded(at_start.map(Ok), &scanner).0,
+        by_run,
+        commits,
         error,
         ungated,
         patch_sha256,

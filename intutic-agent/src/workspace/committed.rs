@@ -68,13 +68,7 @@ impl Nested {
         (scope, store): (&Scope, &Store),
         snapshots @ [before, _]: [&Snapshot; 2],
     ) -> Option<Self> {
-        let text = |path: PathBuf| store.text(before.get(&path));
-        let git = match text(root.join(".git")) {
-            Some(pointer) => resolved(root, pointer.strip_prefix("gitdir: ")?),
-            None => root.join(".git"),
-        };
-        before.get(&git.join("HEAD"))?;
-        let common = resolved(&git, &text(git.join("commondir")).unwrap_or_default());
+        let Repository { git, common, .. } = repository_in(before, root, store)?;
         let history = History::at(&common, scope, store, before).ok()?;
         let commit = head(before, store, &git, &common).map(|id| id.to_string());
         let first = history.files_of(commit.as_deref()).ok()?;
@@ -92,6 +86,18 @@ impl Nested {
         let parts = (&self.history, self.indexes.each_ref(), &self.first[..]);
         Committed::new(self.repository.clone(), parts, after, store)
     }
+}
+
+/// The repository at `root`, if the snapshot has its git folder.
+pub(super) fn repository_in(snapshot: &Snapshot, root: &Path, store: &Store) -> Option<Repository> {
+    let text = |path: PathBuf| store.text(snapshot.get(&path));
+    let git = match text(root.join(".git")) {
+        Some(pointer) => resolved(root, pointer.strip_prefix("gitdir: ")?),
+        None => root.join(".git"),
+    };
+    snapshot.get(&git.join("HEAD"))?;
+    let common = resolved(&git, &text(git.join("commondir")).unwrap_or_default());
+    Some(Repository { root: root.into(), git, common })
 }
 
 /// Resolves `pointer` relative to `folder` without using the disk, where the folders may be gone.

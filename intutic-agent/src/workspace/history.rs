@@ -25,6 +25,7 @@ pub(super) const MAX_LISTED_BYTES: usize = 1 << 30;
 pub(super) struct History(Vec<ObjectStore>);
 
 /// A file, a link or a submodule in a git tree. Its path is relative to the repository's root.
+#[derive(Clone)]
 pub(super) struct TreeItem {
     pub(super) path: Vec<u8>,
     pub(super) mode: u32,
@@ -71,6 +72,12 @@ impl History {
     pub(super) fn read(&self, id: Id) -> Result<Object> {
         let object = self.0.iter().find_map(|store| store.read_checked(id));
         object.with_context(|| format!("git's object {id:.12} is missing or damaged"))
+    }
+
+    /// Whether the repository had the object before the run. Under `--isolate`, ask this before the
+    /// run's commits are imported.
+    pub(super) fn had_at_start(&self, id: Id) -> bool {
+        self.0.get(1).is_some_and(|first| first.has(id))
     }
 
     pub(super) fn commit(&self, id: Id) -> Result<Commit> {

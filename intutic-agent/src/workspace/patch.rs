@@ -89,7 +89,7 @@ pub(super) fn write(
         Ok(())
     } else if style != Style::Whole && !old.contains(&0) && !new.contains(&0) {
         writeln!(out, "--- {from}\n+++ {to}")?;
-        write_hunks(out, old, new)
+        write_hunks(out, old, new, Instant::now() + DIFF_TIMEOUT)
     } else if style == Style::ForReading {
         writeln!(out, "Binary files {} and {} differ", from.trim_end(), to.trim_end())
     } else {
@@ -98,11 +98,16 @@ pub(super) fn write(
     }
 }
 
-fn write_hunks(out: &mut impl Write, old: &[u8], new: &[u8]) -> io::Result<()> {
+pub(super) fn write_hunks(
+    out: &mut impl Write,
+    old: &[u8],
+    new: &[u8],
+    deadline: Instant,
+) -> io::Result<()> {
     let [old, new] =
         [old, new].map(|own| Vec::from_iter(own.split_inclusive(|byte| *byte == b'\n')));
-    let (myers, deadline) = (similar::Algorithm::Myers, Some(Instant::now() + DIFF_TIMEOUT));
-    let operations = similar::capture_diff_slices_deadline(myers, &old, &new, deadline);
+    let myers = similar::Algorithm::Myers;
+    let operations = similar::capture_diff_slices_deadline(myers, &old, &new, Some(deadline));
     // Line numbers are counted here, because the library may misplace an insertion in the old file
     // or a deletion in the new.
     let (mut lines, mut at_old, mut at_new) = (Vec::new(), 0, 0);

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use intutic_actions::is_secret_path;
-use intutic_evidence::event::{Diff, SinceTest};
+use intutic_dlp::Scanner;
+use intutic_evidence::event::{Diff, GainedCommit, RunChanges, SinceTest};
 use intutic_sandbox::signals::Signals;
 
 use super::changes::{Change, Comparison, Role, unpack_refs};
@@ -19,15 +20,16 @@ use super::listing::{Item, some_of, tally};
 use super::losses::{self, is_build_output, is_in_build_folder};
 use super::record::Record;
 use super::reverts::{self, Edit};
+use super::run_changes::Lister;
 use super::scope::Scope;
 use super::scratch::{self, TemporaryFolder};
 use super::since_test::{self, FinalTree};
-use super::snapshot::Snapshot;
+use super::snapshot::{FileState, Snapshot};
 use super::staging::Staging;
 use super::store::Store;
 use super::test_listings::TestListings;
 use super::tree::Tree;
-use super::{saves, scan, sweep};
+use super::{gained_commits, saves, scan, sweep};
 use crate::home::State;
 use crate::support::digest;
 use crate::support::progress::Progress;
@@ -56,11 +58,20 @@ pub(crate) struct Ending {
     /// The changed files, relative to the root. Build output and ignored files are left out, except
     /// for ignored files that hold secrets.
     pub(crate) changed: Result<Vec<PathBuf>, String>,
+    pub(crate) work: Work,
     pub(crate) patch_sha256: Option<String>,
     /// What changed after the latest run of each test command started. Its text is not scrubbed.
     pub(crate) since_tests: Vec<SinceTest>,
     /// The labelled lines that the run's summary prints.
     pub(crate) rows: Rows,
+}
+
+/// What tells the run's own work from what was there before. Only `at_start` is not yet scrubbed.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub(crate) at_start: Option<Diff>,
+    pub(crate) by_run: Option<RunChanges>,
+    pub(crate) commits: Vec<GainedCommit>,
 }
 
 /// The repository at the end of a run, and the files of its commit at the start.
@@ -149,11 +160,12 @@ impl Recording {
         &mut self,
         temporary: &[TemporaryFolder],
         has_kept_out: bool,
+        scanner: &Scanner,
         signals: &Signals,
     ) -> Ending {
         self.isolation.iter_mut().for_each(|own| own.has_kept_out = has_kept_out);
         Progress::show("recording what the run changed", Some(signals), |progress| {
-            let mut ending = self.examine(progress);
+            let mut ending = self.examine(scanner, progress);
             let labelled = ending
                 .rows
                 .iter()
@@ -178,11 +190,12 @@ impl Recording {
         })
     }
 
-    fn examine(&mut self, progress: &Progress) -> Ending {
+    fn examine(&mut self, scanner: &Scanner, progress: &Progress) -> Ending {
         let tests = self.test_listings.finish();
         let Self { state, store, record: Record { scope, .. }, before, .. } = self;
         let after =
             store.lock.lock_shared().and_then(|()| scan::take(scope, store, before, progress));
+        let start = before.clone();
         let has_saves =
             after.as_ref().is_ok_and(|(after, _)| saves::backdate(before, after, scope, state));
         let since_tests = match &after {
@@ -198,13 +211,20 @@ impl Recording {
             if has_saves {
                 self.record.before = self.store.save(&self.before)?;
             }
-            self.compare(after, progress)
+            self.compare(has_saves.then_some(start), after, scanner, progress)
         });
         let ending = ending.unwrap_or_else(|error| self.without_snapshot(&format!("{error:#}")));
         Ending { since_tests, ..ending }
     }
 
-    fn compare(&mut self, mut after: Snapshot, progress: &Progress) -> Result<Ending> {
+    /// `unsaved` is the first snapshot as it was taken, if saved answers were put into it later.
+    fn compare(
+        &mut self,
+        unsaved: Option<Snapshot>,
+        mut after: Snapshot,
+        scanner: &Scanner,
+        progress: &Progress,
+    ) -> Result<Ending> {
         let Self { store, record, before, isolation, .. } = self;
         let scope = &record.scope;
         let is_unchanged = after == *before;
@@ -212,8 +232,11 @@ impl Recording {
             Some(if is_unchanged { record.before.clone() } else { store.save(&after)? });
         let inputs = digest::of(serde_json::to_vec(&(&record.before, &record.after, scope))?);
         let known = store.summary().attested_for(&inputs);
-        if is_unchanged && isolation.is_none() && (scope.git.is_none() || known.is_some()) {
+        let is_as_found = is_unchanged && unsaved.is_none();
+        if is_as_found && isolation.is_none() && (scope.git.is_none() || known.is_some()) {
+            let by_run = Some(RunChanges::default());
             return Ok(Ending {
+                work: Work { at_start: known.clone(), by_run, commits: Vec::new() },
                 diff: known.map(Ok),
                 changed: Ok(Vec::new()),
                 patch_sha256: None,
@@ -240,6 +263,19 @@ impl Recording {
         let changes = Comparison::new(store, scope.algorithm()).changes(&before, &after);
         let git = staged.as_ref().and_then(|own| own.as_ref().ok());
         let changed = Ok(changed_files(&changes, scope, git));
+        let left = diff.as_ref().and_then(|own| own.as_ref().ok());
+        let at_start = match git.zip(left) {
+            Some((_, left)) if is_as_found => Some(left.clone()),
+            Some((git, _)) => {
+                let start = unsaved.map_or_else(|| before.clone(), |own| unpack_refs(own, store));
+                git.at_start(start, &after, progress).ok()
+            }
+            None => None,
+        };
+        let staging = git.map(|own| &own.staging);
+        let commits = staging.map(|own| gained_commits::list(own, &after, record.started));
+        let by_run = Lister::new((scope, store), staging, scanner).list(&changes, snapshots);
+        let work = Work { at_start, by_run: Some(by_run), commits: commits.unwrap_or_default() };
         let IsolationReport { patch_sha256, rows } = match (isolation, &staged) {
             (Some(isolation), Some(staged)) => {
                 let outcome = staged.as_ref().map(|Staged { staging, tree, .. }| Outcome {
@@ -260,7 +296,7 @@ impl Recording {
                 IsolationReport { patch_sha256: None, rows }
             }
         };
-        Ok(Ending { diff, changed, patch_sha256, since_tests: Vec::new(), rows })
+        Ok(Ending { diff, changed, work, patch_sha256, since_tests: Vec::new(), rows })
     }
 
     fn without_snapshot(&mut self, cause: &str) -> Ending {
@@ -277,7 +313,8 @@ impl Recording {
             )],
         };
         let diff = scope.git.is_some().then(|| Err(cause.clone()));
-        Ending { diff, changed: Err(cause), patch_sha256: None, since_tests: Vec::new(), rows }
+        let (work, patch_sha256, since_tests) = Default::default();
+        Ending { diff, changed: Err(cause), work, patch_sha256, since_tests, rows }
     }
 }
 
@@ -300,6 +337,25 @@ impl<'a> Staged<'a> {
         let committed =
             staging.history.files_of(scope.git.as_ref().and_then(|own| own.commit.as_deref()))?;
         Ok(Self { tree: Tree::of(&staging, snapshots, progress)?, staging, committed })
+    }
+
+    /// Compares the workspace as the run found it with the commit at the start.
+    fn at_start(&self, mut start: Snapshot, after: &Snapshot, progress: &Progress) -> Result<Diff> {
+        let Staging { scope, store, .. } = self.staging;
+        // A file that is too large to store may have been hashed only for the last snapshot.
+        let mut hashed = Vec::new();
+        start.each(|path, node| {
+            let unread = node.file().filter(|file| file.content.is_none() && !node.is_ignored);
+            let same =
+                |file: &FileState| after.get(path)?.file().filter(|own| own.stamp == file.stamp);
+            hashed.extend(unread.and_then(same).map(|file| (path.to_owned(), file.clone())));
+        });
+        for (path, file) in hashed {
+            start.file_mut(&path).into_iter().for_each(|own| own.clone_from(&file));
+        }
+        let staging = Staging::new(scope, store, [&start; 2])?;
+        let tree = Tree::at_start(&staging, &start, &self.tree, progress)?;
+        Ok(tree.diff(&self.committed, scope.algorithm()))
     }
 
     fn diff(&self) -> Result<Diff, String> {

@@ -13,8 +13,9 @@ use anyhow::Result;
 use intutic_evidence::event::Diff;
 use intutic_wire::git::{Algorithm, Id, Kind};
 
+use super::committed::repository_in;
 use super::contents::Reader;
-use super::history::TreeItem;
+use super::history::{TreeItem, head};
 use super::patch::quoted;
 use super::scan::joined;
 use super::snapshot::{Body, FileState, Node, Snapshot};
@@ -42,6 +43,8 @@ struct Builder<'a> {
     staging: &'a Staging<'a>,
     after: &'a Snapshot,
     progress: &'a Progress,
+    /// `after` is the workspace as it is now, so the disk can supply what the snapshot lacks.
+    is_current: bool,
     read_budget: u64,
     tree: Tree,
 }
@@ -49,7 +52,37 @@ struct Builder<'a> {
 impl Tree {
     pub(super) fn of(
         staging: &Staging<'_>,
+        snapshots: [&Snapshot; 2],
+        progress: &Progress,
+    ) -> Result<Self> {
+        Self::build(staging, snapshots, true, progress)
+    }
+
+    /// The tree that the run found. `staging` is that of `start` alone, whose refs must be unpacked,
+    /// and `last` is the tree that the run left.
+    pub(super) fn at_start(
+        staging: &Staging<'_>,
+        start: &Snapshot,
+        last: &Self,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let mut tree = Self::build(staging, [start; 2], false, progress)?;
+        // An ignored file that the run only added to git was uncommitted work like any other.
+        let was_ignored = |item: &&TreeItem| {
+            let node = || start.0.first()?.get(OsStr::from_bytes(&item.path));
+            tree.get(&item.path).is_none()
+                && node().is_some_and(|own| own.is_ignored && own.folder().is_none())
+        };
+        let added = Vec::from_iter(last.items.iter().filter(was_ignored).cloned());
+        tree.items.extend(added);
+        tree.items.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(tree)
+    }
+
+    fn build(
+        staging: &Staging<'_>,
         [before, after]: [&Snapshot; 2],
+        is_current: bool,
         progress: &Progress,
     ) -> Result<Self> {
         let (items, read, nested, inexact) = Default::default();
@@ -57,7 +90,8 @@ impl Tree {
             staging,
             after,
             progress,
-            read_budget: MAX_READ_BYTES,
+            is_current,
+            read_budget: if is_current { MAX_READ_BYTES } else { 0 },
             tree: Self { items, read, nested, inexact },
         };
         if let Some(root) = after.0.first() {
@@ -125,11 +159,7 @@ impl Builder<'_> {
             let submodule = entry.filter(|own| own.mode == SUBMODULE);
             match child.body {
                 Body::Folder(_) if submodule.is_some() => {
-                    let place = self.staging.scope.place(&self.absolute(&path));
-                    let commit = Repository::at(&place).and_then(|own| own.commit());
-                    let id = commit
-                        .and_then(|id| Id::from_hex(id.as_bytes()))
-                        .or(entry.map(|own| own.id));
+                    let id = self.submodule_commit(&path).or(entry.map(|own| own.id));
                     self.tree.items.extend(id.map(|id| TreeItem { path, mode: SUBMODULE, id }));
                 }
                 Body::Folder(_) if index.has_below(&path) => {
@@ -145,6 +175,15 @@ impl Builder<'_> {
             }
         }
         Ok(())
+    }
+
+    fn submodule_commit(&self, path: &[u8]) -> Option<Id> {
+        let (Staging { scope, store, .. }, root) = (self.staging, self.absolute(path));
+        if self.is_current {
+            return Repository::at(&scope.place(&root))?.head();
+        }
+        let Repository { git, common, .. } = repository_in(self.after, &root, store)?;
+        head(self.after, store, &git, &common)
     }
 
     fn add_file(

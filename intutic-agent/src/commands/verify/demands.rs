@@ -35,9 +35,21 @@ impl<'a> Demands<'a> {
         Ok(Self { arguments, files: files.collect::<Result<_>>()? })
     }
 
-    /// Describes the first condition that the run does not meet, if any.
-    pub(super) fn unmet(&self, predicate: &Predicate) -> Option<String> {
-        let VerifyArguments { commit, tree, tested, fail_on, .. } = self.arguments;
+    /// Describes the first condition that the run does not meet, if any. Of several sessions, only
+    /// the last must meet the conditions on the result.
+    pub(super) fn unmet(&self, predicate: &Predicate, is_last: bool) -> Option<String> {
+        let VerifyArguments { isolated, fail_on, .. } = self.arguments;
+        let in_place = *isolated && !predicate.run.isolated;
+        (is_last.then(|| self.other_result(predicate)).flatten())
+            .or_else(|| in_place.then(|| "the run was made without --isolate".to_owned()))
+            .or_else(|| self.other_policy(predicate))
+            .or_else(|| self.too_old(predicate))
+            .or_else(|| self.other_host(predicate))
+            .or_else(|| Class::failure(fail_on, predicate))
+    }
+
+    fn other_result(&self, predicate: &Predicate) -> Option<String> {
+        let VerifyArguments { commit, tree, tested, .. } = self.arguments;
         let diff = predicate.changes.as_ref().and_then(|changes| changes.diff.as_ref());
         let inexact = tree.as_ref().and(diff).and_then(|diff| diff.inexact.first());
         (differs("started from the commit", commit, predicate.run.git_commit.as_ref()))
@@ -46,10 +58,6 @@ impl<'a> Demands<'a> {
             })
             .or_else(|| differs("left the tree", tree, diff.map(|diff| &diff.tree)))
             .or_else(|| tested.iter().find_map(|demand| demand.unmet(predicate)))
-            .or_else(|| self.other_policy(predicate))
-            .or_else(|| self.too_old(predicate))
-            .or_else(|| self.other_host(predicate))
-            .or_else(|| Class::failure(fail_on, predicate))
     }
 
     fn other_policy(&self, Predicate { run, traffic, .. }: &Predicate) -> Option<String> {

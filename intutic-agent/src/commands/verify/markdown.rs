@@ -2,27 +2,44 @@
 
 use intutic_evidence::Predicate;
 
+use super::outcome::{CheckedSession, Outcome};
 use crate::audit::summary;
-use crate::support::terminal::plain;
+use crate::support::terminal::{counted, plain};
 
-pub(super) fn report(predicate: Option<&Predicate>, failure: Option<&str>) -> String {
+/// These rows are shown even if they are empty, since that is worth knowing.
+const ALWAYS_SHOWN: [&str; 3] = ["hosts", "tests", "findings"];
+/// GitHub drops a summary that is over 1 MiB, so the tables are few and their lines short.
+const MAX_TABLES: usize = 20;
+const MAX_LINE_CHARS: usize = 2_000;
+
+pub(super) fn report(Outcome { sessions, failure, .. }: &Outcome) -> String {
     let mut text = match failure {
         Some(failure) => format!("### intutic: not verified\n\n{}\n\n", code(failure)),
         None => "### intutic: verified\n\n".to_owned(),
     };
-    let Some(predicate @ Predicate { run, exit_status, .. }) = predicate else { return text };
+    let (earlier, latest) = sessions.split_at(sessions.len().saturating_sub(MAX_TABLES));
+    if !earlier.is_empty() {
+        text += &format!("Not shown: {}.\n\n", counted(earlier.len() as u64, "earlier session"));
+    }
+    text + &String::from_iter(latest.iter().map(table))
+}
+
+fn table(session @ CheckedSession { predicate, signer, .. }: &CheckedSession) -> String {
+    let Predicate { run, exit_status, traffic, .. } = predicate;
     let opening = [
+        ("task", Vec::from_iter(traffic.task.clone())),
         ("session", vec![run.session.clone()]),
+        ("signer", Vec::from_iter(signer.clone())),
         ("command", vec![format!("{} (exit {exit_status})", run.command.join(" "))]),
         ("commit", Vec::from_iter(run.git_commit.clone())),
+        ("produced", session.short_commits()),
     ];
-    text += "| | |\n|---|---|\n";
+    let mut text = "| | |\n|---|---|\n".to_owned();
     for (label, lines) in opening.into_iter().chain(summary::rows(predicate)) {
-        if !lines.is_empty() {
-            text += &format!(
-                "| {label} | {} |\n",
-                Vec::from_iter(lines.iter().map(|line| code(line))).join("<br>")
-            );
+        match Vec::from_iter(lines.iter().map(|line| code(line))).join("<br>") {
+            cell if !cell.is_empty() => text += &format!("| {label} | {cell} |\n"),
+            _ if ALWAYS_SHOWN.contains(&label) => text += &format!("| {label} | none |\n"),
+            _ => {}
         }
     }
     text + "\n"
@@ -36,5 +53,10 @@ fn code(text: &str) -> String {
     let spell = |character| {
         if is_inert(character) { character.to_string() } else { format!("&#{};", character as u32) }
     };
-    format!("<code>{}</code>", String::from_iter(plain(text).chars().map(spell)))
+    let text = plain(text);
+    let more = if text.chars().count() > MAX_LINE_CHARS { "…" } else { "" };
+    format!(
+        "<code>{}{more}</code>",
+        String::from_iter(text.chars().take(MAX_LINE_CHARS).map(spell))
+    )
 }

@@ -2,6 +2,8 @@
 
 mod demands;
 mod markdown;
+mod outcome;
+mod produced;
 mod tested;
 
 use std::fs::File;
@@ -12,23 +14,23 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use intutic_egress::Rule;
-use intutic_evidence::{Expectation, Grade, Predicate, Verdict};
-use serde_json::json;
+use intutic_evidence::{Expectation, Grade, LOG_FILE, PublicKey, Verdict};
 
 use self::demands::Demands;
+use self::outcome::{CheckedSession, Outcome};
 use self::tested::{ANY_COMMAND, Tested};
 use crate::audit::fail_on::Class;
-use crate::audit::test_results;
 use crate::home::TrustedKeys;
-use crate::support::terminal::{self, counted, plain_lines};
-use crate::support::units;
+use crate::support::{terminal, units};
 
 #[derive(Args)]
-#[command(override_usage = "intutic verify [OPTIONS] <--key PUBLIC.pem | --signers FILE> <DIR>")]
+#[command(override_usage = "intutic verify [OPTIONS] <--key PUBLIC.pem | --signers FILE> <DIR>
+       intutic verify [OPTIONS] <--key PUBLIC.pem | --signers FILE> --produced <REV> [DIR]...")]
 pub(crate) struct VerifyArguments {
-    /// The folder with events.jsonl and attestation.json
-    #[arg(value_name = "DIR", required_unless_present = "tested")]
-    pub(crate) folder: Option<PathBuf>,
+    /// The folder with events.jsonl and attestation.json. With --produced, any number of them
+    /// [default: the evidence in the commits' git notes]
+    #[arg(value_name = "DIR", required_unless_present_any = ["tested", "produced"])]
+    pub(crate) folders: Vec<PathBuf>,
     #[command(flatten)]
     pub(crate) keys: TrustedKeys,
     /// The lowest grade to accept: inspected, proxy-only or degraded
@@ -37,6 +39,13 @@ pub(crate) struct VerifyArguments {
     /// Accept a run that was made with --monitor
     #[arg(long)]
     pub(crate) accept_monitor: bool,
+    /// The run must have started clean from an ancestor of this commit, and left exactly its tree.
+    /// With BASE..REV, some session must have done so for each commit of that range
+    #[arg(long, value_name = "REV")]
+    pub(crate) produced: Option<String>,
+    /// The run must have worked on a copy of the workspace, which edits on the host do not reach
+    #[arg(long)]
+    pub(crate) isolated: bool,
     /// The run must have started from this commit
     #[arg(long, value_name = "ID", value_parser = object_id)]
     pub(crate) commit: Option<String>,
@@ -67,75 +76,79 @@ pub(crate) struct VerifyArguments {
     pub(crate) json: bool,
 }
 
+/// Checks one session's evidence against the keys and the flags.
+struct Checker<'a> {
+    keys: Vec<PublicKey>,
+    expectation: Expectation,
+    demands: Demands<'a>,
+}
+
 impl VerifyArguments {
     /// In `verify --tested DIR`, the parser takes DIR for the flag's value.
-    fn take_folder(&mut self) -> Result<PathBuf> {
-        if let Some(folder) = self.folder.take() {
-            return Ok(folder);
+    fn take_folders(&mut self) -> Result<Vec<PathBuf>> {
+        let is_optional = self.produced.is_some();
+        let is_folder =
+            |path: &Path| if is_optional { path.join(LOG_FILE).exists() } else { path.is_dir() };
+        let mut folders = std::mem::take(&mut self.folders);
+        if folders.is_empty() {
+            let flag = self.tested.iter_mut().rfind(|own| is_folder(own.typed.as_ref()));
+            folders.extend(flag.map(|flag| std::mem::take(flag).typed.into()));
         }
-        let flag = self.tested.iter_mut().rfind(|own| Path::new(&own.typed).is_dir()).context(
-            "the evidence folder is missing; write `intutic verify DIR --tested [COMMAND]`",
-        )?;
-        Ok(std::mem::take(flag).typed.into())
+        ensure!(
+            is_optional || !folders.is_empty(),
+            "the evidence folder is missing; write `intutic verify DIR --tested [COMMAND]`"
+        );
+        ensure!(is_optional || folders.len() == 1, "give one folder, or several with --produced");
+        Ok(folders)
+    }
+}
+
+impl Checker<'_> {
+    fn verdict(&self, folder: &Path) -> Verdict {
+        intutic_evidence::verify_with_any(folder, &self.keys, &self.expectation)
+    }
+
+    fn check(&self, folder: &Path) -> Outcome {
+        let Verdict { predicate, signer, failure } = self.verdict(folder);
+        let failure = failure.map(|failure| failure.to_string());
+        let failure = failure.or_else(|| self.demands.unmet(predicate.as_ref()?, true));
+        let session =
+            predicate.map(|predicate| CheckedSession { predicate, signer, commits: Vec::new() });
+        Outcome { sessions: Vec::from_iter(session), failure, ..Outcome::default() }
     }
 }
 
 pub(crate) fn verify(mut arguments: VerifyArguments) -> Result<u8> {
-    let (folder, arguments) = (&arguments.take_folder()?, &arguments);
-    let VerifyArguments { keys, require, accept_monitor, json, summary, .. } = arguments;
+    let (folders, arguments) = (&arguments.take_folders()?, &arguments);
+    let VerifyArguments { keys, require, accept_monitor, produced, json, summary, .. } = arguments;
     let keys = keys.read()?;
     ensure!(!keys.is_empty(), "say who may have signed, with --key PUBLIC.pem or --signers FILE");
-    ensure!(folder.is_dir(), "{} is not a folder; give the run's --out folder", folder.display());
-    let demands = Demands::read(arguments)?;
-
+    for folder in folders {
+        ensure!(
+            folder.is_dir(),
+            "{} is not a folder; give the run's --out folder",
+            folder.display()
+        );
+    }
     let expectation = Expectation { grade: *require, accept_monitor: *accept_monitor };
-    let Verdict { predicate, signer, failure } =
-        intutic_evidence::verify_with_any(folder, &keys, &expectation);
-    let failure =
-        failure.map(|failure| failure.to_string()).or_else(|| demands.unmet(predicate.as_ref()?));
+    let checker = Checker { keys, expectation, demands: Demands::read(arguments)? };
+    let outcome = match produced {
+        Some(revisions) => produced::check(revisions, folders, &checker)?,
+        None => checker.check(&folders[0]),
+    };
 
     let of_the_job = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
     if let Some(path) = summary.clone().or(of_the_job.map(PathBuf::from)) {
-        let report = markdown::report(predicate.as_ref(), failure.as_deref());
         let file = File::options().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(report.as_bytes()))
+        file.and_then(|mut file| file.write_all(markdown::report(&outcome).as_bytes()))
             .with_context(|| format!("cannot add the summary to {}", path.display()))?;
     }
-    if *json {
-        terminal::print_json(&json!({
-            "valid": failure.is_none(),
-            "grade": predicate.as_ref().map(|predicate| predicate.grade),
-            "signer": signer,
-            "error": failure,
-            "predicate": predicate,
-        }))?;
-    } else if let Some(failure) = &failure {
-        terminal::say(format_args!("not verified: {failure}"));
-    } else if let Some(predicate) = &predicate {
-        terminal::print(&describe(predicate, signer.as_deref()))?;
+    match &outcome.failure {
+        _ if *json => _ = terminal::print_json(&outcome.json())?,
+        Some(failure) => terminal::say(format_args!("not verified: {failure}")),
+        None => terminal::print_lines(&outcome.lines())?,
     }
-    Ok(failure.is_some().into())
-}
-
-fn describe(predicate: &Predicate, signer: Option<&str>) -> String {
-    let Predicate { grade, run, ledgers, .. } = predicate;
-    let mut lines = vec![
-        format!("verified: session {}, grade {grade}", run.session),
-        format!("  command  {} (exit {})", run.command.join(" "), predicate.exit_status),
-        format!(
-            "  log      {}, from {:.0}",
-            counted(predicate.records, "record"),
-            predicate.started
-        ),
-    ];
-    lines.extend(signer.map(|name| format!("  signer   {name}")));
-    for (witness, totals) in [("kernel", ledgers.kernel), ("proxy", ledgers.proxy)] {
-        let (flows, sent) = (counted(totals.flows, "flow"), counted(totals.bytes_sent, "byte"));
-        lines.push(format!("  {witness:<8} {flows}, {sent} from the agent"));
-    }
-    lines.extend(test_results::lines(predicate).iter().map(|test| format!("  test     {test}")));
-    lines.extend(predicate.reasons.iter().map(|reason| format!("  because  {reason}")));
-    plain_lines(&lines)
+    Ok(outcome.failure.is_some().into())
 }
 
 fn object_id(text: &str) -> Result<String, &'static str> {
