@@ -16,6 +16,7 @@ pub(crate) mod sessions;
 pub(crate) mod summary;
 pub(crate) mod test_results;
 pub(crate) mod timeline;
+pub(crate) mod title;
 pub(crate) mod trail;
 mod trail_writer;
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::ValueEnum;
+use intutic_actions::command_line;
 use intutic_evidence::event::{
     Approval, ApprovalState, Call, Changes, Distrust, Event, Exchange, Exec, Fate, Finding, Llm,
     Process, ProcessAction, TestRun, Verdict,
@@ -191,7 +192,9 @@ impl Row {
                 let title = format!("a socket of type {socket_type}, protocol {protocol}");
                 return Some((refused(title), Some(process)));
             }
-            Event::Start(start) => session(&start.command.join(" ")).marked(Tone::Plain, "start"),
+            Event::Start(start) => {
+                session(&command_line(&start.command)).marked(Tone::Plain, "start")
+            }
             Event::End(end) => {
                 session(&format!("exit {}", end.exit_status)).marked(Tone::Plain, "end")
             }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use intutic_actions::command_line;
 use intutic_evidence::event::{
     Approval, ApprovalState, Call, Effect, Event, Exchange, Fate, Input, InputKind, ProcessAction,
     Refusal,
@@ -144,8 +145,8 @@ fn entry(event: &Event) -> Option<Entry> {
             let reason = settings.unwrap_or("the default policy".to_owned());
             new(
                 "session_started",
-                &user_name(start.uid),
-                &start.command.join(" "),
+                &start.origin.user.clone().unwrap_or_else(|| user_name(start.uid)),
+                &command_line(&start.command),
                 "policy",
                 &reason,
             )

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use intutic_dlp::Scanner;
 use intutic_evidence::FORMAT_VERSION;
-use intutic_evidence::event::{Input, InputKind, Origin, Start};
+use intutic_evidence::event::{Input, InputKind, Start};
 use intutic_sandbox::Landlock;
 
 use crate::capture;
 use crate::config::Config;
 use crate::git::Repository;
 use crate::home::State;
-use crate::run::RunArguments;
+use crate::run::{RunArguments, origin};
 use crate::support::digest;
 
 /// The protections that every run has. The sandbox does not start if one is missing.
@@ -69,6 +69,7 @@ pub(super) fn describe(
     let monitoring = arguments.monitor.then(|| "egress.default_deny".to_owned());
     let bound_variables: BTreeSet<_> =
         config.bindings.iter().map(|binding| binding.variable.clone()).collect();
+    let repository = Repository::at(&config.workspace);
     Ok(Start {
         format_version: FORMAT_VERSION,
         session: session.to_owned(),
@@ -97,7 +98,7 @@ pub(super) fn describe(
             .chain(config.guards_off(arguments.role.as_deref()))
             .collect(),
         bound_variables: Vec::from_iter(bound_variables),
-        git_commit: Repository::at(&config.workspace).and_then(|repository| repository.commit()),
+        git_commit: repository.as_ref().and_then(Repository::commit),
         workspace: scrub(&config.workspace.to_string_lossy()),
         widened_by: scrub_all(allowed.chain(arguments.access()?.widened()).collect()),
         access: config
@@ -108,7 +109,8 @@ pub(super) fn describe(
             .collect(),
         upstream_proxies: Vec::new(),
         unwitnessed: None,
-        origin: Origin::default(),
+        origin: origin::find(repository.as_ref(), scanner),
+        prompts_off: false,
         isolated: arguments.isolate,
         inputs: built_in.into_iter().chain(loaded).collect(),
         autonomy,

@@ -36,7 +36,7 @@ fn an_ungated_exchange_is_named_lowers_the_grade_and_can_fail_the_run() {
             "/v1/oracles at api.openai.com": 1,
         });
         assert_eq!(run.predicate()["ungated_apis"], named);
-        assert_eq!(run.predicate()["format_version"], 2);
+        assert_eq!(run.predicate()["format_version"], 3);
         assert!(run.stderr.contains("ungated   /v1/oracles at api.openai.com"), "{run}");
         assert!(run.stderr.contains("4 model exchanges were not gated"), "{run}");
         for class in ["ungated", "any"] {

@@ -118,7 +118,7 @@ fn the_evidence_has_the_contracts_form_and_says_what_ran() {
         let predicate = &report["predicate"];
         assert_eq!(
             (&predicate["format_version"], &predicate["git_commit"]),
-            (&json!(2), &json!(commit))
+            (&json!(3), &json!(commit))
         );
         assert_eq!(predicate["kernel"], net.direct(&["uname", "-r"]).stdout.trim());
 

@@ -42,3 +42,4 @@ pub use setting::declared::{
 pub use setting::pattern::CommandPattern;
 pub use setting::{Branches, Limits, Place, Setting};
 pub use shell::is_name;
+pub use text::command_line;

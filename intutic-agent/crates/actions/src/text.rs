@@ -42,6 +42,23 @@ pub(crate) fn cut(text: &str, bytes: usize) -> String {
     whole.replace(UNKNOWN, "$") + "…"
 }
 
+/// Joins `words` into a line that a shell would split into the same words.
+pub fn command_line<S: AsRef<str>>(words: &[S]) -> String {
+    let spelled = |word: &S| match word.as_ref() {
+        word if !word.is_empty() && word.chars().all(is_bare) => word.to_owned(),
+        word if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) => {
+            format!("\"{word}\"")
+        }
+        word => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    Vec::from_iter(words.iter().map(spelled)).join(" ")
+}
+
+/// Whether a character needs no quotes. The marks for a hidden, omitted or unknown value need none.
+fn is_bare(c: char) -> bool {
+    c.is_alphanumeric() || "-_./=:@,+%^[]…＄".contains(c)
+}
+
 /// Returns the words of a command that say what it does. The quote goes into the log, so any word
 /// that could be a header value, a query or a password is left out.
 pub(crate) fn quote(argv: &[String]) -> String {

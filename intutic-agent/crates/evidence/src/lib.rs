@@ -34,4 +34,4 @@ pub const LOG_FILE: &str = "events.jsonl";
 pub const ATTESTATION_FILE: &str = "attestation.json";
 
 /// The version of the log and the predicate that this release writes.
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;

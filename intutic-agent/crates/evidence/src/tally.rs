@@ -20,6 +20,7 @@ const PER_DOLLAR: f64 = 1e9;
 const LISTED_APPROVALS: usize = 256;
 /// The most fingerprints that are listed for each pattern.
 const FINGERPRINTS: usize = 4;
+const TASK_CHARS: usize = 120;
 
 #[derive(Default)]
 pub(crate) struct Tally {
@@ -127,6 +128,7 @@ impl Tally {
                     approvals.push(*approval.clone());
                 }
             }
+            Event::Prompt { text, .. } => _ = self.traffic.task.get_or_insert_with(|| task(text)),
             Event::Action(action) => self.add_action(action),
             Event::End(end) => self.end = Some((time, end.clone())),
             Event::RefusedDatagram { .. }
@@ -260,6 +262,15 @@ impl Tally {
     fn destination(&mut self, host: &str, port: u16) -> &mut Destination {
         let new = || Destination { host: host.to_owned(), port, ..Destination::default() };
         self.destinations.entry((host.to_owned(), port)).or_insert_with(new)
+    }
+}
+
+/// The start of a prompt, on one line.
+fn task(prompt: &str) -> String {
+    let line = Vec::from_iter(prompt.split_whitespace()).join(" ");
+    match line.char_indices().nth(TASK_CHARS) {
+        Some((end, _)) => format!("{}…", line[..end].trim_end()),
+        None => line,
     }
 }
 

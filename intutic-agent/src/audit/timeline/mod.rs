@@ -32,6 +32,8 @@ pub(crate) enum Kind {
     #[default]
     Session,
     Policy,
+    /// What a person wrote to the agent
+    Prompt,
     Turn,
     Call,
     Approval,
@@ -209,6 +211,10 @@ impl Timeline {
                 let parent = self.flows.get(flow).copied().into();
                 let at = self.push(Row { host: Some(host.clone()), ..row }, parent);
                 self.requests.insert(*request, (at, process.clone()));
+            }
+            Event::Prompt { request, text } => {
+                let turn = self.turn(*request);
+                self.settle(Row::new(Kind::Prompt, text), turn.into());
             }
             Event::Call(call) => self.add_call(call),
             Event::Approval(approval) => {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use super::processes::{Parent, Processes};
-use super::{Item, Row, Shown, Timeline};
+use super::{Item, Kind, Row, Shown, Timeline};
 
 /// A node is named by its index in `rows`: first come the items, and then the processes' rows.
 struct Tree {
@@ -106,7 +106,16 @@ impl Tree {
         let mut pending = Vec::from_iter(self.top.into_iter().rev());
         while let Some(at) = pending.pop() {
             let row = take(&mut self.rows[at]);
-            for child in take(&mut self.below[at]).into_iter().rev() {
+            let mut children = take(&mut self.below[at]);
+            // A prompt is logged within the turn that carries it, but is read before that turn.
+            let rows = &self.rows;
+            let prompts =
+                Vec::from_iter(children.extract_if(.., |child| rows[*child].kind == Kind::Prompt));
+            for prompt in prompts {
+                let node = row.node.clone();
+                flat.push(Row { depth: row.depth, node, ..take(&mut self.rows[prompt]) });
+            }
+            for child in children.into_iter().rev() {
                 let own = &mut self.rows[child];
                 own.depth = row.depth + 1;
                 own.node = own.node.take().or_else(|| row.node.clone());

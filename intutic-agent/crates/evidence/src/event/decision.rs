@@ -10,7 +10,7 @@ pub struct Call {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<u64>,
     pub tool: String,
-    /// A short quote of the call's first commands, or its paths.
+    /// The call's commands as they were written, or its paths.
     pub summary: String,
     pub effect: Effect,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

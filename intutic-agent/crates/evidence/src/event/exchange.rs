@@ -68,8 +68,7 @@ pub struct Finding {
     /// its fingerprint.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fingerprints: Vec<String>,
-    /// The matching text, for the console only. The text of a conversation is never written to the
-    /// log.
+    /// The matching text, for the console only. It is never written to the log.
     #[serde(skip)]
     pub snippet: Option<String>,
 }

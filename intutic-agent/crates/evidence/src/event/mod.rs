@@ -64,6 +64,11 @@ pub enum Event {
         /// Whether the mode permits more than the policy files do.
         widens: bool,
     },
+    /// What a person wrote to the agent. Written before the request that first carries it leaves.
+    Prompt {
+        request: u64,
+        text: String,
+    },
     /// A tool call was judged. Written before the agent gets the call, or the notice that replaces
     /// it.
     Call(Box<Call>),

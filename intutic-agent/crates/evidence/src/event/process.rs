@@ -18,7 +18,7 @@ pub struct Exec {
     /// When the program started, which may be long before its record was written.
     pub started: Timestamp,
     pub executable: String,
-    /// A short quote of its arguments.
+    /// Its arguments, quoted as for a shell.
     pub command: String,
     pub folder: String,
     /// The tool call that started it, directly or through its ancestors.
@@ -75,7 +75,7 @@ pub struct ProcessAction {
     pub flow: u64,
     pub host: String,
     pub port: u16,
-    /// A short quote of the command.
+    /// The command, quoted as for a shell.
     pub summary: String,
     pub actions: Vec<String>,
     pub fate: Fate,

@@ -48,12 +48,15 @@ pub struct Start {
     /// Why the kernel could not witness the run's processes, if it could not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwitnessed: Option<String>,
+    /// Whether a policy keeps prompts out of the record.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub prompts_off: bool,
     #[serde(flatten)]
     pub origin: Origin,
 }
 
 /// Who started a run, and where. These are the machine's own claims, and only the signing key
-/// vouches for them. Evidence of version 1 has none.
+/// vouches for them. Evidence before version 3 has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Origin {
     /// The login name.
