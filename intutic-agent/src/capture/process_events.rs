@@ -62,8 +62,8 @@ impl ProcessEvents {
         let ancestors = Vec::from_iter(lineage::in_sandbox(pid));
         let mut parent = None;
         for (pid, arguments) in ancestors.into_iter().rev() {
-            if let (None, Some(parent)) = (self.tree.image(pid), parent.replace(pid)) {
-                self.tree.fork(parent, pid);
+            if let Some(parent) = parent.replace(pid) {
+                self.tree.adopt(parent, pid);
             }
             if let Some(exec) = running(pid, arguments)
                 && self.tree.image(pid).is_none_or(|known| !known.is_of(&exec))

@@ -264,6 +264,33 @@ fn a_program_whose_own_start_was_lost_is_still_judged() {
 }
 
 #[test]
+fn a_program_whose_start_was_lost_is_judged_when_its_later_child_connects() {
+    TestNet::run(|net| {
+        let cluster = set_up(net);
+        // The look-up is answered only once intutic has read every event, so none is lost after it.
+        let script = "pytest; echo up; until [ -e stopped ]; do :; done; long=$(printf %16000s)
+            for n in $(seq 120); do /bin/true \"$long\"; done
+            kubectl apply -f \"app.yaml$long\" &
+            until [ -e continued ]; do :; done; probe resolve cluster.example.com; : > read; wait";
+        let kubectl = fs::read_to_string(net.workspace().join("bin/kubectl")).unwrap();
+        let waiting = "echo started; until [ -e read ]; do :; done; answer=";
+        net.write("bin/kubectl", kubectl.replace("answer=", waiting));
+        let running = net.start_sandbox(&mut net.intutic(), &ALLOW, &hidden(net, script));
+        for (text, signal, file) in [
+            ("up", nix::sys::signal::SIGSTOP, "stopped"),
+            ("started", nix::sys::signal::SIGCONT, "continued"),
+        ] {
+            running.process.wait_for_stdout(text);
+            running.process.signal(signal);
+            net.write(file, "");
+        }
+        let run = running.wait();
+        assert!(counters(&run)["lost_process_events"].as_u64() > Some(0), "{run}");
+        assert!(run.stdout.contains(UNTESTED) && cluster.trace().is_empty(), "{run}");
+    });
+}
+
+#[test]
 fn without_the_kernel_s_types_the_run_goes_on_and_says_so() {
     TestNet::run(|net| {
         let cluster = set_up(net);

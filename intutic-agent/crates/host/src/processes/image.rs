@@ -94,6 +94,18 @@ impl Image {
             && self.arguments.iter().eq(exec.arguments.iter().take(KEPT_ARGUMENTS))
     }
 
+    /// The exec that started it, with the arguments that were kept.
+    pub(super) fn to_exec(&self) -> Exec {
+        Exec {
+            pid: self.pid,
+            time: self.started,
+            arguments: self.arguments.clone(),
+            file: self.name.clone(),
+            executable: self.executable.clone(),
+            folder: self.program.folder.clone(),
+        }
+    }
+
     /// This image and its ancestors, nearest first.
     pub fn lineage(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |image| image.parent.as_deref())

@@ -80,6 +80,20 @@ impl ProcessTree {
         };
     }
 
+    /// Puts `child` under the program that `parent` runs, unless it is there already. After a lost
+    /// event it may be under an earlier program or under none, and so escape its parent's verdict.
+    pub fn adopt(&mut self, parent: u32, child: u32) {
+        let Some(above) = self.image(parent) else { return };
+        let lineage = || self.image(child).into_iter().flat_map(|image| image.lineage());
+        if lineage().any(|image| image.number == above.number) {
+            return;
+        }
+        let own = lineage().take_while(|image| image.pid == child && !image.has_ended());
+        let own = Vec::from_iter(own.map(Image::to_exec));
+        self.fork(parent, child);
+        own.into_iter().rev().for_each(|exec| self.exec(exec));
+    }
+
     pub fn exec(&mut self, exec: Exec) {
         self.execs += 1;
         let parent = self.running.remove(&exec.pid);
