@@ -7,6 +7,8 @@ mod support;
 mod git;
 mod home;
 
+mod evidence_store;
+
 mod config;
 
 mod audit;

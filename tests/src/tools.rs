@@ -113,6 +113,10 @@ pub fn mitmproxy() -> String {
     installed("mitmproxy/bin/mitmdump")
 }
 
+pub fn seaweedfs() -> String {
+    installed("seaweedfs/bin/weed")
+}
+
 pub fn valkey() -> String {
     installed("valkey/bin/valkey-server")
 }

@@ -1,6 +1,7 @@
 //! The files of the state folder (`$INTUTIC_HOME`): the signing key, what is remembered between
 //! runs, and the evidence of runs without `--out`.
 
+pub(crate) mod audit_secrets;
 mod binary;
 mod catalog;
 mod choice;
@@ -20,6 +21,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use intutic_host::{SharedState, StateFolder, ValkeySettings, make_folder, workspace_digest};
 
+pub(crate) use self::audit_secrets::AuditSecrets;
 pub(crate) use self::catalog::{Listed, new_session_id};
 pub(crate) use self::choice::Choice;
 pub(crate) use self::fitted::Fitted;

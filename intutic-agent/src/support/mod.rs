@@ -9,6 +9,7 @@ pub(crate) mod logging;
 pub(crate) mod progress;
 pub(crate) mod terminal;
 pub(crate) mod units;
+pub(crate) mod web;
 pub(crate) mod wildcard;
 
 /// The exit status of `run` and `exec` when intutic itself fails, as opposed to the command.

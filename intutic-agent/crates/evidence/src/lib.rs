@@ -15,6 +15,7 @@ pub mod predicate;
 mod reader;
 mod reconcile;
 mod signers;
+mod start_notice;
 mod statement;
 mod tally;
 mod test_commands;
@@ -27,6 +28,7 @@ pub use log::{Log, Sealed};
 pub use predicate::Predicate;
 pub use reader::{Line, Reader};
 pub use signers::SignerError;
+pub use start_notice::StartNotice;
 pub use verify::{Expectation, Signed, Verdict, claimed, verify_with_any};
 
 /// The two files of an evidence folder.
