@@ -15,6 +15,7 @@ mod audit;
 mod capture;
 
 mod console;
+mod delivery;
 mod workspace;
 
 mod run;

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use crate::capture;
 use crate::config::{Access, Config};
+use crate::delivery::{Destination, Outbox};
 use crate::home::{Signer, State};
 use crate::support::files;
 use crate::support::terminal::{self, counted};
@@ -104,6 +105,7 @@ fn check_machine(json: bool) -> Result<u8> {
         needed("proxy", proxy()),
         needed("policy", policy()),
     ]);
+    checks.extend(deliveries());
     checks.extend(is_worth_trying.then(|| needed("sandbox", trial())));
     let is_ready = checks.iter().all(|check| check.status != Status::Fail);
     if json {
@@ -178,6 +180,29 @@ fn policy() -> Result<String> {
     Ok([files].into_iter().chain(config.notes).collect::<Vec<_>>().join("; "))
 }
 
+/// One check for each destination of the policy, and for each other that has something waiting.
+fn deliveries() -> Vec<Check> {
+    let config = Config::load(None, None, None);
+    let mut unchecked = config.map(|own| Destination::all(&own.oversight)).unwrap_or_default();
+    let mut outcomes = Vec::new();
+    for outbox in State::existing().iter().flat_map(Outbox::all) {
+        match outbox.map(|own| (own.backlog(), own.destination)) {
+            Ok((None, _)) => {}
+            Ok((Some(backlog), destination)) => {
+                unchecked.retain(|own| *own != destination);
+                let problem = anyhow!("{backlog}; `intutic upload` tries again");
+                outcomes.push((destination.key(), Err(problem)));
+            }
+            Err(error) => outcomes.push(("upload", Err(error))),
+        }
+    }
+    outcomes.extend(unchecked.iter().map(|to| {
+        let checked = to.check().with_context(|| format!("nothing can be sent to {to}"));
+        (to.key(), checked.map(|()| format!("nothing waits for {to}")))
+    }));
+    outcomes.into_iter().map(|(name, outcome)| Check::of(name, Status::Warn, outcome)).collect()
+}
+
 /// Makes a real run, since nothing else shows whether sudo grants root and whether the kernel
 /// accepts the eBPF programs.
 fn trial() -> Result<String> {
@@ -185,7 +210,7 @@ fn trial() -> Result<String> {
     let [home, workspace] = ["home", "workspace"].map(|name| scratch.path().join(name));
     [&home, &workspace].into_iter().try_for_each(std::fs::create_dir)?;
     let mut run = Command::new(std::env::current_exe()?);
-    run.args(["run", "--require", "inspected", "--", "true"]).current_dir(&workspace);
+    run.args(["run", "--trial", "--require", "inspected", "--", "true"]).current_dir(&workspace);
     run.env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .env("HOME", Path::new(&home));

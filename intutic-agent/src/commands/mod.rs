@@ -29,6 +29,7 @@ mod suggest;
 mod tail;
 mod trust;
 mod undo;
+mod upload;
 mod verify;
 
 use std::ffi::OsString;
@@ -38,6 +39,7 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
 use crate::capture::supervisor;
+use crate::delivery;
 use crate::run::RunArguments;
 use crate::support::{RUN_FAILED, terminal};
 
@@ -100,6 +102,8 @@ pub(crate) enum Command {
     Verify(verify::VerifyArguments),
     /// Print a session's evidence as the text of a git note, which `verify --produced` reads
     Note(note::NoteArguments),
+    /// Send the evidence and the webhook messages that wait, and exit 1 if any are left
+    Upload(upload::UploadArguments),
     /// Report mistakes in the policy, the SOPs and the WASM rules, and any parts that have no
     /// effect
     Check(check::CheckArguments),
@@ -127,6 +131,9 @@ pub(crate) enum Command {
     /// The part of `run` that needs root
     #[command(hide = true)]
     Supervise { socket: String },
+    /// The part of `run` that sends to an evidence store or a webhook
+    #[command(hide = true)]
+    Send(delivery::SenderArguments),
     /// The part of `exec` that stays as its command's parent, with the node named in its arguments
     #[command(hide = true, name = intutic_proxy::lineage::MARK)]
     ExecNode {
@@ -198,6 +205,7 @@ impl Command {
             Self::Report(arguments) => report::report(&arguments),
             Self::Verify(arguments) => verify::verify(arguments),
             Self::Note(arguments) => note::note(&arguments),
+            Self::Upload(arguments) => upload::upload(&arguments),
             Self::Check(arguments) => check::check(&arguments),
             Self::Replay(arguments) => replay::replay(&arguments),
             Self::Explain { id } => explain::explain(id.as_deref()),
@@ -207,6 +215,7 @@ impl Command {
             Self::Completions { shell } => manual::completions(shell),
             Self::Man => manual::man(),
             Self::Supervise { socket } => supervisor::supervise(&socket),
+            Self::Send(arguments) => delivery::send(arguments),
             Self::ExecNode { command, .. } => exec::wait_above(&command),
         }
     }

@@ -10,6 +10,7 @@
 
 mod access;
 mod collector;
+mod destinations;
 mod diagnostic;
 mod edit;
 mod layers;
@@ -41,6 +42,7 @@ use intutic_wasm::Log;
 
 pub(crate) use self::access::{Access, Publication, passthrough, path, port};
 pub(crate) use self::collector::Collector;
+pub(crate) use self::destinations::Webhook;
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::layers::MergedPolicies;
 use self::project::Project;

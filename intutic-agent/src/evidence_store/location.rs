@@ -1,7 +1,7 @@
 //! The address of an evidence store, from `[audit] upload` or `--from`.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use object_store::path::Path as Key;
@@ -29,6 +29,15 @@ pub(crate) struct Bucket {
     /// `None` means AWS.
     pub(super) endpoint: Option<String>,
     pub(super) region: Option<String>,
+}
+
+impl Location {
+    pub(crate) fn folder(&self) -> Option<&Path> {
+        match self {
+            Self::Folder(folder) => Some(folder),
+            Self::Bucket(_) => None,
+        }
+    }
 }
 
 impl FromStr for Location {

@@ -2,6 +2,7 @@
 //! they are never mixed up with the agent's AWS credentials.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -23,6 +24,8 @@ pub(crate) const VARIABLES: [&str; 5] =
 const MANAGED_FILE: &str = "/etc/intutic/audit.env";
 const USER_FILE: &str = "audit.env";
 const MAX_FILE_BYTES: u64 = 64 << 10;
+/// Another variable could contain a shorter value by chance.
+const MIN_UNIQUE_BYTES: usize = 16;
 
 /// The values that one file or the environment gives, by variable.
 pub(crate) type Values = HashMap<&'static str, String>;
@@ -45,8 +48,10 @@ impl AuditSecrets {
 
     /// The files that a sandbox must hide. The user's may be a link out of the state folder.
     pub(crate) fn files() -> impl Iterator<Item = PathBuf> {
-        let all = [Some(MANAGED_FILE.into()), user_file()].into_iter().flatten();
-        all.filter(|file: &PathBuf| file.exists())
+        // The administrator's file may be installed while an agent runs.
+        let managed = Some(PathBuf::from(MANAGED_FILE));
+        let managed = managed.filter(|file| file.parent().is_some_and(Path::exists));
+        managed.into_iter().chain(user_file().filter(|file| file.is_symlink()))
     }
 
     /// The first source that `fits`. Values that belong together come from one source.
@@ -58,10 +63,21 @@ impl AuditSecrets {
         }
     }
 
-    /// The values that the scanner must recognise. A key's id is no secret.
+    /// The values that the scanner must recognise.
     pub(crate) fn literals(&self) -> impl Iterator<Item = Literal> {
-        let secrets = self.0.iter().flatten().flatten().filter(|(name, _)| **name != KEY_ID);
-        secrets.map(|(_, value)| Literal { value: value.clone(), hosts: Vec::new() })
+        self.secrets().map(|secret| Literal { value: secret.clone(), hosts: Vec::new() })
+    }
+
+    /// Whether another variable's value is a copy of one of these, as in a CI job.
+    pub(crate) fn is_in(&self, value: &OsStr) -> bool {
+        let value = value.to_string_lossy();
+        self.secrets().any(|secret| secret.len() >= MIN_UNIQUE_BYTES && value.contains(secret))
+    }
+
+    /// A key's id is no secret.
+    fn secrets(&self) -> impl Iterator<Item = &String> {
+        let all = self.0.iter().flatten().flatten();
+        all.filter(|(name, _)| **name != KEY_ID).map(|(_, value)| value)
     }
 }
 

@@ -106,6 +106,9 @@ pub(crate) struct RunArguments {
     /// Sign with this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
     #[arg(long, value_name = "FILE")]
     pub(crate) signing_key: Option<PathBuf>,
+    /// For `intutic doctor`: send nothing about a run of `true`
+    #[arg(long, hide = true)]
+    pub(crate) trial: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,

@@ -48,7 +48,8 @@ use self::reloading::{Reloading, Watch};
 use self::services::Services;
 use crate::capture::supervisor::{Link, Request};
 use crate::config::{Config, quotable};
-use crate::home::{Root, Signer, State, new_session_id, run_socket};
+use crate::delivery::Destination;
+use crate::home::{AuditSecrets, Root, Signer, State, new_session_id, run_socket};
 use crate::support::progress::Progress;
 use crate::support::{heap, terminal};
 use crate::workspace::{Ending, LatestSnapshot, Recording, Work};
@@ -76,7 +77,9 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
         |name| config.access.denies_variable(name.as_ref()),
         config.access.write.iter().chain([&config.workspace]),
     );
-    let literals = vault.literals().into_iter().chain(aws.literal()).collect();
+    let audit_secrets = AuditSecrets::for_sending();
+    let literals = vault.literals().into_iter().chain(aws.literal());
+    let literals = literals.chain(audit_secrets.literals()).collect();
     let latest = LatestSnapshot::load(&state, &config.workspace);
     let recorded = |folder: &Path| latest.entries(folder);
     let scanner =
@@ -109,6 +112,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
         state: &state,
         evidence: folder.path(),
         signer: &signer,
+        audit_secrets: &audit_secrets,
         authority: &authority,
         vault: &vault,
         aws: &aws,
@@ -175,7 +179,9 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     host.note_command(&Vec::from_iter(words), start.witnesses_processes());
     let proxy =
         intutic_proxy::start(parts, services.inlets(sockets)?).context("cannot start the proxy")?;
-    journal.record(&Event::Start(Box::new(start)));
+    journal.record(&Event::Start(Box::new(start.clone())));
+    let destinations = Destination::all(&config.oversight);
+    services.delivery.begin((&state, destinations), (&start, &signer.key), folder.path())?;
     holes.into_iter().for_each(|hole| journal.record_hole(hole));
     let listed =
         arguments.out.as_ref().map_or(Ok(()), |_| state.note_out_folder(session, folder.path()));
@@ -230,6 +236,8 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     journal.record(&Event::End(End { exit_status, counters }));
     let sealed = journal.seal(&signer.key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
+    let delivery = services.delivery.clone();
+    delivery.end(&sealed.predicate);
     let Control { mut complaints, is_breached, .. } = control;
     complaints.extend(listed.err().map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));
@@ -239,7 +247,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     Ok(Outcome {
         predicate: sealed.predicate,
         folder,
-        rows,
+        rows: [rows, delivery.rows()].concat(),
         complaints,
         is_breached,
         recording,

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use crate::audit::findings::Note;
 use crate::audit::sessions::start_of;
 use crate::config::Config;
+use crate::delivery::Outbox;
 use crate::home::run_socket::is_live;
 use crate::home::trail::{Entry, this_user};
 use crate::home::{Listed, State};
@@ -22,6 +23,7 @@ pub(crate) fn apply(state: &State, config: &Config, current: &str) -> Result<()>
             && start_of(folder)
                 .is_some_and(|(_, run)| config.workspace.as_os_str() == &*run.workspace)
             && id != current
+            && !Outbox::awaits(state, id)
             && !is_live(id)
     };
     let apply = || -> Result<()> {

@@ -25,6 +25,7 @@ use crate::audit::TrailWriter;
 use crate::audit::otlp::Exporter;
 use crate::capture::KernelWitness;
 use crate::config::{Config, Sharing};
+use crate::delivery::Delivery;
 use crate::git::{ObjectStore, Repository};
 use crate::home::State;
 use crate::run::RunArguments;
@@ -39,6 +40,7 @@ pub(super) struct Services {
     pub(super) live_run: Arc<LiveRun>,
     pub(super) egress: Arc<Egress>,
     pub(super) test_listings: Arc<TestListings>,
+    pub(super) delivery: Arc<Delivery>,
     questions: Questions,
     scanner: Arc<Scanner>,
     environment: Arc<RunEnvironment>,
@@ -68,7 +70,9 @@ impl Services {
         let exporter = Exporter::start(collectors, session)?.map(Arc::new);
         let exporting = exporter.iter().map(|exporter| exporter.clone() as Arc<dyn Follower>);
         let test_listings = Arc::new(TestListings::default());
-        let followers = exporting.chain([test_listings.clone() as _, trail.clone() as _]).collect();
+        let delivery = Arc::new(Delivery::default());
+        let followers = [test_listings.clone() as _, trail.clone() as _, delivery.clone() as _];
+        let followers = exporting.chain(followers).collect();
         let (journal, log_failure) = Journal::new(folder.log()?, followers)?;
         let journal = Arc::new(journal);
 
@@ -123,6 +127,7 @@ impl Services {
             trail,
             exporter,
             test_listings,
+            delivery,
         };
         Ok((services, prompt))
     }
@@ -177,6 +182,7 @@ impl Services {
         failures
             .chain(self.traces.complaint())
             .chain(self.trail.complaint())
+            .chain(self.delivery.complaint())
             .chain(unexported)
             .collect()
     }

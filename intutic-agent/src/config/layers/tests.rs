@@ -215,6 +215,8 @@ fn cases() -> Vec<Case> {
         case("approvals.never", RESTRICTION, names, "never {}"),
         converted("audit.retention", PROTECTED, times, ("retention Some({})", seconds)),
         converted("audit.otlp", PROTECTED, ("'http://{}'", hosts), ("otlp http://{}", hosts)),
+        case("audit.upload", PROTECTED, paths, "upload {}"),
+        converted("audit.webhook", PROTECTED, ("'https://{}'", hosts), ("hook https://{}", hosts)),
         converted("snapshots.retention", PROTECTED, times, ("snapshots {}", seconds)),
         converted("snapshots.max_size", PROTECTED, sizes, ("max_size {}", bytes)),
         converted("snapshots.max_file_size", PROTECTED, sizes, ("max_file_size {}", bytes)),
@@ -273,6 +275,8 @@ fn in_force(config: &Config) -> String {
     let declared = policy.declared.commands.iter();
     lines.extend(declared.map(|it| format!("{} {}", it.action.token(), it.pattern)));
     lines.extend(oversight.otlp.iter().map(|collector| format!("otlp {collector}")));
+    lines.extend(oversight.upload.iter().map(|store| format!("upload {store}")));
+    lines.extend(oversight.webhook.iter().map(|webhook| format!("hook {webhook}")));
     lines.extend(config.sharing.iter().map(|it| {
         format!(
             "valkey {} password {:?} namespace {}",

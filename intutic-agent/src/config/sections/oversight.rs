@@ -7,13 +7,14 @@ use intutic_policy::{ManagedHolds, StandingAnswer, StandingAnswers};
 use serde::{Deserialize, Serialize};
 
 use super::Section;
-use crate::config::Collector;
 use crate::config::merge::{Layer, Merge};
 use crate::config::reader::{Field, Reader};
+use crate::config::{Collector, Webhook, destinations};
+use crate::evidence_store::Location;
 use crate::support::units;
 
 const APPROVALS: [&str; 4] = ["wait", "expire", "always", "never"];
-const AUDIT: [&str; 2] = ["retention", "otlp"];
+const AUDIT: [&str; 4] = ["retention", "otlp", "upload", "webhook"];
 const SNAPSHOTS: [&str; 3] = ["retention", "max_size", "max_file_size"];
 
 const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
@@ -73,29 +74,39 @@ fn describe_approval(answer: &StandingAnswer) -> String {
 pub(crate) struct AuditSection {
     retention: Option<Duration>,
     otlp: Option<Collector>,
+    upload: Option<Location>,
+    webhook: Option<Webhook>,
 }
 
 impl Section for AuditSection {
     const KEYS: &[&str] = &AUDIT;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [retention, otlp] = reader.table(table, &AUDIT);
+        let [retention, otlp, upload, webhook] = reader.table(table, &AUDIT);
         Self {
             retention: reader.one(retention, duration_or_forever),
             otlp: reader.one(otlp, str::parse),
+            upload: reader.parsed_text(upload, destinations::store),
+            webhook: reader.parsed_text(webhook, str::parse),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { retention, otlp } = file;
+        let Self { retention, otlp, upload, webhook } = file;
         // A managed section replaces the others whole, so a key that it omits gets its default.
-        let replaces_all =
-            matches!(merge.layer, Layer::Managed { .. }) && (retention.is_some() || otlp.is_some());
+        let replaces_all = matches!(merge.layer, Layer::Managed { .. })
+            && (retention.is_some() || otlp.is_some() || upload.is_some() || webhook.is_some());
         merge_audit_key(merge, &mut self.retention, retention.as_ref(), replaces_all, |_| {
             "the retention of evidence".to_owned()
         });
         merge_audit_key(merge, &mut self.otlp, otlp.as_ref(), replaces_all, |collector| {
             format!("export to {collector}")
+        });
+        merge_audit_key(merge, &mut self.upload, upload.as_ref(), replaces_all, |store| {
+            format!("upload to {store}")
+        });
+        merge_audit_key(merge, &mut self.webhook, webhook.as_ref(), replaces_all, |webhook| {
+            format!("the webhook at {webhook}")
         });
     }
 }
@@ -170,16 +181,26 @@ pub(crate) struct Oversight {
     /// How long evidence is kept. Both `None` and [`Duration::MAX`] mean for ever.
     pub(crate) retention: Option<Duration>,
     pub(crate) otlp: Option<Collector>,
+    pub(crate) upload: Option<Location>,
+    pub(crate) webhook: Option<Webhook>,
     pub(crate) snapshots: SnapshotLimits,
 }
 
 impl Oversight {
     pub(crate) fn new(
         ApprovalsSection { wait, expire, standing: _ }: ApprovalsSection,
-        AuditSection { retention, otlp }: AuditSection,
+        AuditSection { retention, otlp, upload, webhook }: AuditSection,
         snapshots: SnapshotsSection,
     ) -> Self {
-        Self { wait, expire, retention, otlp, snapshots: SnapshotLimits::new(snapshots) }
+        Self {
+            wait,
+            expire,
+            retention,
+            otlp,
+            upload,
+            webhook,
+            snapshots: SnapshotLimits::new(snapshots),
+        }
     }
 
     /// How long a request for approval stays open, and then how long the approval can be used.

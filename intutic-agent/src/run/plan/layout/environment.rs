@@ -11,6 +11,7 @@ use intutic_sandbox::{SSH_AGENT_SOCKET, View, real_path};
 
 use super::{RunParts, browsers, roots};
 use crate::config::Config;
+use crate::home::audit_secrets;
 
 /// These are removed in any letter case. A client that obeyed one would try a proxy that the
 /// sandbox cannot reach.
@@ -31,10 +32,11 @@ pub(super) fn of_agent(
     own: &RunParts<'_>,
     view: &View,
 ) -> Vec<(OsString, OsString)> {
-    let RunParts { vault, signer, has_ssh_agent, .. } = own;
+    let RunParts { vault, signer, audit_secrets, has_ssh_agent, .. } = own;
     let is_left_out = |name: &OsStr, value: &OsStr| {
         is_withheld(name, config, vault)
             || signer.is_in(name, value)
+            || audit_secrets.is_in(value)
             // A `TMPDIR` that would be read-only is removed, so that programs use /tmp.
             || name == "TMPDIR" && Path::new(value).is_absolute() && !view.is_writable(&real_path(value.as_ref()))
     };
@@ -59,7 +61,12 @@ pub(crate) fn is_withheld(name: &OsStr, config: &Config, vault: &Vault) -> bool 
         [intutic_proxy::lineage::VARIABLE, crate::audit::otlp::HEADERS_VARIABLE, "SSH_AUTH_SOCK"];
     let bound = vault.stand_ins().map(|(bound, _)| bound);
     PROXY_VARIABLES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy))
-        || named.into_iter().chain(password).chain(bound).any(|own| own == name)
+        || named
+            .into_iter()
+            .chain(audit_secrets::VARIABLES)
+            .chain(password)
+            .chain(bound)
+            .any(|own| own == name)
         || config.access.denies_variable(name)
 }
 

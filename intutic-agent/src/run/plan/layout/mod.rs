@@ -28,7 +28,7 @@ use super::settings_secrets::without_secrets;
 use super::{devices, hard_links};
 use crate::config::Config;
 use crate::git::Repository;
-use crate::home::{ROOT_FILE, Root, Signer, State};
+use crate::home::{AuditSecrets, ROOT_FILE, Root, Signer, State};
 use crate::run::RunArguments;
 use crate::run::git_setup::GitSetup;
 use crate::support::terminal;
@@ -56,6 +56,7 @@ pub(in crate::run) struct RunParts<'a> {
     pub(in crate::run) state: &'a State,
     pub(in crate::run) evidence: &'a Path,
     pub(in crate::run) signer: &'a Signer,
+    pub(in crate::run) audit_secrets: &'a AuditSecrets,
     pub(in crate::run) authority: &'a Authority,
     pub(in crate::run) vault: &'a Vault,
     pub(in crate::run) aws: &'a Aws,
