@@ -42,6 +42,7 @@ mod tmux;
 pub mod tools;
 mod valkey;
 pub mod wasm;
+mod webhook;
 
 pub use biller::Biller;
 pub use browser::Browser;
@@ -63,3 +64,4 @@ pub use shell::{Asked, Shell};
 pub use terminal::Terminal;
 pub use tmux::Tmux;
 pub use valkey::ValkeyServer;
+pub use webhook::WebhookReceiver;

@@ -117,6 +117,11 @@ pub fn seaweedfs() -> String {
     installed("seaweedfs/bin/weed")
 }
 
+/// A Python that has the Standard Webhooks library.
+pub fn webhooks_python() -> String {
+    installed("webhooks/bin/python")
+}
+
 pub fn valkey() -> String {
     installed("valkey/bin/valkey-server")
 }

@@ -22,6 +22,7 @@ const GH: &str = "gh=2.102.0";
 const KUBECTL: &str = "kubernetes-client=1.34.3";
 const POSTGRESQL: &str = "postgresql=18.6";
 const SEAWEEDFS: &str = "seaweedfs=4.18";
+const STANDARD_WEBHOOKS: &str = "standardwebhooks==1.1.0";
 const PYTEST: &str = "pytest==9.2.0";
 const PYTHON_TOOLS: &[&str] = &["uv==0.14.0", "pre-commit==4.7.0"];
 const VALKEY: &str = "valkey-server=9.1.0 openssl=3";
@@ -157,6 +158,7 @@ fn install_outside_programs() -> Result<()> {
     tools::conda("gh", GH)?;
     tools::conda("kubectl", KUBECTL)?;
     tools::conda_with_dependencies("postgresql", POSTGRESQL)?;
+    tools::venv("webhooks", &[STANDARD_WEBHOOKS])?;
     tools::venv("pytest", &[PYTEST])?;
     tools::venv("python-tools", PYTHON_TOOLS)?;
     install_assemblyscript()?;

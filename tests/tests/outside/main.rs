@@ -7,6 +7,7 @@ mod builds;
 mod claude;
 mod clients;
 mod cosign;
+mod delivery;
 mod first_policy;
 mod fixture;
 mod forge;
