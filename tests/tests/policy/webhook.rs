@@ -75,7 +75,7 @@ fn refusals_leaks_and_a_degraded_run_are_each_told_once_without_a_secret() {
         let script = r#"for turn in 1 2; do
             probe http https://denied.example.com/; probe http https://statsig.anthropic.com/
             probe http https://app.example.com/ --body-file token
-            probe agent --prompt "turn $turn: $(cat token)"
+            probe agent "turn $turn: $(cat token)"
         done"#;
         let flags = ["--allow", "app.example.com", "--host-socket", socket.to_str().unwrap()];
         let flags = [&POLICY[..], &flags].concat();
