@@ -65,9 +65,9 @@ async fn put_in_bucket(store: &impl ObjectStore, key: &Key, bytes: Bytes) -> Res
 }
 
 async fn put_in_folder(folder: &Path, name: &str, bytes: Bytes) -> Result<Put> {
-    let is_new = create(&LocalFileSystem::new_with_prefix(folder)?, &name.into(), bytes.clone());
-    let path = folder.join(name);
-    if !is_new.await? && !files::read(&path, bytes.len() as u64).is_ok_and(|own| own == bytes) {
+    let (store, path) = (LocalFileSystem::new_with_prefix(folder)?, folder.join(name));
+    let is_new = create(&store, &name.into(), bytes.clone()).await?;
+    if !is_new && !files::read(&path, bytes.len() as u64).is_ok_and(|own| own == bytes) {
         return Ok(Put::Conflict);
     }
     // Whoever may list the folder may read the file, whatever the sender's umask. A file system
