@@ -3,6 +3,8 @@
 use std::str::FromStr;
 
 use intutic_evidence::Predicate;
+use intutic_evidence::event::Changes;
+use intutic_evidence::predicate::Traffic;
 use intutic_policy::explain_detectors;
 use intutic_policy::sop::nearest;
 
@@ -38,7 +40,7 @@ impl Class {
     /// Describes the first of `classes` that occurred in the run. Gives `None` if none did.
     pub(crate) fn failure(classes: &[Self], predicate: &Predicate) -> Option<String> {
         classes.iter().find_map(|Self(class)| {
-            let found = instances(class, predicate);
+            let found = instances(class, &predicate.traffic, predicate.changes.as_ref());
             let more = if found.len() > 1 {
                 format!(" and {} more", found.len() - 1)
             } else {
@@ -47,10 +49,16 @@ impl Class {
             Some(format!("--fail-on {class}: {}{more}", found.first()?))
         })
     }
+
+    /// The names of all the classes that occurred in a run.
+    pub(super) fn found_in(traffic: &Traffic, changes: Option<&Changes>) -> Vec<String> {
+        let broad = BROAD.into_iter().filter(|own| !instances(own, traffic, changes).is_empty());
+        let named = traffic.findings.keys().chain(traffic.finding_kinds.keys());
+        broad.map(str::to_owned).chain(named.cloned()).collect()
+    }
 }
 
-fn instances(class: &str, predicate: &Predicate) -> Vec<String> {
-    let Predicate { traffic, changes, .. } = predicate;
+fn instances(class: &str, traffic: &Traffic, changes: Option<&Changes>) -> Vec<String> {
     let refusals = |is_egress: bool| {
         let all = traffic
             .destinations
@@ -92,7 +100,7 @@ fn instances(class: &str, predicate: &Predicate) -> Vec<String> {
         "any" => {
             let detectors = traffic.findings.keys().map(String::as_str);
             let narrower = BROAD.into_iter().filter(|own| *own != class).chain(detectors);
-            narrower.flat_map(|class| instances(class, predicate)).collect()
+            narrower.flat_map(|class| instances(class, traffic, changes)).collect()
         }
         _ => {
             let count = traffic.findings.get(class).or(traffic.finding_kinds.get(class));

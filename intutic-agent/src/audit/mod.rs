@@ -3,16 +3,21 @@
 
 pub(crate) mod approvals;
 pub(crate) mod changed_files;
+pub(crate) mod brief;
 pub(crate) mod fail_on;
 pub(crate) mod filter;
 pub(crate) mod findings;
 mod graph;
 pub(crate) mod note;
+pub(crate) mod integrity;
+pub(crate) mod listing;
 pub(crate) mod otlp;
+mod problems;
 mod rows;
 pub(crate) mod search;
 pub(crate) mod session;
 pub(crate) mod sessions;
+pub(crate) mod source;
 pub(crate) mod summary;
 pub(crate) mod test_results;
 pub(crate) mod timeline;

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use clap::Args;
 use intutic_evidence::event::{End, Event, Start};
 use intutic_evidence::predicate::{Destination, Ledgers};
-use intutic_evidence::{Failure, Grade, Predicate, PublicKey, Signed};
+use intutic_evidence::{ATTESTATION_FILE, Grade, LOG_FILE, Line, PublicKey};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::REPORT_VERSION;
 use super::findings::{self, Found, Ruled};
 use super::graph::{Agent, Graph, Point, Usage};
-use super::sessions::{Status, open_log};
+use super::integrity::{Checked, Integrity, OnLine, Status};
+use super::source::SourceArguments;
 use super::timeline::{Row, Timeline};
-use crate::home::{State, TrustedKeys};
+use crate::home::State;
 
 /// The most findings that are listed separately. The timeline has all of them.
 const LISTED_FINDINGS: usize = 500;
@@ -29,7 +30,7 @@ pub(crate) struct Named {
     #[arg(value_name = "SESSION")]
     pub(crate) session: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) keys: TrustedKeys,
+    pub(crate) source: SourceArguments,
 }
 
 #[derive(Default, Serialize)]
@@ -38,7 +39,9 @@ pub(crate) struct Session {
     pub(crate) id: String,
     pub(crate) status: Status,
     pub(crate) verification: Verification,
-    /// The first record, unless it is damaged.
+    /// The start of the first prompt that a person gave.
+    pub(crate) task: Option<String>,
+    /// The first record, or what was signed about the run if the log has none.
     pub(crate) run: Option<Box<Start>>,
     pub(crate) started: Option<Timestamp>,
     /// The time of the latest record.
@@ -80,6 +83,7 @@ pub(crate) struct Break {
 #[derive(Default, Serialize)]
 pub(crate) struct Verification {
     pub(crate) valid: bool,
+    pub(crate) integrity: Integrity,
     pub(crate) error: Option<String>,
     /// The name that the signers file gives the key that signed.
     pub(crate) signer: Option<String>,
@@ -89,37 +93,24 @@ pub(crate) struct Verification {
     checked: Timestamp,
 }
 
-impl Verification {
-    pub(crate) fn of(outcome: Result<Signed, String>) -> Self {
-        let checked = Timestamp::now();
-        match outcome {
-            Ok(Signed { predicate: Predicate { grade, reasons, ledgers, .. }, signer }) => {
-                let (grade, ledgers) = (Some(grade), Some(ledgers));
-                Self { valid: true, error: None, signer, grade, reasons, ledgers, checked }
-            }
-            Err(error) => Self { error: Some(error), checked, ..Self::default() },
-        }
-    }
-}
-
 impl Session {
+    /// Reads the evidence in a folder, whichever session's it is.
     pub(crate) fn read(folder: &Path, keys: &[PublicKey]) -> Result<Self> {
-        let (mut reader, mut own) = (open_log(folder)?, Self::default());
-        let (mut timeline, mut graph) = (Timeline::default(), Graph::default());
-        own.id = folder.file_name().unwrap_or_default().display().to_string();
-        // The status is found before the log is read. Otherwise a run that is sealed in between
-        // would seem to have a truncated log.
-        let id = super::sessions::start_of(folder).map_or(own.id.clone(), |(_, run)| run.session);
-        own.status = Status::of(&id, folder);
-        let mut is_over = false;
-        while !is_over {
-            let whole =
-                reader.next_line().with_context(|| format!("cannot read {}", folder.display()))?;
-            is_over = whole.is_none();
-            let Some(line) = whole.or_else(|| reader.cut().filter(|_| own.status != Status::Live))
-            else {
-                break;
-            };
+        ensure!(
+            [LOG_FILE, ATTESTATION_FILE].iter().any(|name| folder.join(name).exists()),
+            "{} has no {LOG_FILE}; give a run's --out folder",
+            folder.display()
+        );
+        let id = super::sessions::start_of(folder).map(|(_, run)| run.session);
+        let id = id.unwrap_or_else(|| folder.file_name().unwrap_or_default().display().to_string());
+        Ok(Self::collect(&id, |on_line| Checked::read(folder, None, keys, on_line)))
+    }
+
+    /// Builds the session from the lines that `check` reads, and from its result.
+    pub(super) fn collect(id: &str, check: impl FnOnce(OnLine<'_>) -> Checked) -> Self {
+        let empty = || Self { version: REPORT_VERSION, id: id.to_owned(), ..Self::default() };
+        let (mut own, mut timeline, mut graph) = (empty(), Timeline::default(), Graph::default());
+        let checked = check(&mut |line: Line| {
             timeline.add(&line);
             own.records = line.number;
             if let Some(fault) = line.fault.filter(|_| own.breaks.len() < LISTED_BREAKS) {
@@ -128,19 +119,29 @@ impl Session {
             if let Some((time, event)) = line.record {
                 own.add(time, event, &mut graph);
             }
+        });
+        if checked.other_session.is_some() {
+            (own, timeline, graph) = (empty(), Timeline::default(), Graph::default());
         }
-        own.hosts = reader.traffic().destinations;
+        let Checked { status, integrity, error, attested, signer, noticed, start, traffic, .. } =
+            checked;
+        let signed = attested.as_ref().map(|own| (own.started, Box::new(own.run.clone())));
+        if let Some((time, run)) = noticed.or(signed).or(start).filter(|_| own.run.is_none()) {
+            (own.started, own.run) = (Some(time), Some(run));
+        }
+        let (valid, checked) = (integrity == Integrity::Verified, Timestamp::now());
+        let verified = attested.filter(|_| valid);
+        let (grade, ledgers, reasons) = verified
+            .map_or(Default::default(), |own| (Some(own.grade), Some(own.ledgers), own.reasons));
+        own.verification =
+            Verification { valid, integrity, error, signer, grade, reasons, ledgers, checked };
+        (own.status, own.task, own.hosts) = (status, traffic.task, traffic.destinations);
         own.hosts.sort_by_key(|to| {
             std::cmp::Reverse(to.totals.bytes_sent.saturating_add(to.totals.bytes_received))
         });
-        own.verification = Verification::of(match own.breaks.first() {
-            Some(first) => Err(first.cause.clone()),
-            None if own.status != Status::Sealed => Err(Failure::Unsealed.to_string()),
-            None => reader.authenticate(folder, keys).map_err(|failure| failure.to_string()),
-        });
-        let (timeline, version) = (timeline.into_rows(), REPORT_VERSION);
+        let timeline = timeline.into_rows();
         let (usage, agents, spend) = (graph.total, graph.agents(), graph.spend());
-        Ok(Self { version, usage, agents, spend, rows: timeline.len(), timeline, ..own })
+        Self { usage, agents, spend, rows: timeline.len(), timeline, ..own }
     }
 
     /// Adds the findings' snippets and rulings, which are in this machine's audit trail and not in
@@ -175,7 +176,6 @@ impl Session {
         }));
         match event {
             Event::Start(start) if self.run.is_none() => {
-                self.id.clone_from(&start.session);
                 self.processes.witnessed = start.witnesses_processes();
                 self.run = Some(start);
             }

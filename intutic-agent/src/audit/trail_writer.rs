@@ -27,7 +27,7 @@ pub(crate) struct TrailWriter {
 
 /// The actions that were stopped.
 #[derive(Default)]
-struct Stopped {
+pub(super) struct Stopped {
     /// The rule, for each connection that is still open.
     flows: HashMap<u64, String>,
     /// The latest fate and rule, for each program that is still running.
@@ -82,7 +82,7 @@ impl TrailWriter {
 impl Stopped {
     /// Whether `event` only repeats a verdict on an action: as the refusal that carries it out, or
     /// for a program that has connected again.
-    fn is_repeat(&mut self, event: &Event) -> bool {
+    pub(super) fn is_repeat(&mut self, event: &Event) -> bool {
         let (flow, refusal) = match event {
             Event::Action(own) if matches!(own.fate, Fate::Held | Fate::Denied) => {
                 let verdict = (own.fate, own.rule.clone().unwrap_or_default());

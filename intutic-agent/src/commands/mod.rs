@@ -89,6 +89,7 @@ pub(crate) enum Command {
     /// Print a session's timeline, from model turn to tool call to process to connection
     Show(show::ShowArguments),
     /// Print what a session does, as it does it
+    #[command(mut_arg("from", |from| from.hide(true)))]
     Tail(show::ShowArguments),
     /// Print this workspace's trail of decisions, approvals and policy changes
     Audit(audit::AuditArguments),

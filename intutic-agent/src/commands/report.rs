@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::audit::session::{Named, Session};
-use crate::audit::sessions;
+use crate::audit::session::Named;
+use crate::audit::source::SessionSource;
 use crate::console::page;
 use crate::home::State;
 use crate::support::terminal;
@@ -21,9 +21,8 @@ pub(crate) struct ReportArguments {
 }
 
 pub(crate) fn report(ReportArguments { named, out }: &ReportArguments) -> Result<u8> {
-    let state = State::of_a_person()?;
-    let folder = sessions::find(&state, named.session.as_deref())?;
-    let session = Session::read(&folder, &named.keys.or_own(&state)?)?.annotated(&state);
+    let source = SessionSource::open(&State::of_a_person()?, &named.source)?;
+    let session = source.find(named.session.as_deref())?;
     let page = page(&session)?;
     // The id goes into a file name, and comes from a log that anybody may have written.
     let id = String::from_iter(

@@ -9,8 +9,9 @@ use intutic_policy::budget::Usd;
 use jiff::tz::TimeZone;
 
 use crate::audit::filter::RowFilter;
+use crate::audit::integrity::Integrity;
 use crate::audit::session::{Named, ProcessCounts, Session, Verification};
-use crate::audit::sessions::{self, Status};
+use crate::audit::source::SessionSource;
 use crate::audit::timeline::{Row, Tone};
 use crate::home::State;
 use crate::support::terminal::{self, counted, plain, plain_lines};
@@ -32,12 +33,11 @@ pub(super) struct Printer {
 }
 
 pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
-    let state = State::of_a_person()?;
-    let folder = sessions::find(&state, named.session.as_deref())?;
-    let mut session = Session::read(&folder, &named.keys.or_own(&state)?)?;
+    let source = SessionSource::open(&State::of_a_person()?, &named.source)?;
+    let mut session = source.find(named.session.as_deref())?;
     filter.apply(&mut session.timeline);
     if *json {
-        return terminal::print_json(&session.annotated(&state));
+        return terminal::print_json(&session);
     }
     let printer = Printer::new();
     let rows = session.timeline.iter().map(|row| printer.line(row) + "\n");
@@ -94,11 +94,9 @@ pub(super) fn evidence_status(session: &Session) -> String {
             format!("verified, grade {grade}, signed by {name}")
         }
         Verification { grade: Some(grade), .. } => format!("verified, grade {grade}"),
-        _ if session.status == Status::Live && session.breaks.is_empty() => {
-            "live, so not yet sealed".to_owned()
-        }
-        Verification { error, .. } => {
-            format!("NOT verified: {}", error.as_deref().unwrap_or_default())
+        Verification { integrity: Integrity::Live, .. } => "live, so not yet sealed".to_owned(),
+        Verification { integrity, error, .. } => {
+            format!("NOT verified: {} ({integrity})", error.as_deref().unwrap_or_default())
         }
     }
 }

@@ -1,22 +1,23 @@
 //! `intutic tail`.
 
-use anyhow::Result;
-use intutic_evidence::event::Event;
+use anyhow::{Result, ensure};
 
 use super::show::{Printer, ShowArguments, evidence_status};
 use crate::audit::FOLLOW_INTERVAL;
+use crate::audit::integrity::Status;
 use crate::audit::session::Session;
-use crate::audit::sessions::{self, Status};
+use crate::audit::sessions;
 use crate::audit::timeline::{Row, Settled, Timeline};
 use crate::home::State;
 use crate::support::terminal;
 
 /// Prints rows until the session ends, and then says whether its evidence verifies.
 pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
+    ensure!(named.source.from.is_none(), "a store has no live session; use `intutic show --from`");
     let state = State::of_a_person()?;
     let folder = sessions::find(&state, named.session.as_deref())?;
     let (mut reader, mut timeline) = (sessions::open_log(&folder)?, Timeline::default());
-    let (printer, mut id, mut is_over) = (Printer::new(), None, false);
+    let (printer, mut is_over) = (Printer::new(), false);
     loop {
         let whole = reader.next_line()?;
         let is_last = whole.is_none() && is_over;
@@ -33,18 +34,15 @@ pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Res
                         return Ok(0);
                     }
                 }
-                if let Some((_, Event::Start(start))) = line.record {
-                    id.get_or_insert(start.session);
-                }
             }
             None if is_last => {}
             None => {
                 std::thread::sleep(FOLLOW_INTERVAL);
-                is_over = id.as_ref().is_none_or(|id| Status::of(id, &folder) != Status::Live);
+                is_over = Status::of(&folder) != Status::Live;
             }
         }
         if is_last {
-            let session = Session::read(&folder, &named.keys.or_own(&state)?)?;
+            let session = Session::read(&folder, &named.source.keys.or_own(&state)?)?;
             terminal::say(format_args!("session {}: {}", session.id, evidence_status(&session)));
             return Ok(0);
         }

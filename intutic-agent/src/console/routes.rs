@@ -7,7 +7,6 @@ use anyhow::Result;
 use http::StatusCode;
 use http::request::Parts;
 use intutic_evidence::event::ApprovalState;
-use intutic_evidence::{Expectation, Grade, PublicKey, Signed, verify_with_any};
 use intutic_host::approvals::{Answer, Lasting, Unresolved};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
@@ -16,9 +15,10 @@ use serde_json::json;
 
 use super::{Problem, policy};
 use crate::audit::approvals::{self, ApprovalStore};
+use crate::audit::listing::SessionFilter;
 use crate::audit::search::{self, Query, Source};
-use crate::audit::session::{Session, Verification};
-use crate::audit::sessions::{self, SessionFilter};
+use crate::audit::session::Session;
+use crate::audit::source::{SessionSource, SourceArguments};
 use crate::audit::trail::{self, TrailFilter};
 use crate::audit::{REPORT_VERSION, findings};
 use crate::config::this_workspace;
@@ -33,7 +33,7 @@ pub(super) struct Routes {
     store: ApprovalStore,
     /// The workspace in which the console was started.
     workspace: PathBuf,
-    keys: TrustedKeys,
+    source: SessionSource,
     actor: String,
 }
 
@@ -78,14 +78,9 @@ type Answered = Result<String, Problem>;
 impl Routes {
     pub(super) fn new(keys: &TrustedKeys) -> Result<Self> {
         let (store, state, workspace) = (ApprovalStore::open()?, State::open()?, this_workspace()?);
-        let own = Self {
-            state,
-            store,
-            workspace,
-            keys: keys.clone(),
-            actor: format!("{} (console)", this_user()),
-        };
-        own.keys().map(|_| own)
+        let source = SourceArguments { from: None, keys: keys.clone() };
+        let source = SessionSource::open(&state, &source)?.and_own_key();
+        Ok(Self { state, store, workspace, source, actor: format!("{} (console)", this_user()) })
     }
 
     pub(super) fn answer(&self, head: &Parts, body: &[u8]) -> Answered {
@@ -94,7 +89,7 @@ impl Routes {
         match (head.method.as_str(), &path[..]) {
             ("GET", ["workspaces"]) => {
                 let all = Vec::from_iter(
-                    self.workspaces().into_iter().map(|own| own.display().to_string()),
+                    self.workspaces()?.into_iter().map(|own| own.display().to_string()),
                 );
                 reply(
                     &json!({"version": REPORT_VERSION, "current": self.workspace.to_string_lossy(), "workspaces": all}),
@@ -102,16 +97,14 @@ impl Routes {
             }
             ("GET", ["sessions"]) => {
                 let filter = SessionFilter { limit: request.limit()?, ..Default::default() };
-                let listed =
-                    sessions::briefs(&self.state, Some(&self.workspace(&request)?), &filter);
-                reply(&json!({"version": REPORT_VERSION, "sessions": listed}))
+                reply(&self.source.list(Some(&self.workspace(&request)?), &filter)?)
             }
             ("GET", ["sessions", id]) => {
-                let mut session = Session::read(&self.folder(id)?, &self.keys()?)?;
+                let mut session = self.session(id)?;
                 session.timeline.truncate(request.limit()?);
-                reply(&session.annotated(&self.state))
+                reply(&session)
             }
-            ("GET", ["sessions", id, "verification"]) => self.verify(id),
+            ("GET", ["sessions", id, "verification"]) => reply(&self.session(id)?.verification),
             ("GET", ["findings"]) => self.findings(&request),
             ("POST", ["findings", id, "ruling"]) => {
                 let (Ruling { ruling }, trail) =
@@ -160,15 +153,6 @@ impl Routes {
         }
     }
 
-    fn verify(&self, id: &str) -> Answered {
-        let any = Expectation { grade: Grade::Degraded, accept_monitor: true };
-        let verdict = verify_with_any(&self.folder(id)?, &self.keys()?, &any);
-        let failure = verdict.failure.map(|failure| failure.to_string());
-        let signed =
-            verdict.predicate.map(|predicate| Signed { predicate, signer: verdict.signer });
-        reply(&Verification::of(signed.ok_or(failure.unwrap_or_default())))
-    }
-
     fn findings(&self, request: &ApiRequest<'_>) -> Answered {
         let mut all = Vec::from_iter(findings::read(&self.state.trail(&self.workspace(request)?)));
         let (detectors, wanted) = (findings::rates(&all), request.get("detector"));
@@ -195,26 +179,19 @@ impl Routes {
         reply(&approvals::as_json(&approval, None))
     }
 
-    /// The keys are read again each time, since a first run may create the pair while the console
-    /// is running.
-    fn keys(&self) -> Result<Vec<PublicKey>> {
-        Ok(self.keys.read()?.into_iter().chain(self.state.public_key()?).collect())
+    fn session(&self, id: &str) -> Result<Session, Problem> {
+        self.source.read(id)?.ok_or_else(|| missing("session"))
     }
 
-    fn folder(&self, id: &str) -> Result<PathBuf, Problem> {
-        sessions::by_id(&self.state, id).map(|own| own.folder).ok_or_else(|| missing("session"))
-    }
-
-    fn workspaces(&self) -> BTreeSet<PathBuf> {
-        sessions::workspaces(&self.state).chain([self.workspace.clone()]).collect()
+    fn workspaces(&self) -> Result<BTreeSet<PathBuf>> {
+        Ok(self.source.workspaces()?.into_iter().chain([self.workspace.clone()]).collect())
     }
 
     /// The workspace that the request names. It must be the console's own or have had a session, so
     /// that a request cannot make the console read an arbitrary folder.
     fn workspace(&self, request: &ApiRequest<'_>) -> Result<PathBuf, Problem> {
         let named = request.get("workspace").map_or(self.workspace.clone(), PathBuf::from);
-        let is_known =
-            named == self.workspace || sessions::workspaces(&self.state).any(|own| own == named);
+        let is_known = named == self.workspace || self.workspaces()?.contains(&named);
         is_known.then_some(named).ok_or_else(|| missing("workspace"))
     }
 }

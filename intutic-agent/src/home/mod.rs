@@ -22,7 +22,7 @@ use anyhow::{Context, Result, ensure};
 use intutic_host::{SharedState, StateFolder, ValkeySettings, make_folder, workspace_digest};
 
 pub(crate) use self::audit_secrets::AuditSecrets;
-pub(crate) use self::catalog::{Listed, new_session_id};
+pub(crate) use self::catalog::{Listed, is_running, new_session_id, time_of_session};
 pub(crate) use self::choice::Choice;
 pub(crate) use self::fitted::Fitted;
 pub(crate) use self::root_node::{ROOT_FILE, Root};
@@ -102,6 +102,12 @@ impl State {
     /// The folder that holds an isolated run's copy of the workspace.
     pub(crate) fn copy_folder(&self, session: &str) -> PathBuf {
         self.folder.join("copies").join(session)
+    }
+
+    /// The index of an evidence store's sessions, or of this machine's own.
+    pub(crate) fn index_file(&self, store: Option<&str>) -> PathBuf {
+        let name = store.map_or("local".to_owned(), |own| workspace_digest(own.as_ref()));
+        self.folder.join("index").join(format!("{name}.sqlite"))
     }
 
     pub(crate) fn snapshots_folder(&self) -> PathBuf {

@@ -40,7 +40,12 @@ impl EvidenceFolder {
             }
         };
         match create().with_context(|| format!("cannot write evidence to {}", path.display()))? {
-            Some(folder) => Ok(folder),
+            Some(folder) => {
+                // Readers tell a live run by this lock. Where the file system has no locks, the run
+                // only looks unsealed until it ends.
+                let _ = folder.log.lock();
+                Ok(folder)
+            }
             None => {
                 bail!("{} holds another run's evidence; give --out a new folder", path.display())
             }

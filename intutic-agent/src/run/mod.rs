@@ -183,8 +183,10 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let destinations = Destination::all(&config.oversight);
     services.delivery.begin((&state, destinations), (&start, &signer.key), folder.path())?;
     holes.into_iter().for_each(|hole| journal.record_hole(hole));
-    let listed =
-        arguments.out.as_ref().map_or(Ok(()), |_| state.note_out_folder(session, folder.path()));
+    let listed = arguments
+        .out
+        .as_ref()
+        .map_or(Ok(()), |_| state.note_out_folder(session, folder.path(), live_run.workspace()));
     run_socket::serve(session, egress.clone(), journal.clone(), quotable)?;
 
     let reloading = Reloading::start(watch)?;

@@ -8,23 +8,27 @@ use crate::audit::findings::Note;
 use crate::audit::sessions::start_of;
 use crate::config::Config;
 use crate::delivery::Outbox;
-use crate::home::run_socket::is_live;
 use crate::home::trail::{Entry, this_user};
-use crate::home::{Listed, State};
+use crate::home::{Listed, State, is_running, time_of_session};
 use crate::support::terminal::counted;
 use crate::workspace::reverts::Revert;
 
 /// `current` is the session that is ending.
 pub(crate) fn apply(state: &State, config: &Config, current: &str) -> Result<()> {
     let Some(cutoff) = config.oversight.retention.map(crate::audit::ago) else { return Ok(()) };
-    let has_lapsed = |Listed { id, folder }: &Listed| {
+    let has_lapsed = |Listed { id, folder, workspace, .. }: &Listed| {
+        let is_here = |own: &str| config.workspace.as_os_str() == own;
+        let Some((_, run)) = start_of(folder).filter(|(_, run)| run.session == *id) else {
+            // Only the note of an `--out` folder is left.
+            return workspace.as_deref().is_some_and(is_here)
+                && time_of_session(id).is_some_and(|time| time < cutoff);
+        };
         let written = folder.join(LOG_FILE).metadata().and_then(|log| log.modified()).ok();
         written.and_then(|time| Timestamp::try_from(time).ok()).is_some_and(|time| time < cutoff)
-            && start_of(folder)
-                .is_some_and(|(_, run)| config.workspace.as_os_str() == &*run.workspace)
+            && is_here(&run.workspace)
             && id != current
             && !Outbox::awaits(state, id)
-            && !is_live(id)
+            && !is_running(folder)
     };
     let apply = || -> Result<()> {
         let (trail, lapsed) =

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub(crate) use intutic_host::files::{read, read_opened};
 use nix::fcntl::{OFlag, openat};
@@ -13,12 +14,24 @@ use nix::sys::stat::Mode;
 /// The most entries that [`below`] visits, and how many levels it descends.
 const MAX_FILES: usize = 4096;
 const MAX_DEPTH: usize = 8;
+/// The coarsest step in which a file system counts time.
+const CLOCK_STEP_SECONDS: i64 = 2;
 
 /// Reads up to `most` bytes from the start of a file.
 pub(crate) fn read_head(path: &Path, most: u64) -> io::Result<Vec<u8>> {
     let file = File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
     let mut bytes = Vec::with_capacity(most as usize);
     file.take(most).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+/// A text that differs once the file has been changed or replaced. It has the inode's change time,
+/// which `touch` cannot set back. A file that has only just changed has none, since it could change
+/// again within the same step of the clock.
+pub(crate) fn stamp(about: &fs::Metadata) -> Option<String> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
+    (about.ctime() <= now - CLOCK_STEP_SECONDS).then(|| {
+        format!("{}-{}-{}.{}", about.ino(), about.len(), about.ctime(), about.ctime_nsec())
+    })
 }
 
 /// Opens `name` in `folder` for reading. It refuses a link, and never blocks on a named pipe.

@@ -27,12 +27,13 @@ pub(crate) fn keep_printing(line: &str) -> bool {
 }
 
 /// The lines of a table, with each column but the last padded to its widest cell.
-pub(crate) fn columns<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
-    let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(|cell| plain(cell))));
+pub(crate) fn columns(rows: &[impl AsRef<[String]>]) -> Vec<String> {
+    let rows = rows.iter().map(|row| Vec::from_iter(row.as_ref().iter().map(|cell| plain(cell))));
+    let rows = Vec::from_iter(rows);
     let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(widest);
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+    let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(widest));
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
         String::from_iter(cells).trim_end().to_owned()
     };
     rows.iter().map(line).collect()
