@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::net::{IpAddr, TcpStream};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -128,6 +129,19 @@ impl S3Server<'_> {
         self.expect(200, "PUT", &format!("/{PREFIX}{name}"), bytes.as_ref());
     }
 
+    /// Adds each file of `folder` under its own name.
+    pub fn put_all(&self, folder: &Path) {
+        let files = fs::read_dir(folder).expect("a folder").map(|own| own.expect("a file").path());
+        let url = format!("https://{S3_HOST}/{BUCKET}/{PREFIX}");
+        for files in Vec::from_iter(files).chunks(1000) {
+            let mut curl = self.curl();
+            curl.args(["--parallel", "--parallel-max", "8"]);
+            files.iter().for_each(|file| _ = curl.arg("--upload-file").arg(file).arg(&url));
+            let done = Process::run(&mut curl);
+            assert!(done.stdout == "200".repeat(files.len()), "{done}");
+        }
+    }
+
     pub fn delete(&self, name: &str) {
         self.expect(204, "DELETE", &format!("/{PREFIX}{name}"), b"");
     }
@@ -143,15 +157,21 @@ impl S3Server<'_> {
     }
 
     /// Curl signs the request, so a test does not depend on the product's client.
+    fn curl(&self) -> Command {
+        let [(_, id), (_, secret)] = Self::admin();
+        let mut curl = self.net.command(tools::curl());
+        curl.args(["--silent", "--write-out", "%{http_code}"])
+            .args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{id}:{secret}")])
+            .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--cacert"])
+            .arg(self.net.ca_file());
+        curl
+    }
+
     fn request(&self, method: &str, target: &str, body: &[u8]) -> (u16, Vec<u8>) {
         let [sent, answer] = [(); 2].map(|()| NamedTempFile::new().expect("a temporary file"));
         fs::write(&sent, body).expect("a writable temporary file");
-        let [(_, id), (_, secret)] = Self::admin();
-        let mut curl = self.net.command(tools::curl());
-        curl.args(["--silent", "--write-out", "%{http_code}", "--request", method])
-            .args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{id}:{secret}")])
-            .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--cacert"])
-            .arg(self.net.ca_file())
+        let mut curl = self.curl();
+        curl.args(["--request", method])
             .arg("--output")
             .arg(answer.path())
             .arg(format!("https://{S3_HOST}/{BUCKET}{target}"));

@@ -32,7 +32,7 @@ usage: cargo xtask TASK
   test --vm [FILTER]             run the kernel's share of the tests on Debian's Linux 6.1, in QEMU
   test --vm --outside [FILTER]   run the tests of real clients' processes there
   bench [PART]...                measure against the targets: startup, latency, scaling, turns,
-                                 rules, commands, deltas, stalls, scanner, memory
+                                 rules, commands, deltas, stalls, scanner, memory, query
   live [OPTION]...               try each kind of edit on the real providers whose keys are in the
                                  environment, for a few cents; --help has the options
   fuzz [TARGET]... [-OPTION]...  fuzz each parser for ten minutes; the options are libFuzzer's

@@ -38,6 +38,9 @@ pub(crate) fn bench(parts: &[OsString]) -> Result<()> {
     if has("latency") {
         tools::venv("mitmproxy", &["mitmproxy==11.0.2"])?;
     }
+    if has("query") {
+        tools::conda("seaweedfs", test::SEAWEEDFS)?;
+    }
     // As an argument, since sudo drops the environment.
     let tools = [OsString::from("INTUTIC_TOOLS="), workspace::tools().into()].join("".as_ref());
     let mut bench = root::command("env")?;

@@ -21,7 +21,7 @@ const GO: &str = "go=1.26.3";
 const GH: &str = "gh=2.102.0";
 const KUBECTL: &str = "kubernetes-client=1.34.3";
 const POSTGRESQL: &str = "postgresql=18.6";
-const SEAWEEDFS: &str = "seaweedfs=4.18";
+pub(crate) const SEAWEEDFS: &str = "seaweedfs=4.18";
 const STANDARD_WEBHOOKS: &str = "standardwebhooks==1.1.0";
 const PYTEST: &str = "pytest==9.2.0";
 const PYTHON_TOOLS: &[&str] = &["uv==0.14.0", "pre-commit==4.7.0"];

@@ -20,5 +20,6 @@ mod signing;
 mod ssh;
 mod sudo;
 mod suites;
+mod team;
 mod uploads;
 mod valkey;

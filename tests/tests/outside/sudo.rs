@@ -11,7 +11,7 @@ use nix::mount::{MsFlags, mount};
 pub(crate) const UID: u32 = 4321;
 const PASSWORD: &str = "made-up-for-tests";
 /// The user may have no way into the folder that the binaries were built in.
-const BINARIES: &str = "/run/bin";
+pub(crate) const BINARIES: &str = "/run/bin";
 pub(crate) const ONLY_THE_SUPERVISOR: &str =
     "tester ALL=(root) NOPASSWD: /run/bin/intutic supervise *";
 

@@ -7,6 +7,7 @@ mod latency;
 mod memory;
 mod peers;
 mod processes;
+mod query;
 mod rig;
 mod rules;
 mod scaling;
@@ -48,6 +49,7 @@ enum Part {
     Stalls,
     Scanner,
     Memory,
+    Query,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
@@ -70,6 +72,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             Part::Stalls => stalls::measure(net),
             Part::Scanner => scanner::measure(&sources).map(|()| true),
             Part::Memory => memory::measure(net, &sources),
+            Part::Query => query::measure(net),
         })?;
     }
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
