@@ -72,8 +72,8 @@ pub(crate) struct Unsearched {
 
 /// A time that is given as how long ago it was, as a local date and time, or as RFC 3339.
 pub(crate) fn moment(text: &str) -> Result<Timestamp, String> {
-    let local = || text.parse::<civil::DateTime>()?.to_zoned(TimeZone::system());
-    let dated = text.parse().or_else(|_| local().map(|time| time.timestamp()));
+    let local = || TimeZone::system().to_timestamp(text.parse::<civil::DateTime>()?);
+    let dated = text.parse().or_else(|_| local());
     units::duration(text)
         .map(ago)
         .or_else(|cause| dated.map_err(|_| format!("{cause}, or a date such as 2026-03-01")))

@@ -2,15 +2,15 @@
 //! approvals, search and OTLP spans. The commands and the console share this code.
 
 pub(crate) mod approvals;
-pub(crate) mod changed_files;
 pub(crate) mod brief;
+pub(crate) mod changed_files;
 pub(crate) mod fail_on;
 pub(crate) mod filter;
 pub(crate) mod findings;
 mod graph;
-pub(crate) mod note;
 pub(crate) mod integrity;
 pub(crate) mod listing;
+pub(crate) mod note;
 pub(crate) mod otlp;
 mod problems;
 mod rows;

@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use crate::audit::brief::Brief;
 use crate::audit::listing::{Listing, SessionFilter};
 use crate::audit::source::{SessionSource, SourceArguments};
+use crate::audit::title::title;
 use crate::config::this_workspace;
 use crate::home::State;
 use crate::support::terminal;
@@ -15,6 +16,9 @@ use crate::support::terminal;
 const TASK_CHARS: usize = 60;
 /// The most sessions that are named below the table as not searched.
 const NAMED_UNSEARCHED: usize = 10;
+
+/// A heading, whether the column is shown, and what it says of a session.
+type Column<'a> = (&'a str, bool, &'a dyn Fn(&Brief) -> String);
 
 #[derive(Args)]
 pub(crate) struct SessionsArguments {
@@ -56,7 +60,7 @@ fn table(sessions: &[Brief], filter: &SessionFilter, is_stored: bool) -> Vec<Str
     let zone = TimeZone::system();
     let started = |own: &Brief| Some(zone.to_datetime(own.started?).strftime("%F %R").to_string());
     let has_signers = is_stored || sessions.iter().any(|own| own.signer.is_some());
-    let columns: [(&str, bool, &dyn Fn(&Brief) -> String); _] = [
+    let columns: [Column; _] = [
         ("SESSION", true, &|own| own.id.clone()),
         ("STARTED", true, &|own| cell(started(own))),
         ("GRADE", true, &|own| own.grade.map_or(own.integrity.to_string(), |own| own.to_string())),
@@ -81,7 +85,7 @@ fn table(sessions: &[Brief], filter: &SessionFilter, is_stored: bool) -> Vec<Str
 fn task(brief: &Brief) -> String {
     let program = brief.command.iter().take(1).filter_map(|path| path.rsplit('/').next());
     let words = program.map(str::to_owned).chain(brief.command.iter().skip(1).cloned());
-    brief.task.clone().unwrap_or_else(|| Vec::from_iter(words).join(" "))
+    title(brief.task.as_deref(), &Vec::from_iter(words))
 }
 
 /// What came of the session's connections to the host that `--host` names.

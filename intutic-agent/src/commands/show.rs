@@ -13,6 +13,7 @@ use crate::audit::integrity::Integrity;
 use crate::audit::session::{Named, ProcessCounts, Session, Verification};
 use crate::audit::source::SessionSource;
 use crate::audit::timeline::{Row, Tone};
+use crate::audit::title::origin_lines;
 use crate::home::State;
 use crate::support::terminal::{self, counted, plain, plain_lines};
 
@@ -48,6 +49,7 @@ pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Res
 fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
     let Session { id, run, started, usage, records, finding_count, .. } = session;
     let mut lines = vec![format!("session {id}")];
+    lines.extend(session.task.iter().map(|task| format!("  task      {task}")));
     if let Some((run, started)) = run.as_ref().zip(*started) {
         let started = zone.to_datetime(started);
         lines.push(format!(
@@ -55,6 +57,8 @@ fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
             started.strftime("%Y-%m-%d %H:%M:%S"),
             run.workspace
         ));
+        lines.extend(origin_lines(&run.origin).map(|(label, line)| format!("  {label:<9} {line}")));
+        lines.extend(run.prompts_off.then(|| "  prompts   not recorded, by policy".to_owned()));
         lines.extend(run.autonomy.iter().map(|mode| format!("  autonomy  {mode}")));
     }
     let totals = [

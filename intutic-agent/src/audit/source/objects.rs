@@ -12,7 +12,7 @@ use futures_util::future::try_join;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::path::{Error as KeyError, Path as Key};
+use object_store::path::Error as KeyError;
 use object_store::{Error, GetOptions, ObjectMeta, ObjectStore};
 use rayon::prelude::*;
 use tokio::runtime::Runtime;
