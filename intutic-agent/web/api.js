@@ -1,27 +1,24 @@
-// Calls the console's routes, with the token and for the chosen workspace.
+// Calls the console's routes, and keeps what they give on the page.
 
-import { h } from "./dom.js";
-
-/** Takes the token out of the address, where a screen or the history would show it. */
-export function takeToken() {
-  const token = /^#token=(\w+)/.exec(location.hash)?.[1];
-  if (token) {
-    sessionStorage.setItem("token", token);
-    history.replaceState(null, "", "#/sessions");
-  }
-}
+import { address } from "./address.js";
+import { authorized } from "./token.js";
 
 /**
+ * Calls a route for the workspace that the address names.
  * @param {string} path
- * @param {Record<string, string>} [query]
+ * @param {Record<string, string | undefined>} [query] Empty values are left out.
  * @param {object} [body] With one, it is a POST.
  */
 export async function call(path, query = {}, body) {
-  const workspace = sessionStorage.getItem("workspace");
-  const parameters = new URLSearchParams({ ...(workspace && { workspace }), ...query });
-  const headers = { authorization: `Bearer ${sessionStorage.getItem("token")}` };
-  const sent = body && { method: "POST", body: JSON.stringify(body) };
-  const response = await fetch(`${path}?${parameters}`, { headers, ...sent }).catch(() => {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries({ workspace: address().query.workspace, ...query })) {
+    if (value) parameters.set(name, value);
+  }
+  const options = {
+    headers: authorized(),
+    ...(body && { method: "POST", body: JSON.stringify(body) }),
+  };
+  const response = await fetch(`${path}?${parameters}`, options).catch(() => {
     throw new Error(
       "the console does not answer; start `intutic console` again, and open its link",
     );
@@ -40,16 +37,30 @@ export async function call(path, query = {}, body) {
 export function onChange(draw) {
   let drawn = "";
   return (value) => {
-    const text = JSON.stringify(value);
+    // The time of a check changes with every call, and is no reason to draw.
+    const text = JSON.stringify([value, location.hash], (key, own) =>
+      key === "checked" ? 0 : own,
+    );
     if (text !== drawn) draw(value);
     drawn = text;
   };
 }
 
 /**
- * @param {string} id
- * @param {Child} [label]
+ * Gives a function that loads a value, and draws it if it has changed. An answer that arrives after
+ * that of a later call is dropped.
+ * @template T
+ * @param {() => Promise<T>} load
+ * @param {(value: T) => void} draw
  */
-export function sessionLink(id, label = id) {
-  return h("a", { href: `#/sessions/${encodeURIComponent(id)}` }, label);
+export function refresher(load, draw) {
+  const drawChanged = onChange(draw);
+  let [calls, latest] = [0, 0];
+  return async () => {
+    const own = ++calls;
+    const value = await load();
+    if (own < latest) return;
+    latest = own;
+    drawChanged(value);
+  };
 }

@@ -140,3 +140,46 @@ export function choices(options, chosen, choose) {
   });
   return h("div", { class: "choices", role: "group" }, ...buttons);
 }
+
+/**
+ * Gives a function that fills `list` with an element for each item. The element of an item that has
+ * not changed stays, and with it the focus and any selection.
+ * @template T
+ * @param {Element} list
+ * @param {(item: T) => Element} draw
+ * @returns {(items: T[]) => void}
+ */
+export function lister(list, draw) {
+  /** @type {Map<string, Element>} */
+  let drawn = new Map();
+  return (items) => {
+    const earlier = drawn;
+    drawn = new Map();
+    for (const item of items) {
+      const text = JSON.stringify(item);
+      drawn.set(text, earlier.get(text) ?? draw(item));
+    }
+    for (const [text, element] of earlier) if (!drawn.has(text)) element.remove();
+    let next = list.firstElementChild;
+    for (const element of drawn.values()) {
+      if (element === next) next = element.nextElementSibling;
+      else list.insertBefore(element, next);
+    }
+  };
+}
+
+/** Gives `save`, which runs a change, and `notice`, which says why the latest change failed. */
+export function saver() {
+  const notice = h("p", { class: "unsaved", role: "alert", hidden: true });
+  /** @param {() => Promise<unknown>} change */
+  const save = (change) =>
+    change().then(
+      () => {
+        notice.hidden = true;
+      },
+      (/** @type {Error} */ { message }) => {
+        fill(notice, [`Not saved: ${message}`]).hidden = false;
+      },
+    );
+  return { notice, save };
+}

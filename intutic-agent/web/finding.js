@@ -1,9 +1,17 @@
 // One finding, with its snippet and its ruling.
 
-import { badge, choices, h } from "./dom.js";
+import { badge, fill, h, saver } from "./dom.js";
 import { moment, shownOutcome } from "./format.js";
+import { steadyButton } from "./steady.js";
 
-/** @typedef {(finding: Finding, ruling: boolean | null) => Promise<void>} Rule */
+/** @typedef {(finding: Finding, ruling: boolean | null) => Promise<Finding>} Rule */
+
+/** @type {[string, boolean | null][]} */
+const RULINGS = [
+  ["True", true],
+  ["False", false],
+  ["Open", null],
+];
 
 /**
  * @param {Finding} finding
@@ -14,12 +22,6 @@ export function findingItem(finding, rule, origin) {
   const { detector_id, kind, disposition, shadowed, redacted, snippet, ruling, ruled_by } = finding;
   const handling = shadowed ? "shadow" : redacted ? "redacted" : shownOutcome(disposition);
   const tone = shadowed ? "plain" : disposition === "kill" ? "bad" : "warning";
-  /** @type {[string, boolean | null][]} */
-  const rulings = [
-    ["True", true],
-    ["False", false],
-    ["Open", null],
-  ];
   return h(
     "li",
     "finding",
@@ -43,13 +45,33 @@ export function findingItem(finding, rule, origin) {
         origin,
       ),
     ),
-    h(
-      "div",
-      "ruling",
-      rule
-        ? choices(rulings, ruling, (own) => rule(finding, own))
-        : ruling !== null && badge("plain", `ruled ${ruling}`),
-      ruled_by && h("span", "muted", `by ${ruled_by}`),
-    ),
+    rule
+      ? rulingButtons(finding, rule)
+      : h(
+          "div",
+          "ruling",
+          ruling !== null && badge("plain", `ruled ${ruling}`),
+          ruled_by && h("span", "muted", `by ${ruled_by}`),
+        ),
   );
+}
+
+/**
+ * The button that is pressed is always that of the ruling which the server has saved.
+ * @param {Finding} finding
+ * @param {Rule} rule
+ */
+function rulingButtons(finding, rule) {
+  const [by, { notice, save }] = [h("span", "muted"), saver()];
+  const buttons = RULINGS.map(([label, ruling]) =>
+    steadyButton({}, () => save(() => rule(finding, ruling).then(show)), label),
+  );
+  /** @param {Finding} saved */
+  const show = ({ ruling, ruled_by }) => {
+    for (const [at, own] of buttons.entries())
+      own.setAttribute("aria-pressed", `${RULINGS[at][1] === ruling}`);
+    fill(by, [ruled_by && `by ${ruled_by}`]);
+  };
+  show(finding);
+  return h("div", "ruling", h("div", { class: "choices", role: "group" }, ...buttons), by, notice);
 }

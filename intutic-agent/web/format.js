@@ -59,9 +59,27 @@ export function lasted(from, to) {
   return seconds < 5400 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
-/** @param {string[]} words */
+/**
+ * A command as a shell would take it, without its program's folder.
+ * @param {string[]} words
+ */
 export function commandLine([program = "", ...rest]) {
-  return [program.split("/").pop(), ...rest].join(" ");
+  return [program.split("/").pop(), ...rest.map(quoted)].join(" ");
+}
+
+/** @param {string} word */
+export function quoted(word) {
+  return /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** @param {Origin} origin */
+export function person({ user, machine }) {
+  return [user, machine].filter(Boolean).join(" on ");
+}
+
+/** @param {Origin} origin */
+export function repository({ git_remote, git_branch }) {
+  return [git_remote, git_branch && `branch ${git_branch}`].filter(Boolean).join(", ");
 }
 
 /**

@@ -1,37 +1,58 @@
 // One session, for the console and for the report.
 
+import { changesCard } from "./changes.js";
 import { agentGraph, hostBars, spendChart } from "./charts.js";
 import { badge, card, chips, facts, h } from "./dom.js";
 import { findingItem } from "./finding.js";
-import { commandLine, compact, counted, dollars, lasted, number, zoned } from "./format.js";
+import {
+  commandLine,
+  compact,
+  counted,
+  dollars,
+  lasted,
+  number,
+  person,
+  quoted,
+  repository,
+  zoned,
+} from "./format.js";
 import { timelineCard } from "./timeline.js";
 
 /** @type {Record<Grade, Tone>} */
 const GRADE_TONES = { inspected: "good", "proxy-only": "warning", degraded: "bad" };
 
-/**
- * @param {Status} status
- * @param {Grade | null} grade
- */
-export function gradeBadge(status, grade) {
-  if (grade) return badge(GRADE_TONES[grade], grade);
-  return status === "live"
-    ? badge("live", "live")
-    : badge("bad", status === "sealed" ? "no grade" : status);
+/** @type {Record<Integrity, [Tone | "live", string]>} */
+const STANDINGS = {
+  verified: ["good", "✓ verified"],
+  live: ["live", "live"],
+  damaged: ["bad", "✕ damaged"],
+  missing: ["bad", "✕ missing"],
+  unsealed: ["bad", "✕ unsealed"],
+  unknown_signer: ["warning", "✕ unknown signer"],
+  unreadable: ["warning", "✕ unreadable"],
+};
+
+/** @param {Integrity} integrity */
+export function integrityBadge(integrity) {
+  return badge(...STANDINGS[integrity]);
+}
+
+/** @param {Grade} grade */
+export function gradeBadge(grade) {
+  return badge(GRADE_TONES[grade], grade);
 }
 
 /**
+ * What a session is, and whether its evidence holds.
  * @param {Session} session
- * @param {object} means
- * @param {import("./timeline.js").Filter} means.filter
- * @param {() => Promise<Row[]>} means.fetchAll
- * @param {import("./finding.js").Rule} [means.rule]
- * @param {Child} means.action What stands beside the verification.
+ * @param {Child} checked When that was found.
  * @returns {Child[]}
  */
-export function sessionNodes(session, { filter, fetchAll, rule, action }) {
-  const { id, run, started, status, verification, usage, agents, hosts, findings } = session;
-  const unlisted = session.finding_count - findings.length;
+export function sessionHead(session, checked) {
+  const { id, task, run, started, verification } = session;
+  const { grade, integrity } = verification;
+  const title = task ?? (run ? commandLine(run.command) : id);
+  const origin = run ? [person(run), repository(run), run.ci_job && `job ${run.ci_job}`] : [];
   return [
     h(
       "div",
@@ -39,8 +60,8 @@ export function sessionNodes(session, { filter, fetchAll, rule, action }) {
       h(
         "h1",
         "line",
-        h("span", "clip", run ? commandLine(run.command) : id),
-        gradeBadge(status, verification.grade),
+        h("span", { class: "clip", title }, title),
+        grade ? gradeBadge(grade) : integrityBadge(integrity),
       ),
       h(
         "p",
@@ -49,8 +70,28 @@ export function sessionNodes(session, { filter, fetchAll, rule, action }) {
         started && h("span", {}, zoned(started)),
         run && h("code", {}, run.workspace),
       ),
+      h("p", "line origin", ...origin.map((own) => (own ? h("span", {}, own) : null))),
     ),
-    evidence(session, action),
+    evidence(session, checked),
+  ];
+}
+
+/**
+ * What a session did.
+ * @param {Session} session
+ * @param {object} means
+ * @param {import("./timeline.js").Filter} means.filter
+ * @param {() => Promise<Row[]>} means.fetchAll
+ * @param {import("./finding.js").Rule} [means.rule]
+ * @returns {Child[]}
+ */
+export function sessionBody(session, { filter, fetchAll, rule }) {
+  const { run, records, usage, agents, hosts, changes, findings } = session;
+  const unlisted = session.finding_count - findings.length;
+  const underCard = run && card("What it ran under", null, settings(run));
+  // With no log, figures of zero would say that nothing happened.
+  if (records === 0) return [underCard];
+  return [
     figures(session),
     h(
       "div",
@@ -59,6 +100,7 @@ export function sessionNodes(session, { filter, fetchAll, rule, action }) {
       card("Spend", dollars(usage.cost_usd), spendChart(session)),
       card("Hosts", "by bytes", hostBars(hosts)),
     ),
+    changes && changesCard(changes),
     timelineCard(session, filter, fetchAll),
     findings.length > 0 &&
       card(
@@ -66,16 +108,16 @@ export function sessionNodes(session, { filter, fetchAll, rule, action }) {
         unlisted > 0 ? `the timeline has ${number(unlisted)} more` : null,
         h("ul", "findings", ...findings.map((finding) => findingItem(finding, rule))),
       ),
-    run && card("What it ran under", null, settings(run)),
+    underCard,
   ];
 }
 
 /**
  * @param {Session} session
- * @param {Child} action
+ * @param {Child} checked
  */
-function evidence({ status, verification, breaks, records, run }, action) {
-  const { grade, ledgers, reasons, error, checked } = verification;
+function evidence({ verification, breaks, records, run }, checked) {
+  const { integrity, grade, ledgers, reasons, error, signer } = verification;
   let [tone, title, lines] = [
     "bad",
     "Not verified",
@@ -83,7 +125,8 @@ function evidence({ status, verification, breaks, records, run }, action) {
   ];
   if (grade && ledgers) {
     const agreed = `, and the kernel and the proxy agree on ${counted(ledgers.kernel.flows, "flow")}`;
-    const holds = `The signature and all ${counted(records, "record")} hold${grade === "degraded" ? "" : agreed}.`;
+    const signature = signer ? `The signature of ${signer}` : "The signature";
+    const holds = `${signature} and all ${counted(records, "record")} hold${grade === "degraded" ? "" : agreed}.`;
     const monitor = run?.monitor
       ? ["This was a --monitor run, which let any public host through."]
       : [];
@@ -92,7 +135,7 @@ function evidence({ status, verification, breaks, records, run }, action) {
       `Verified, with the grade ${grade}`,
       [holds, ...reasons, ...monitor],
     ];
-  } else if (status === "live" && breaks.length === 0) {
+  } else if (integrity === "live") {
     [tone, title, lines] = [
       "live",
       "Running",
@@ -103,7 +146,7 @@ function evidence({ status, verification, breaks, records, run }, action) {
     "section",
     `notice evidence ${tone}`,
     h("div", {}, h("strong", {}, title), ...lines.map((line) => h("p", {}, line))),
-    h("div", "line", h("span", "muted", `Checked ${zoned(checked)}`), action),
+    h("div", "line", checked),
   );
 }
 
@@ -132,9 +175,10 @@ function settings(run) {
     h("div", "line", name, h("code", "muted", sha256)),
   );
   return facts([
-    ["Command", h("code", {}, run.command.join(" "))],
+    ["Command", h("code", {}, run.command.map(quoted).join(" "))],
     ["Command gate", run.autonomy ?? "off"],
     ["Role", run.role],
+    ["Prompts", run.prompts_off && "not recorded, as the policy says"],
     ["Workspace", run.isolated && "a copy, with --isolate"],
     ["Commit", run.git_commit && h("code", {}, run.git_commit)],
     ["Egress rules", chips(run.egress_rules)],

@@ -3,11 +3,21 @@
 type Tone = "plain" | "good" | "warning" | "bad";
 type Grade = "inspected" | "proxy-only" | "degraded";
 type Status = "live" | "sealed" | "unsealed";
+type Integrity =
+  "verified" | "live" | "damaged" | "missing" | "unsealed" | "unknown_signer" | "unreadable";
 type Mode = "read_only" | "test_gated" | "autopilot";
 type Child = Node | string | number | false | null | undefined;
 
-/** `refresh` is called every few seconds while the view is shown. */
-type View = { nodes: Child[]; refresh?: () => Promise<void> };
+interface View {
+  nodes: Child[];
+  /** Called every few seconds while the view is shown. */
+  refresh?: () => Promise<void>;
+  /** Called when only the address's query has changed. Without it, the view is made anew. */
+  follow?: () => Promise<void>;
+}
+
+/** One card of a view. */
+type Part = { node: HTMLElement; refresh: () => Promise<void> };
 
 interface Totals {
   flows: number;
@@ -17,6 +27,8 @@ interface Totals {
 
 interface Verification {
   valid: boolean;
+  integrity: Integrity;
+  signer: string | null;
   error: string | null;
   grade: Grade | null;
   reasons: string[];
@@ -24,9 +36,28 @@ interface Verification {
   checked: string;
 }
 
-interface Brief {
+interface Origin {
+  user?: string;
+  machine?: string;
+  git_remote?: string;
+  git_branch?: string;
+  ci_job?: string;
+}
+
+interface Listing {
+  total: number;
+  sessions: Brief[];
+  notes: string[];
+  next: string | null;
+}
+
+interface Brief extends Origin {
   id: string;
-  status: Status;
+  integrity: Integrity;
+  error: string | null;
+  signer: string | null;
+  task: string | null;
+  workspace: string;
   command: string[];
   started: string | null;
   ended: string | null;
@@ -101,7 +132,23 @@ interface Rate {
   false_rate: number | null;
 }
 
-interface Run {
+interface FileChange {
+  path: string;
+  change: "added" | "changed" | "deleted";
+  files?: number;
+  old_mode?: string;
+  new_mode?: string;
+  diff?: string;
+  omitted?: string;
+}
+
+interface RunChanges {
+  changed_files: number;
+  files?: FileChange[];
+}
+
+interface Run extends Origin {
+  prompts_off?: boolean;
   command: string[];
   workspace: string;
   kernel: string;
@@ -122,7 +169,9 @@ interface Session {
   id: string;
   status: Status;
   verification: Verification;
+  task: string | null;
   run: Run | null;
+  changes: RunChanges | null;
   started: string | null;
   latest: string | null;
   exit_status: number | null;
@@ -141,6 +190,11 @@ interface Session {
 
 interface Approval {
   approval_id: string;
+  state: "pending" | "approved" | "denied";
+  lasting: "once" | "session" | "always";
+  actor: string | null;
+  note: string | null;
+  run_is_over: boolean;
   workspace: string;
   session: string;
   summary: string;
@@ -161,6 +215,7 @@ interface Entry {
   reason: string | null;
   session: string | null;
   approved?: boolean;
+  note?: string;
   canary?: string[];
 }
 
@@ -182,7 +237,24 @@ interface Policy {
 interface Passage {
   citation: string;
   source: string;
+  path: string;
   start: number;
+  end: number;
   text: string;
   session: string | null;
+}
+
+interface Results {
+  grounded: boolean;
+  passages: Passage[];
+  unverified: Passage[];
+  stems: string[];
+  notes: string[];
+}
+
+interface Places {
+  current: string;
+  workspaces: string[];
+  /** The evidence store that the console reads, if it was started with `--from`. */
+  store: string | null;
 }

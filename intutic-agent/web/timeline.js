@@ -4,21 +4,31 @@ import { badge, card, choices, empty, fill, h } from "./dom.js";
 import { clock, counted, number, shownOutcome } from "./format.js";
 
 export const PAGE_ROWS = 300;
+/** How many rows are drawn above the line that a link leads to. */
+const ROWS_ABOVE = 100;
 
 /** @type {Record<string, (row: Row) => boolean>} */
 const SIEVES = {
   All: () => true,
   Problems: ({ tone }) => tone === "warning" || tone === "bad",
+  Prompts: ({ kind }) => kind === "prompt",
   Calls: ({ kind }) => kind === "call" || kind === "approval",
   Processes: ({ kind }) => ["process", "test", "action"].includes(kind),
   Network: ({ kind }) => ["connection", "request", "lookup"].includes(kind),
 };
 
-/** @typedef {{sieve: string, text: string, shown: number}} Filter */
+/**
+ * @typedef {object} Filter
+ * @property {string} sieve
+ * @property {string} text
+ * @property {number} shown How many rows are drawn.
+ * @property {number} line The line of the log to start near, or 0 for the first.
+ * @property {boolean} [wasReached] Whether the page has been scrolled to that line.
+ */
 
 /** @returns {Filter} */
-export function newFilter() {
-  return { sieve: "All", text: "", shown: PAGE_ROWS };
+export function newFilter(line = 0) {
+  return { sieve: "All", text: "", shown: PAGE_ROWS, line };
 }
 
 /**
@@ -28,26 +38,41 @@ export function newFilter() {
  */
 export function timelineCard(session, filter, fetchAll) {
   const list = h("ol", "timeline");
-  const foot = h("div", "foot");
+  const [head, foot] = [h("div", "foot"), h("div", "foot")];
   /** @type {Promise<Row[]> | undefined} */
   let all;
   /** @param {Partial<Filter>} change */
   const draw = async (change) => {
     Object.assign(filter, change);
-    const isFiltered = filter.sieve !== "All" || filter.text !== "";
-    if (session.timeline.length < session.rows && (isFiltered || filter.shown > PAGE_ROWS))
-      all ??= fetchAll();
+    const needsAll =
+      filter.sieve !== "All" || filter.text || filter.line || filter.shown > PAGE_ROWS;
+    if (session.timeline.length < session.rows && needsAll) all ??= fetchAll();
     const rows = sift(all ? await all : session.timeline, filter);
     const total = all ? rows.length : rows.length + session.rows - session.timeline.length;
-    fill(list, rows.slice(0, filter.shown).map(rowItem));
-    const click = () => draw({ shown: filter.shown * 3 });
+    const from = Math.max(0, rows.findIndex(({ line }) => line === filter.line) - ROWS_ABOVE);
+    const to = from + filter.shown;
+    fill(
+      list,
+      rows.slice(from, to).map((row) => rowItem(row, row.line === filter.line)),
+    );
+    /** @type {(label: string, change: Partial<Filter>) => Element} */
+    const button = (label, change) =>
+      h("button", { type: "button", click: () => draw(change) }, label);
+    fill(head, [
+      from > 0 && button(`Show the ${counted(from, "row")} above`, { line: 0, shown: to }),
+    ]);
     fill(foot, [
       total === 0 && empty("No row matches."),
-      total > filter.shown &&
-        h("button", { type: "button", click }, `Show more of ${number(total)} rows`),
+      total > to && button(`Show more of ${number(total)} rows`, { shown: filter.shown * 3 }),
     ]);
+    // The card may not be on the page before the next frame.
+    if (filter.line && !filter.wasReached)
+      requestAnimationFrame(() =>
+        list.querySelector(".cited")?.scrollIntoView({ block: "center" }),
+      );
+    filter.wasReached = true;
   };
-  const input = () => draw({ text: field.value, shown: PAGE_ROWS });
+  const input = () => draw({ text: field.value, shown: PAGE_ROWS, line: 0 });
   const field = h("input", {
     type: "search",
     placeholder: "Filter",
@@ -58,10 +83,10 @@ export function timelineCard(session, filter, fetchAll) {
   const sieves = choices(
     Object.keys(SIEVES).map((name) => [name, name]),
     filter.sieve,
-    (sieve) => draw({ sieve, shown: PAGE_ROWS }),
+    (sieve) => draw({ sieve, shown: PAGE_ROWS, line: 0 }),
   );
   draw({});
-  return card("Timeline", h("div", "tools", field, sieves), witnessNote(session), list, foot);
+  return card("Timeline", h("div", "tools", field, sieves), witnessNote(session), head, list, foot);
 }
 
 /**
@@ -102,11 +127,14 @@ function sift(rows, { sieve, text }) {
   return kept.reverse();
 }
 
-/** @param {Row} row */
-function rowItem({ line, time, depth, kind, tone, outcome, title, detail }) {
+/**
+ * @param {Row} row
+ * @param {boolean} isCited
+ */
+function rowItem({ line, time, depth, kind, tone, outcome, title, detail }, isCited) {
   return h(
     "li",
-    { class: `row-${kind} ${tone}`, "--depth": depth },
+    { class: `row-${kind} ${tone}${isCited ? " cited" : ""}`, "--depth": depth },
     h("time", { title: `events.jsonl, line ${line}` }, clock(time)),
     h("span", "indent"),
     h("span", "kind", kind),

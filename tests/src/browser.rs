@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::{TestNet, tools};
+use crate::{TestNet, tools, wait_until};
 
 /// It catches hangs and measures nothing.
 const DEADLINE: Duration = Duration::from_secs(120);
@@ -48,17 +48,23 @@ impl TestNet {
         let (sent, tab, faults, fetched) = Default::default();
         let mut browser = Browser { process, orders, answers, sent, tab, faults, fetched };
         let target = browser.order("Target.createTarget", json!({"url": "about:blank"}));
-        let attach = json!({"targetId": target["targetId"], "flatten": true});
-        browser.tab = Some(browser.order("Target.attachToTarget", attach)["sessionId"].take());
-        for domain in ["Page", "Runtime", "Log", "Network"] {
-            browser.order(&format!("{domain}.enable"), json!({}));
-        }
-        browser.resize(900);
+        browser.attach(&target["targetId"]);
         browser
     }
 }
 
 impl Browser {
+    /// Brings a tab to the front, and sends all later orders to it.
+    fn attach(&mut self, target: &Value) {
+        let attach = json!({"targetId": target, "flatten": true});
+        self.tab = Some(self.order("Target.attachToTarget", attach)["sessionId"].take());
+        for domain in ["Page", "Runtime", "Log", "Network"] {
+            self.order(&format!("{domain}.enable"), json!({}));
+        }
+        self.order("Page.bringToFront", json!({}));
+        self.resize(900);
+    }
+
     pub fn open(&mut self, url: &str) {
         self.order("Page.navigate", json!({ "url": url }));
     }
@@ -73,37 +79,100 @@ impl Browser {
         self.value("document.body.innerText").as_str().unwrap_or_default().to_owned()
     }
 
-    /// Waits for an element that fits `selector` and holds `text`, and gives where its middle is.
+    /// The text of each element that fits `selector`.
+    pub fn texts(&mut self, selector: &str) -> Vec<String> {
+        let all = format!("[...document.querySelectorAll({})]", Value::from(selector));
+        let texts = self.value(&format!("{all}.map(own => own.textContent)"));
+        serde_json::from_value(texts).expect("a list of texts")
+    }
+
+    /// Waits until a JavaScript expression is neither null nor false, and gives its value.
     #[track_caller]
-    pub fn find(&mut self, selector: &str, text: &str) -> (Value, Value) {
-        let (selector, text, started) = (Value::from(selector), Value::from(text), Instant::now());
-        let middle = format!(
-            "(own => {{ own.scrollIntoView({{block: 'nearest'}}); const box = own.getBoundingClientRect();
-                return box.width ? [box.x + box.width / 2, box.y + box.height / 2] : null
-            }})([...document.querySelectorAll({selector})].find(own => own.textContent.includes({text})))"
-        );
+    pub fn wait_for(&mut self, expression: &str) -> Value {
+        let started = Instant::now();
         loop {
-            if let Value::Array(mut place) = self.value(&middle) {
-                return (place.remove(0), place.remove(0));
+            match self.value(expression) {
+                Value::Null | Value::Bool(false) => {}
+                value => return value,
             }
             assert!(
                 started.elapsed() < DEADLINE,
-                "no {selector} has {text} in:\n{}\n{:?}",
+                "{expression} never held in:\n{}\n{:?}",
                 self.text(),
                 self.faults
             );
-            std::thread::sleep(Duration::from_millis(5));
+            std::thread::sleep(Duration::from_millis(15));
         }
+    }
+
+    /// Waits for an element that fits `selector` and holds `text`, and that is ready for a click if
+    /// it is a button. Gives where its middle is.
+    #[track_caller]
+    pub fn find(&mut self, selector: &str, text: &str) -> (Value, Value) {
+        let (selector, text) = (Value::from(selector), Value::from(text));
+        let mut place = self.wait_for(&format!(
+            "(own => {{ own.scrollIntoView({{block: 'nearest'}}); const box = own.getBoundingClientRect();
+                return box.width && !own.ariaDisabled ? [box.x + box.width / 2, box.y + box.height / 2] : null
+            }})([...document.querySelectorAll({selector})].find(own => own.textContent.includes({text})))"
+        ));
+        (place[0].take(), place[1].take())
     }
 
     /// With the mouse, so that what is covered or disabled takes no click.
     #[track_caller]
     pub fn click(&mut self, selector: &str, text: &str) {
-        let (x, y) = self.find(selector, text);
+        let place = self.find(selector, text);
+        self.click_at(&place, &json!({}));
+    }
+
+    /// `changes` replaces fields of the mouse events, such as `clickCount`.
+    pub fn click_at(&mut self, (x, y): &(Value, Value), changes: &Value) {
         for kind in ["mousePressed", "mouseReleased"] {
-            let event = json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+            let mut event =
+                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1});
+            for (name, value) in changes.as_object().expect("fields") {
+                event[name] = value.clone();
+            }
             self.order("Input.dispatchMouseEvent", event);
         }
+    }
+
+    pub fn point_at(&mut self, (x, y): &(Value, Value)) {
+        self.order("Input.dispatchMouseEvent", json!({"type": "mouseMoved", "x": x, "y": y}));
+    }
+
+    /// With `is_held`, as the keyboard repeats a key that stays down.
+    pub fn press_enter(&mut self, is_held: bool) {
+        for kind in ["keyDown", "keyUp"] {
+            let event = json!({
+                "type": kind, "key": "Enter", "text": "\r", "windowsVirtualKeyCode": 13, "autoRepeat": is_held,
+            });
+            self.order("Input.dispatchKeyEvent", event);
+        }
+    }
+
+    /// Opens a link with the middle button, runs `look` in the new tab, and closes that.
+    #[track_caller]
+    pub fn in_new_tab(&mut self, selector: &str, text: &str, look: impl FnOnce(&mut Self)) {
+        let (place, earlier) = (self.find(selector, text), self.tabs());
+        self.click_at(&place, &json!({"button": "middle"}));
+        let mut new = None;
+        wait_until("a new tab", || {
+            new = self.tabs().into_iter().find(|own| !earlier.contains(own));
+            new.is_some()
+        });
+        let (new, first) = (new.unwrap_or_default(), self.tab.clone());
+        self.attach(&new);
+        look(self);
+        self.tab = first;
+        self.order("Target.closeTarget", json!({ "targetId": new }));
+        self.order("Page.bringToFront", json!({}));
+    }
+
+    fn tabs(&mut self) -> Vec<Value> {
+        let all = self.order("Target.getTargets", json!({}));
+        let all = all["targetInfos"].as_array().expect("a list of targets").iter();
+        all.filter(|own| own["type"] == "page").map(|own| own["targetId"].clone()).collect()
     }
 
     #[track_caller]

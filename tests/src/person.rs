@@ -1,5 +1,7 @@
 //! What a person does outside the sandbox: the product's other commands, and its console.
 
+use std::process::Command;
+
 use serde_json::Value;
 
 use crate::{Finished, Process, TestNet, wait_until};
@@ -59,7 +61,12 @@ impl TestNet {
     }
 
     pub fn console(&self) -> Console<'_> {
-        let process = Process::spawn(self.intutic().args(["console", "--json"]));
+        self.console_through(&mut self.intutic(), &[])
+    }
+
+    /// Starts `intutic console FLAGS` through `intutic`, which is [`Self::intutic`] with any changes.
+    pub fn console_through(&self, intutic: &mut Command, flags: &[&str]) -> Console<'_> {
+        let process = Process::spawn(intutic.args(["console", "--json"]).args(flags));
         process.wait_for_stdout("\n");
         let said: Value = process.stdout().parse().expect("a line of JSON");
         let [url, origin, token] =

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Error, Result};
+use intutic_evidence::event::ApprovalState;
 use intutic_host::SharedState;
 use intutic_host::approvals::{self, Answer, Approval, Lasting, Unresolved};
 use jiff::Timestamp;
@@ -41,6 +42,11 @@ impl ApprovalStore {
         approvals::detail(self.shared.local(), id).map_err(Error::msg)
     }
 
+    /// Whether every run that asked for `approval` has ended, or has died.
+    pub(crate) fn is_run_over(&self, approval: &Approval) -> bool {
+        !approval.waiting.iter().any(|session| self.state.is_running(session))
+    }
+
     /// Stores the answer, wakes the calls that wait for it, and saves one that lasts always.
     pub(crate) fn resolve(&self, id: &str, answer: Answer) -> Result<Approval, Unresolved> {
         let note = answer.note.as_deref().map(str::trim).filter(|note| !note.is_empty());
@@ -62,6 +68,7 @@ impl ApprovalStore {
                 session: Some(own.session.clone()),
                 approval_id: Some(own.id.clone()),
                 approved: Some(answer.is_approval),
+                note: own.note.clone(),
                 canary: own.canary.clone(),
                 lasting: Some(answer.lasting).filter(|lasting| *lasting != Lasting::Once),
             };
@@ -69,23 +76,29 @@ impl ApprovalStore {
             trail.append(&entry).map_err(|error| format!("{error:#}"))
         })
     }
+
+    pub(crate) fn as_json(&self, approval: &Approval, detail: Option<&str>) -> Value {
+        let Approval { id, state, workspace, session, subject, summary, rule, reason, .. } =
+            approval;
+        let time = |seconds: u64| Timestamp::from_second(seconds.cast_signed()).ok();
+        json!({
+            "approval_id": id, "state": state, "workspace": workspace, "session": session,
+            "subject": subject, "summary": summary, "detail": detail, "rule": rule, "reason": reason,
+            "canary": approval.canary, "asked": time(approval.asked), "expires": time(approval.expires),
+            "actor": approval.actor, "note": approval.note, "lasting": approval.lasting,
+            "line": approval.line_to_save(false), "run_is_over": self.is_run_over(approval),
+        })
+    }
+
+    pub(crate) fn report(&self, listed: &[(Approval, String)]) -> Value {
+        let listed = listed.iter().map(|(approval, detail)| self.as_json(approval, Some(detail)));
+        json!({"version": REPORT_VERSION, "approvals": Vec::from_iter(listed)})
+    }
 }
 
-pub(crate) fn as_json(approval: &Approval, detail: Option<&str>) -> Value {
-    let Approval { id, state, workspace, session, subject, summary, rule, reason, .. } = approval;
-    let time = |seconds: u64| Timestamp::from_second(seconds.cast_signed()).ok();
-    json!({
-        "approval_id": id, "state": state, "workspace": workspace, "session": session,
-        "subject": subject, "summary": summary, "detail": detail, "rule": rule, "reason": reason,
-        "canary": approval.canary, "asked": time(approval.asked), "expires": time(approval.expires),
-        "actor": approval.actor, "note": approval.note, "lasting": approval.lasting,
-        "line": approval.line_to_save(false),
-    })
-}
-
-pub(crate) fn report(listed: &[(Approval, String)]) -> Value {
-    let listed = listed.iter().map(|(approval, detail)| as_json(approval, Some(detail)));
-    json!({"version": REPORT_VERSION, "approvals": Vec::from_iter(listed)})
+/// Whether `approval` was granted, and a denial would still take it back.
+pub(crate) fn can_be_withdrawn(approval: &Approval) -> bool {
+    approval.state == ApprovalState::Approved && approval.lasting != Lasting::Always
 }
 
 pub(crate) fn time_left(approval: &Approval) -> String {

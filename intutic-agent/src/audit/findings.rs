@@ -127,7 +127,7 @@ pub(crate) fn rule(
 ) -> Result<Option<Ruled>> {
     let Some(ruled) = read(trail).find(|own| own.found.id == id) else { return Ok(None) };
     let Finding { detector_id, rule, reason, .. } = &ruled.found.finding;
-    trail.append(&Entry {
+    let entry = Entry {
         event: "finding_ruled".to_owned(),
         actor: actor.to_owned(),
         summary: match ruling {
@@ -138,7 +138,8 @@ pub(crate) fn rule(
         reason: Some(reason.clone()),
         session: Some(ruled.found.session.clone()),
         ..Entry::default()
-    })?;
-    trail.append(&Note::Ruling { id: id.to_owned(), ruling, actor: actor.to_owned() })?;
+    };
+    let note = Note::Ruling { id: id.to_owned(), ruling, actor: actor.to_owned() };
+    trail.announce(entry, || trail.append(&note))?;
     Ok(Some(Ruled { ruling, ruled_by: ruling.map(|_| actor.to_owned()), ..ruled }))
 }

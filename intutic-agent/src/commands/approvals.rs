@@ -5,7 +5,7 @@ use clap::Args;
 use intutic_evidence::event::ApprovalState;
 use intutic_host::approvals::{Approval, Lasting, Unresolved};
 
-use crate::audit::approvals::{ApprovalStore, report, time_left};
+use crate::audit::approvals::{ApprovalStore, can_be_withdrawn, time_left};
 use crate::support::terminal::{self, counted};
 
 /// How many lines of each action a list of approvals shows.
@@ -15,7 +15,7 @@ const LISTED_LINES: usize = 12;
 pub(crate) struct ApprovalsArguments {
     /// Show only this approval, with its action in full
     pub(crate) id: Option<String>,
-    /// Also list those that have been answered, but not yet used or expired
+    /// List every answer that has not been used and has not expired, denials too
     #[arg(long)]
     pub(crate) all: bool,
     /// Print them as a JSON object
@@ -24,20 +24,22 @@ pub(crate) struct ApprovalsArguments {
 }
 
 pub(crate) fn list(ApprovalsArguments { id, all, json }: &ApprovalsArguments) -> Result<u8> {
-    let mut listed = ApprovalStore::open()?.list()?;
+    let store = ApprovalStore::open()?;
+    let mut listed = store.list()?;
     listed.retain(|(own, _)| match id {
         Some(id) => own.id == id.trim(),
-        None => *all || own.state == ApprovalState::Pending,
+        // Programs take each approval in the JSON for one that waits.
+        None => *all || own.state == ApprovalState::Pending || !json && can_be_withdrawn(own),
     });
     if let Some(id) = id {
         ensure!(!listed.is_empty(), Unresolved::Unknown(id.clone()));
     }
     if *json {
-        return terminal::print_json(&report(&listed));
+        return terminal::print_json(&store.report(&listed));
     }
     let most = if id.is_some() { usize::MAX } else { LISTED_LINES };
     let mut lines =
-        Vec::from_iter(listed.iter().flat_map(|(own, detail)| shown(own, detail, most)));
+        Vec::from_iter(listed.iter().flat_map(|(own, detail)| shown(&store, own, detail, most)));
     let pending = listed.iter().filter(|(own, _)| own.state == ApprovalState::Pending).count();
     lines.push(match pending {
         0 => "nothing is pending".to_owned(),
@@ -47,7 +49,7 @@ pub(crate) fn list(ApprovalsArguments { id, all, json }: &ApprovalsArguments) ->
     Ok(0)
 }
 
-fn shown(approval: &Approval, detail: &str, most: usize) -> Vec<String> {
+fn shown(store: &ApprovalStore, approval: &Approval, detail: &str, most: usize) -> Vec<String> {
     let Approval { id, summary, rule, reason, canary, workspace, session, .. } = approval;
     let actor = approval.actor.as_deref().unwrap_or_default();
     let standing = match approval.state {
@@ -66,6 +68,10 @@ fn shown(approval: &Approval, detail: &str, most: usize) -> Vec<String> {
         format!("  rule     {rule}: {reason}"),
         format!("  session  {session} in {workspace}"),
     ];
+    if store.is_run_over(approval) && approval.state != ApprovalState::Denied {
+        lines.push("  its run is over, so an approval is for a later run there".to_owned());
+    }
+    lines.extend(can_be_withdrawn(approval).then(|| format!("  `intutic deny {id}` withdraws it")));
     lines.extend((!canary.is_empty()).then(|| format!("  canary   {}", canary.join(", "))));
     lines.extend(approval.line_to_save(true).map(|line| format!("  --always {line}")));
     let detail = Vec::from_iter(detail.split_terminator('\n'));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use intutic_host::approvals::{Answer, Approval, Lasting};
 
-use crate::audit::approvals::{ApprovalStore, as_json, time_left};
+use crate::audit::approvals::{ApprovalStore, can_be_withdrawn, time_left};
 use crate::config::POLICY_FILE;
 use crate::home::trail;
 use crate::support::terminal;
@@ -25,30 +25,38 @@ pub(crate) struct AnswerArguments {
 }
 
 pub(crate) fn approve(arguments: &AnswerArguments) -> Result<u8> {
-    answer(arguments, true, |approval @ Approval { id, summary, .. }| {
-        format!("approved {id}: `{summary}` passes once, within {}", time_left(approval))
-    })
+    answer(arguments, true)
 }
 
-/// Stores the answer, and prints the result as JSON or as the line that `describe` makes.
+/// Stores the answer, and prints the result.
 pub(super) fn answer(
     AnswerArguments { id, always, note, json }: &AnswerArguments,
     is_approval: bool,
-    describe: fn(&Approval) -> String,
 ) -> Result<u8> {
     let lasting = if *always { Lasting::Always } else { Lasting::Once };
     let answer = Answer { is_approval, lasting, actor: trail::this_user(), note: note.clone() };
-    let approval = ApprovalStore::open()?.resolve(id, answer)?;
+    let store = ApprovalStore::open()?;
+    let was_granted = store.find(id.trim())?.is_some_and(|own| can_be_withdrawn(&own));
+    let approval = store.resolve(id, answer)?;
     if *json {
-        return terminal::print_json(&as_json(&approval, None));
+        return terminal::print_json(&store.as_json(&approval, None));
     }
-    let Approval { id, workspace, .. } = &approval;
+    let Approval { id, workspace, summary, .. } = &approval;
     let (done, when) = if is_approval { ("approved", "always") } else { ("denied", "never") };
     terminal::print_lines(&[match approval.line_to_save(is_approval).filter(|_| *always) {
         Some(line) => {
             format!("{done} {id}: `{line}` {when} passes, by {workspace}/{POLICY_FILE}")
         }
-        None => describe(&approval),
+        None if is_approval => {
+            format!("approved {id}: `{summary}` passes once, within {}", time_left(&approval))
+        }
+        None if was_granted => format!("denied {id}: `{summary}`; its approval is withdrawn"),
+        None => format!("denied {id}: `{summary}`"),
     }])?;
+    if can_be_withdrawn(&approval) && store.is_run_over(&approval) {
+        terminal::say(format_args!(
+            "its run is over, so this is for a later run; `intutic deny {id}` withdraws it"
+        ));
+    }
     Ok(0)
 }

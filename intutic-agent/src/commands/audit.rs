@@ -45,12 +45,15 @@ pub(crate) fn print(AuditArguments { filter, follow, json }: &AuditArguments) ->
 }
 
 fn line(Stamped { time, record, .. }: &Stamped<Entry>) -> String {
-    let Entry { event, actor, summary, rule, reason, approval_id, approved, canary, .. } = record;
+    let Entry { event, actor, summary, rule, reason, approval_id, note, canary, .. } = record;
     let time = TimeZone::system().to_datetime(*time).strftime("%Y-%m-%d %H:%M:%S").to_string();
     let notes = [
-        approved.map(|approved| if approved { "approved" } else { "denied" }.to_owned()),
+        record.answer().map(str::to_owned),
         approval_id.clone(),
-        rule.as_ref().map(|rule| format!("{rule}: {}", reason.as_deref().unwrap_or_default())),
+        rule.as_ref().map(|rule| match note {
+            Some(note) => format!("{rule}; note: {note}"),
+            None => format!("{rule}: {}", reason.as_deref().unwrap_or_default()),
+        }),
         (!canary.is_empty()).then(|| format!("canary: {}", canary.join(", "))),
     ];
     let notes = Vec::from_iter(notes.into_iter().flatten()).join("; ");

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::Args;
 
-use crate::home::TrustedKeys;
+use crate::audit::source::SourceArguments;
 
 #[derive(Args)]
 pub(crate) struct ConsoleArguments {
@@ -11,12 +11,12 @@ pub(crate) struct ConsoleArguments {
     #[arg(long, value_parser = crate::config::port)]
     pub(crate) port: Option<u16>,
     #[command(flatten)]
-    pub(crate) keys: TrustedKeys,
+    pub(crate) source: SourceArguments,
     /// Print the address and the token as a JSON object
     #[arg(long)]
     pub(crate) json: bool,
 }
 
-pub(crate) fn console(ConsoleArguments { port, keys, json }: &ConsoleArguments) -> Result<u8> {
-    crate::console::serve(*port, keys, *json)
+pub(crate) fn console(ConsoleArguments { port, source, json }: &ConsoleArguments) -> Result<u8> {
+    crate::console::serve(*port, source, *json)
 }

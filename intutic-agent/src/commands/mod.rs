@@ -82,7 +82,7 @@ pub(crate) enum Command {
     Approvals(approvals::ApprovalsArguments),
     /// Let a held action pass, once or always
     Approve(approve::AnswerArguments),
-    /// Refuse a held action
+    /// Refuse a held action, or withdraw an approval that has not been used
     Deny(approve::AnswerArguments),
     /// List the recorded sessions, newest first
     Sessions(sessions::SessionsArguments),

@@ -8,10 +8,29 @@ macro_rules! scripts {
 
 pub(super) const STYLE: &str = include_str!("../../web/style.css");
 /// The scripts that draw one session. Each is listed after those that it imports.
-pub(super) const SESSION_SCRIPTS: [(&str, &str); 6] =
-    scripts!("dom.js", "format.js", "charts.js", "timeline.js", "finding.js", "session.js");
-const CONSOLE_SCRIPTS: [(&str, &str); 6] =
-    scripts!("api.js", "sessions.js", "findings.js", "governance.js", "search.js", "console.js");
+pub(super) const SESSION_SCRIPTS: [(&str, &str); 8] = scripts!(
+    "dom.js",
+    "steady.js",
+    "format.js",
+    "charts.js",
+    "timeline.js",
+    "finding.js",
+    "changes.js",
+    "session.js"
+);
+const CONSOLE_SCRIPTS: [(&str, &str); 11] = scripts!(
+    "token.js",
+    "address.js",
+    "api.js",
+    "sessions.js",
+    "findings.js",
+    "approvals.js",
+    "autonomy.js",
+    "trail.js",
+    "governance.js",
+    "search.js",
+    "console.js"
+);
 
 /// Gives an asset's media type and text. No asset holds any data, so none needs the token.
 pub(super) fn find(path: &str) -> Option<(&'static str, &'static str)> {

@@ -4,6 +4,7 @@ mod assets;
 mod guard;
 mod policy;
 mod report;
+mod request;
 mod routes;
 
 use std::convert::Infallible;
@@ -26,7 +27,7 @@ use tokio::net::TcpListener;
 use self::guard::Guard;
 pub(crate) use self::report::page;
 use self::routes::Routes;
-use crate::home::TrustedKeys;
+use crate::audit::source::SourceArguments;
 use crate::support::terminal;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -72,10 +73,9 @@ impl<E: Into<anyhow::Error>> From<E> for Problem {
     }
 }
 
-/// Serves until the process is ended. `keys` are public keys to check signatures with, and `json`
-/// says whether the address is printed as JSON.
-pub(crate) fn serve(port: Option<u16>, keys: &TrustedKeys, json: bool) -> Result<u8> {
-    let console = Arc::new(Console { guard: Guard::new()?, routes: Routes::new(keys)? });
+/// Serves until the process is ended. `json` says whether the address is printed as JSON.
+pub(crate) fn serve(port: Option<u16>, source: &SourceArguments, json: bool) -> Result<u8> {
+    let console = Arc::new(Console { guard: Guard::new()?, routes: Routes::new(source)? });
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0))).await;
         let listener = listener.context("cannot listen; give --port another, or leave it out")?;

@@ -56,7 +56,7 @@ pub(super) fn set(
         format!("autonomy {}{}", name(after), mode.map_or(", as the files have it", |_| ""));
     let entry =
         Entry::policy_update("commands.autonomy", summary, format!("it was {}", name(before)));
-    state.trail(workspace).append(&Entry { actor: actor.to_owned(), ..entry })?;
-    state.choose(workspace, mode, actor)?;
+    let entry = Entry { actor: actor.to_owned(), ..entry };
+    state.trail(workspace).announce(entry, || state.choose(workspace, mode, actor))?;
     Ok(read(workspace))
 }

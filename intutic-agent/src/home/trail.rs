@@ -43,6 +43,9 @@ pub(crate) struct Entry {
     /// The answer, in an `approval_resolved` entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approved: Option<bool>,
+    /// What the person wrote with that answer. `reason` has it too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) note: Option<String>,
     /// How long that answer lasts, if for more than once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) lasting: Option<Lasting>,
@@ -72,6 +75,11 @@ impl<T> Stamped<T> {
 }
 
 impl Entry {
+    /// A person's answer to an approval, in a word.
+    pub(crate) fn answer(&self) -> Option<&'static str> {
+        self.approved.map(|approved| if approved { "approved" } else { "denied" })
+    }
+
     /// An entry for a change of policy by the user who runs this command.
     pub(crate) fn policy_update(rule: &str, summary: String, reason: String) -> Self {
         let (event, actor) = ("policy_update".to_owned(), this_user());
@@ -118,6 +126,16 @@ impl Trail {
             Ok(file.write_all(&line)?)
         };
         append().with_context(|| format!("cannot add to the audit trail {}", path.display()))
+    }
+
+    /// Appends `entry`, and then makes the change that it describes. If that fails, a second entry
+    /// says so, since the first cannot be taken back.
+    pub(crate) fn announce(&self, entry: Entry, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.append(&entry)?;
+        change().inspect_err(|error| {
+            let reason = Some(format!("{error:#}"));
+            drop(self.append(&Entry { event: "save_failed".to_owned(), reason, ..entry }));
+        })
     }
 
     /// Reads the records, newest first. An unreadable line gives an error with its file and offset.

@@ -20,6 +20,7 @@ fn every_route_needs_the_token_and_refuses_another_site() {
             "GET /sessions",
             "GET /sessions/a",
             "GET /sessions/a/verification",
+            "GET /sessions/a/brief",
             "GET /findings",
             "POST /findings/a/ruling",
             "GET /policy",
@@ -28,6 +29,7 @@ fn every_route_needs_the_token_and_refuses_another_site() {
             "POST /approvals/a/resolve",
             "GET /audit",
             "POST /knowledge/query",
+            "GET /knowledge/file",
         ] {
             let (method, path) = route.split_once(' ').unwrap();
             let status = |headers: &[&str]| {
@@ -53,6 +55,7 @@ fn every_route_needs_the_token_and_refuses_another_site() {
             ("POST", "/approvals/a/resolve", r#"{"approved": true}"#, 404),
             ("POST", "/knowledge/query", r#"{"query": " * "}"#, 400),
             ("GET", "/audit?limit=-1", "", 400),
+            ("GET", "/sessions?since=soon", "", 400),
             ("GET", "/policy?workspace=/etc", "", 404),
             ("GET", "/sessions/..", "", 404),
             ("GET", "/../signing-key.pem", "", 404),
@@ -115,6 +118,27 @@ fn an_approval_is_resolved_once() {
                 && entry["approval_id"] == id,
             "{entry}"
         );
+    });
+}
+
+#[test]
+fn an_approval_that_outlives_its_run_is_listed_and_withdrawn_on_the_command_line() {
+    TestNet::run(|net| {
+        let (host, flags) =
+            (net.host("deploy.example.com").start(), ["--ask", "deploy.example.com"]);
+        let (mut shell, post) = (net.shell(&flags), "probe http https://deploy.example.com/ -d x");
+        shell.run(post);
+        let id = net.pending_approval();
+        assert!(!net.told(&["approvals"]).contains("its run is over"));
+        shell.finish();
+        assert!(net.tell(&["approve", &id]).stderr.contains("its run is over"));
+        let listed = net.told(&["approvals"]);
+        let way_back = format!("`intutic deny {id}` withdraws it");
+        assert!(listed.contains("its run is over") && listed.contains(&way_back), "{listed}");
+        assert!(net.told(&["deny", &id, "--note", "too late"]).contains("is withdrawn"));
+        Asked(net.shell(&flags).run(post)).assert_says("policy_denied");
+        assert!(host.requests().is_empty());
+        assert!(net.told(&["audit", "--event", "denied"]).contains("note: too late"));
     });
 }
 

@@ -88,12 +88,85 @@ fn no_secret_is_shown_or_can_be_guessed_at_and_no_link_leads_out() {
             "{found}"
         );
         assert_eq!(citations(net, &secret), [""; 0]);
+        let console = net.console();
+        let file = |name: &str| console.call("GET", &format!("/knowledge/file?path={name}"), "");
+        assert_eq!(file("settings.py").1["lines"], json!(["walrus = '[REDACTED_SECRET]'"]));
+        for name in [".env", "private/a", "../outside/a", "linked/a", "link", "/etc/hosts"] {
+            assert_eq!(file(name).0, 404, "{name}");
+        }
+
+        // A policy that cannot be read hides nothing, so no file may be shown.
+        net.write(".intutic/policy.toml", "[files]\nhide = ['private'");
+        let found = search(net, "walrus");
+        assert!(found["grounded"] == false && found["notes"].to_string().contains("policy.toml"));
+        assert_eq!(file("private/a").0, 500);
+        net.write(".intutic/policy.toml", "");
         net.write(".git/index", "DIRC\0\0\0\x02\x7f\0\0\0cut");
         assert!(
             search(net, "walrus")["notes"][0]
                 .as_str()
                 .unwrap()
                 .contains("git's index cannot be read")
+        );
+    });
+}
+
+#[test]
+fn words_are_found_inside_unspaced_text_although_an_sop_has_a_mistake() {
+    TestNet::run(|net| {
+        net.write(
+            ".intutic/sops/a.md",
+            "---\ndeny_tool: Bash\n---\n本番環境へのデプロイには承認が必要です。",
+        );
+        net.write("zh.md", format!("{}部署到生产环境之前使用kubectl检查。", "前言。".repeat(99)));
+        net.write("th.md", "ห้ามลบฐานข้อมูลในป่า");
+        net.write("ko.md", "배포는 승인이 필요합니다");
+        net.on_host("git init -q; git add *.md");
+        for (words, cited) in [
+            ("デプロイ", ".intutic/sops/a.md:1-4"),
+            ("承認", ".intutic/sops/a.md:1-4"),
+            ("本番環境にデプロイするには？", ".intutic/sops/a.md:1-4"),
+            ("生产环境", "zh.md:1-1"),
+            ("kubectl", "zh.md:1-1"),
+            ("ฐานข้อมูล", "th.md:1-1"),
+            ("승인", "ko.md:1-1"),
+        ] {
+            assert_eq!(citations(net, words), [cited], "{words}");
+        }
+        for nothing in ["プロイセン", "環本", "ป้า"] {
+            assert_eq!(citations(net, nothing), [""; 0], "{nothing}");
+        }
+        let found = net.tell(&["search", "生产环境"]);
+        assert!(
+            found.stdout.contains("部署到生产环境") && found.stderr.contains("a.md:2"),
+            "{found}"
+        );
+    });
+}
+
+#[test]
+fn a_forged_line_grounds_nothing() {
+    TestNet::run(|net| {
+        let out = record(net).out;
+        assert_eq!(search(net, "docs.example.com/guide")["grounded"], true);
+        let (log, attestation) = (out.join("events.jsonl"), out.join("attestation.json"));
+        let genuine = fs::read_to_string(&log).unwrap();
+        fs::write(&log, genuine.replace("/guide", "/walrus")).unwrap();
+        let found = search(net, "walrus");
+        assert!(found["grounded"] == false && found["unverified"] == json!([]), "{found}");
+        assert!(found["notes"].to_string().contains("was not searched (damaged)"), "{found}");
+
+        // Without its signature and the lines after it, a forged line breaks no chain.
+        let lines = genuine.split_inclusive('\n');
+        let count = lines.clone().position(|own| own.contains(r#""path":"/guide""#)).unwrap() + 1;
+        let mut lines = Vec::from_iter(lines.take(count).map(str::to_owned));
+        lines[count - 1] = lines[count - 1].replace("/guide", "/walrus");
+        fs::write(&log, lines.concat()).and_then(|()| fs::remove_file(attestation)).unwrap();
+        assert_eq!(search(net, "walrus")["grounded"], false);
+        let found = net.tell(&["search", "walrus"]);
+        assert!(
+            found.stdout.contains("NOT verified") && found.stdout.contains("/walrus"),
+            "{found}"
         );
     });
 }

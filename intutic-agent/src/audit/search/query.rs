@@ -1,7 +1,10 @@
 //! Splits a search query into its terms.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use anyhow::{Result, ensure};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 const MAX_BYTES: usize = 1024;
 const MAX_TERMS: usize = 32;
@@ -12,6 +15,21 @@ const ENDINGS: [&str; 14] = [
     "ations", "ation", "ments", "ment", "ions", "ion", "ing", "ies", "ied", "al", "ed", "es", "er",
     "s",
 ];
+
+/// A letter of a script whose words have no spaces between them, or take particles without one.
+static UNSPACED: LazyLock<Regex> = LazyLock::new(|| {
+    let scripts = "Han Hiragana Katakana Bopomofo Hangul Thai Lao Khmer Myanmar Tibetan Yi";
+    let scripts = String::from_iter(scripts.split(' ').map(|name| format!(r"\p{{scx={name}}}")));
+    Regex::new(&format!(r"[[{scripts}]&&[\p{{L}}\p{{M}}\p{{N}}]]")).expect("a valid pattern")
+});
+/// What ends a word in such a query: punctuation, or Japanese particles that stand by themselves
+/// after a word in another script.
+static WORD_END: LazyLock<Regex> = LazyLock::new(|| {
+    let particles = "から|まで|する|します|です|[はがをにへとでのもやか]";
+    let other = r"[\w&&\P{Hiragana}]";
+    Regex::new(&format!(r"[、。，！？]|({other})(?:{particles})+(?:\b|({other}))"))
+        .expect("a valid pattern")
+});
 
 pub(crate) struct Query {
     pub(super) terms: Vec<String>,
@@ -25,10 +43,14 @@ impl Query {
         ensure!(text.len() <= MAX_BYTES, "a query may have {MAX_BYTES} bytes; shorten it");
         let text = text.to_lowercase().replace(char::is_control, " ");
         let parts = text.split('"').enumerate();
-        let terms = parts
-            .flat_map(|(at, part)| part.split(move |c: char| at % 2 == 0 && c.is_whitespace()));
-        let terms = terms.map(|term| term.trim_matches(|c: char| !c.is_alphanumeric()));
-        let mut terms = Vec::from_iter(terms.filter(|term| !term.is_empty()).map(str::to_owned));
+        let mut terms = Vec::from_iter(parts.flat_map(|(at, part)| match at % 2 {
+            0 => words(part),
+            _ => vec![part.to_owned()],
+        }));
+        for term in &mut terms {
+            *term = term.trim_matches(|c: char| !c.is_alphanumeric()).to_owned();
+        }
+        terms.retain(|term| !term.is_empty());
         let is_stop_word = |term: &String| STOP_WORDS.split_whitespace().any(|word| word == term);
         if !terms.iter().all(is_stop_word) {
             terms.retain(|term| !is_stop_word(term));
@@ -50,6 +72,30 @@ impl Query {
     pub(super) fn may_match(&self, text: &str) -> bool {
         self.hints.iter().filter(|hint| hint.is_match(text)).nth(self.needed() - 1).is_some()
     }
+
+    /// The offset in `text` of the first stem that it has.
+    pub(super) fn first_match(&self, text: &str) -> Option<usize> {
+        self.hints.iter().filter_map(|hint| Some(hint.find(text)?.start())).min()
+    }
+
+    pub(super) fn stems(&self) -> Vec<String> {
+        self.terms.iter().map(|term| stem(term).to_owned()).collect()
+    }
+}
+
+fn words(text: &str) -> Vec<String> {
+    // A word of one letter can be in only one match at a time, so it takes a second pass.
+    let once = WORD_END.replace_all(text, "$1 $2");
+    WORD_END.replace_all(&once, "$1 $2").split_whitespace().map(str::to_owned).collect()
+}
+
+/// `text` as the index gets it, be it a passage or a term. Each unspaced letter becomes a word of
+/// its own, so that a term matches wherever its letters stand in a row. It is spelled as a number,
+/// since the index would drop a vowel sign or a tone mark.
+pub(super) fn indexed(text: &str) -> Cow<'_, str> {
+    let spell = |letter: char| format!(" u{} ", u32::from(letter));
+    UNSPACED
+        .replace_all(text, |found: &Captures<'_>| String::from_iter(found[0].chars().map(spell)))
 }
 
 /// The stem of the term's longest word, which is the prefix that all forms of that word share.
@@ -83,5 +129,16 @@ mod tests {
         }
         assert!(!query.may_match("retry alone"));
         assert!(Query::parse("* \"\" -").is_err());
+    }
+
+    #[test]
+    fn a_japanese_question_is_split_at_its_particles_but_not_inside_a_word() {
+        for (asked, terms) in [
+            ("本番環境にデプロイするには？", &["デプロイ", "本番環境"][..]),
+            ("kubectlで鍵を回す、取り消し", &["kubectl", "取り消し", "回す", "鍵"]),
+            ("ひらがな \"承認が必要\"", &["ひらがな", "承認が必要"]),
+        ] {
+            assert_eq!(Query::parse(asked).unwrap().terms, terms);
+        }
     }
 }

@@ -52,7 +52,7 @@ pub struct Approval {
     pub(super) is_managed: bool,
     /// The live runs that asked before it was answered. A lasting answer applies to them.
     #[serde(default)]
-    pub(super) waiting: Vec<String>,
+    pub waiting: Vec<String>,
     digest: String,
     /// How many seconds it stays pending, and how many it stays usable once it is granted.
     lifetime: u64,
