@@ -56,22 +56,21 @@ fn mount_tmpfs(target: &str) -> Result<()> {
 
 impl Etc {
     /// Replaces `/etc/NAME`. A link there is replaced too, never followed: it may lead outside.
-    pub(crate) fn write(&self, name: &str, contents: &str, mode: u32) -> Result<()> {
+    pub(crate) fn write(&self, name: &str, contents: &[u8], mode: u32) -> Result<()> {
         let path = Path::new("/etc").join(name);
         let folder = path.parent().context("it has no folder")?;
-        if folder.parent() == Some(Path::new("/etc")) && folder.symlink_metadata().is_err() {
-            fs::create_dir(folder)?;
-        }
+        let existing = folder.ancestors().find_map(|own| fs::metadata(own).ok());
         ensure!(
-            fs::metadata(folder)?.dev() == self.device,
+            existing.is_some_and(|own| own.dev() == self.device),
             "it is outside the test network's /etc"
         );
+        fs::create_dir_all(folder)?;
         match fs::remove_file(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error.into()),
             _ => {}
         }
         let mut file = fs::File::create_new(&path)?;
         file.set_permissions(Permissions::from_mode(mode))?;
-        Ok(file.write_all(contents.as_bytes())?)
+        Ok(file.write_all(contents)?)
     }
 }

@@ -69,6 +69,10 @@ impl TestNet {
 
     /// Replaces a file in this network's `/etc`. The machine's is never touched.
     pub fn write_etc(&self, name: &str, contents: &str, mode: u32) {
+        self.write_etc_bytes(name, contents.as_bytes(), mode);
+    }
+
+    pub fn write_etc_bytes(&self, name: &str, contents: &[u8], mode: u32) {
         if let Err(error) = self.etc.write(name, contents, mode) {
             panic!("cannot write {name} in /etc: {error:#}");
         }

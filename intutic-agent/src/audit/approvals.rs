@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result};
 use intutic_evidence::event::ApprovalState;
 use intutic_host::SharedState;
-use intutic_host::approvals::{self, Answer, Approval, Lasting, Unresolved};
+use intutic_host::approvals::{self, Answer, Approval, Lasting, SigningRequest, Unresolved};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -45,6 +45,25 @@ impl ApprovalStore {
     /// Whether every run that asked for `approval` has ended, or has died.
     pub(crate) fn is_run_over(&self, approval: &Approval) -> bool {
         !approval.waiting.iter().any(|session| self.state.is_running(session))
+    }
+
+    /// What a second person signs to approve `id`.
+    pub(crate) fn signing_request(&self, id: &str) -> Result<(Approval, SigningRequest)> {
+        let approval = self.find(id.trim())?.ok_or_else(|| Unresolved::Unknown(id.to_owned()))?;
+        let request = SigningRequest::of(&approval, &self.detail(&approval.id)?)
+            .with_context(|| format!("{id} needs no second person; run `intutic approve {id}`"))?;
+        Ok((approval, request))
+    }
+
+    /// Stores a second person's signature, and returns their name. The run checks it again.
+    pub(crate) fn attach_signature(&self, id: &str, signature: &str) -> Result<String> {
+        let (approval, request) = self.signing_request(id)?;
+        let name = approval.signer(&request.sha256(), signature).with_context(|| {
+            format!("that is not the signature of another approver on the request for {id}")
+        })?;
+        approvals::attach_signature(self.shared.local(), &approval.id, signature)
+            .map_err(Error::msg)?;
+        Ok(name)
     }
 
     /// Stores the answer, wakes the calls that wait for it, and saves one that lasts always.
@@ -87,6 +106,7 @@ impl ApprovalStore {
             "canary": approval.canary, "asked": time(approval.asked), "expires": time(approval.expires),
             "actor": approval.actor, "note": approval.note, "lasting": approval.lasting,
             "line": approval.line_to_save(false), "run_is_over": self.is_run_over(approval),
+            "approvers": approval.approvers.as_ref().map(|approvers| approvers.names()),
         })
     }
 

@@ -11,6 +11,7 @@ use intutic_evidence::{Grade, Predicate};
 use intutic_policy::budget::Usd;
 
 use super::test_results;
+use crate::config::Lock;
 use crate::support::terminal::{counted, plain, size};
 
 /// The most lines under one label. The log has the rest.
@@ -77,7 +78,7 @@ pub(crate) fn rows(predicate: &Predicate) -> impl Iterator<Item = (&'static str,
         ),
         ("ssh-agent", Vec::from_iter(signatures.map(|count| counted(count, "signature")))),
         ("refused", refused),
-        ("tls", traffic.refused_certificates.iter().map(distrust).collect()),
+        ("tls", traffic.refused_certificates.iter().map(|own| distrust(own, predicate)).collect()),
         ("redacted", tallied(&traffic.redactions)),
         ("matched", traffic.fingerprints.iter().map(fingerprints).collect()),
         ("opaque", Vec::from_iter(opaque)),
@@ -144,16 +145,23 @@ fn approvals(predicate: &Predicate, state: ApprovalState) -> Vec<String> {
             )
         }
         Some(actor) => format!("{summary} (by {actor})"),
+        None if predicate.run.is_locked(Lock::SelfApproval.key()) => {
+            format!("{summary} (it needs a second person's signature while its run is live)")
+        }
         None => format!("{summary} (to let it pass once: intutic approve {approval_id})"),
     };
     predicate.traffic.approvals.iter().filter(|own| own.state == state).map(line).collect()
 }
 
-fn distrust(Distrust { program, host, port }: &Distrust) -> String {
+fn distrust(Distrust { program, host, port }: &Distrust, predicate: &Predicate) -> String {
     let rule = Host::parse(host).map_or(host.clone(), |host| spelled(&host, *port));
-    format!(
-        "{program} refused the run's certificate; to relay it unread, run with --passthrough {rule}"
-    )
+    let is_locked =
+        [Lock::Passthrough, Lock::Allow].iter().any(|it| predicate.run.is_locked(it.key()));
+    let way_out = match is_locked {
+        true => format!("only the managed policy can have {rule} relayed unread"),
+        false => format!("to relay it unread, run with --passthrough {rule}"),
+    };
+    format!("{program} refused the run's certificate; {way_out}")
 }
 
 fn changed(Changes { diff, by_run, error, .. }: &Changes) -> Vec<String> {

@@ -171,7 +171,7 @@ fn entry(event: &Event) -> Option<Entry> {
             Entry { approval_id: action.approval_id.clone(), ..entry }
         }
         Event::Approval(approval) => {
-            let Approval { approval_id, state, actor, summary, rule, reason } = &**approval;
+            let Approval { approval_id, state, actor, summary, rule, reason, .. } = &**approval;
             let name = match state {
                 // Whoever answered has written that to the trail.
                 ApprovalState::Pending if actor.is_some() => return None,

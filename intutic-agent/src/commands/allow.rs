@@ -62,8 +62,12 @@ pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) ->
 }
 
 fn save_rules(workspace: &Path, rules: &[Rule]) -> Result<()> {
-    let denied = Config::read_in(workspace, None, None, None).access.deny;
-    if let Some(rule) = rules.iter().find(|rule| denied.contains(rule)) {
+    let Config { access, managed, .. } = Config::read_in(workspace, None, None, None);
+    let objection = |rule| managed.egress.overrides(rule).or(managed.egress.admits(rule).err());
+    if let Some(cause) = rules.iter().find_map(objection) {
+        bail!(cause);
+    }
+    if let Some(rule) = rules.iter().find(|rule| access.deny.contains(rule)) {
         bail!(
             "a policy has {rule} under `deny`, which wins; remove it there, and run `intutic trust`"
         );

@@ -18,13 +18,21 @@ pub(crate) struct ApprovalsArguments {
     /// List every answer that has not been used and has not expired, denials too
     #[arg(long)]
     pub(crate) all: bool,
+    /// Print this approval as a request for a second person to sign with `intutic countersign`
+    #[arg(long, requires = "id")]
+    pub(crate) request: bool,
     /// Print them as a JSON object
     #[arg(long)]
     pub(crate) json: bool,
 }
 
-pub(crate) fn list(ApprovalsArguments { id, all, json }: &ApprovalsArguments) -> Result<u8> {
+pub(crate) fn list(
+    ApprovalsArguments { id, all, request, json }: &ApprovalsArguments,
+) -> Result<u8> {
     let store = ApprovalStore::open()?;
+    if let Some(id) = id.as_ref().filter(|_| *request) {
+        return terminal::print_json(&store.signing_request(id)?.1);
+    }
     let mut listed = store.list()?;
     listed.retain(|(own, _)| match id {
         Some(id) => own.id == id.trim(),
@@ -74,6 +82,8 @@ fn shown(store: &ApprovalStore, approval: &Approval, detail: &str, most: usize) 
     lines.extend(can_be_withdrawn(approval).then(|| format!("  `intutic deny {id}` withdraws it")));
     lines.extend((!canary.is_empty()).then(|| format!("  canary   {}", canary.join(", "))));
     lines.extend(approval.line_to_save(true).map(|line| format!("  --always {line}")));
+    let approvers = approval.approvers.iter().filter(|_| approval.state == ApprovalState::Pending);
+    lines.extend(approvers.map(|own| format!("  locked   {}", own.instructions(id))));
     let detail = Vec::from_iter(detail.split_terminator('\n'));
     lines
         .extend(detail.iter().take(most).map(|line| format!("  | {}", line.replace('\t', "    "))));

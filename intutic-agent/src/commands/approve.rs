@@ -24,17 +24,32 @@ pub(crate) struct AnswerArguments {
     pub(crate) json: bool,
 }
 
-pub(crate) fn approve(arguments: &AnswerArguments) -> Result<u8> {
-    answer(arguments, true)
+#[derive(Args)]
+pub(crate) struct ApproveArguments {
+    #[command(flatten)]
+    answer: AnswerArguments,
+    /// Approve in the name of the second person who made this with `intutic countersign`
+    #[arg(long, value_name = "HEX", conflicts_with = "always")]
+    signature: Option<String>,
+}
+
+pub(crate) fn approve(
+    ApproveArguments { answer: own, signature }: &ApproveArguments,
+) -> Result<u8> {
+    let actor = match signature {
+        Some(signature) => ApprovalStore::open()?.attach_signature(&own.id, signature)?,
+        None => trail::this_user(),
+    };
+    answer(own, (true, actor))
 }
 
 /// Stores the answer, and prints the result.
 pub(super) fn answer(
     AnswerArguments { id, always, note, json }: &AnswerArguments,
-    is_approval: bool,
+    (is_approval, actor): (bool, String),
 ) -> Result<u8> {
     let lasting = if *always { Lasting::Always } else { Lasting::Once };
-    let answer = Answer { is_approval, lasting, actor: trail::this_user(), note: note.clone() };
+    let answer = Answer { is_approval, lasting, actor, note: note.clone() };
     let store = ApprovalStore::open()?;
     let was_granted = store.find(id.trim())?.is_some_and(|own| can_be_withdrawn(&own));
     let approval = store.resolve(id, answer)?;

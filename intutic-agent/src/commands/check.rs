@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
+use intutic_evidence::event::Input;
 use intutic_policy::Autonomy;
 use serde::Serialize;
 
@@ -20,6 +21,9 @@ pub(crate) struct CheckArguments {
     /// Include this policy file, as `run --policy` would
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Option<PathBuf>,
+    /// Use this draft of /etc/intutic, or of its policy.toml, in place of the installed one
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) managed: Option<PathBuf>,
     /// Use this mode of the command gate, as `run --autonomy` would
     #[arg(long, value_name = "MODE")]
     pub(crate) autonomy: Option<Autonomy>,
@@ -40,6 +44,10 @@ struct Report {
     files: Vec<String>,
     /// The name of the user's own policy, if there is one.
     user_policy: Option<String>,
+    /// The managed policy, SOPs and WASM rules, with their digests.
+    managed: Vec<Input>,
+    /// The keys of the managed policy's locks that are in force.
+    locks: Vec<String>,
     diagnostics: Vec<Shown>,
     notes: Vec<String>,
     /// The titles of the SOPs that are enforced on the role.
@@ -65,7 +73,9 @@ struct Shown {
 
 pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
     let role = arguments.role.as_deref();
-    let mut config = Config::read(arguments.policy.as_deref(), role, None)?;
+    let here = std::env::current_dir().context("there is no working folder")?;
+    let files = (arguments.policy.as_deref(), arguments.managed.as_deref());
+    let mut config = Config::read_with_draft(&here, files, role, None);
     config.choose(arguments.autonomy);
     let gate = config.gate();
     let errors = config.errors().count();
@@ -77,6 +87,8 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         warnings: config.diagnostics.len() - errors,
         files: config.file_names(),
         user_policy: config.user_policy(),
+        managed: config.inputs.iter().filter(|input| input.kind.is_managed()).cloned().collect(),
+        locks: config.managed.locks(),
         diagnostics: shown(&config),
         notes: config.notes.iter().map(|note| quotable(note)).collect(),
         in_force: in_force.map(|sop| sop.title().to_owned()).collect(),
@@ -116,7 +128,10 @@ impl Report {
         let caps = self.budget.iter().map(|(key, cap)| format!("{key} = {cap}")).collect();
         let switch = self.exec_denied_by.iter().map(|by| format!("no command runs ({by})"));
         let gate = self.autonomy.iter().map(Autonomy::to_string).chain(switch).collect();
+        let managed = self.managed.iter().map(|it| format!("{} ({:.12})", it.name, it.sha256));
         for (label, names) in [
+            ("managed", &managed.collect()),
+            ("locks", &self.locks),
             ("your own policy", &Vec::from_iter(self.user_policy.clone())),
             ("SOPs in force", &self.in_force),
             ("WASM rules", &self.rules),

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::approve::{AnswerArguments, answer};
+use crate::home::trail;
 
 pub(crate) fn deny(arguments: &AnswerArguments) -> Result<u8> {
-    answer(arguments, false)
+    answer(arguments, (false, trail::this_user()))
 }

@@ -81,7 +81,7 @@ fn exposure(arguments: &DoctorArguments) -> Result<u8> {
     config.allow(
         &[],
         Access { read: absolute(read)?, write: absolute(write)?, ..Default::default() },
-    );
+    )?;
     config.remarks().iter().for_each(terminal::say);
     crate::run::exposure(&config, command, *json)
 }
@@ -210,7 +210,8 @@ fn trial() -> Result<String> {
     let [home, workspace] = ["home", "workspace"].map(|name| scratch.path().join(name));
     [&home, &workspace].into_iter().try_for_each(std::fs::create_dir)?;
     let mut run = Command::new(std::env::current_exe()?);
-    run.args(["run", "--trial", "--require", "inspected", "--", "true"]).current_dir(&workspace);
+    run.args(["run", "--trial", "--require", "inspected", "--"]);
+    run.args(crate::run::RunArguments::TRIAL_COMMAND).current_dir(&workspace);
     run.env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
         .env("HOME", Path::new(&home));

@@ -116,7 +116,8 @@ const CODES: [(&str, &str, &str); 28] = [
         "The message has the --allow flag that would. `intutic allow` does the same for a live \
          run, and `allow` under [egress] in a trusted policy for good. --monitor allows and \
          records every public host. The rule egress.denied means that a person or `deny` \
-         under [egress] refused it, which no flag undoes.",
+         under [egress] refused it, which no flag undoes. If the message names the managed \
+         policy, only that file can change the answer.",
     ),
     (
         "credential_denied",

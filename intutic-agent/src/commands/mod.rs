@@ -6,6 +6,7 @@ mod approve;
 mod audit;
 mod check;
 mod console;
+mod countersign;
 mod deny;
 mod diff;
 mod doctor;
@@ -81,9 +82,11 @@ pub(crate) enum Command {
     /// List the actions that wait for approval, or show one in full
     Approvals(approvals::ApprovalsArguments),
     /// Let a held action pass, once or always
-    Approve(approve::AnswerArguments),
+    Approve(approve::ApproveArguments),
     /// Refuse a held action, or withdraw an approval that has not been used
     Deny(approve::AnswerArguments),
+    /// Sign a held action of someone else's run, where the managed policy asks for a second person
+    Countersign(countersign::CountersignArguments),
     /// List the recorded sessions, newest first
     Sessions(sessions::SessionsArguments),
     /// Print a session's timeline, from model turn to tool call to process to connection
@@ -197,6 +200,7 @@ impl Command {
             Self::Approvals(arguments) => approvals::list(&arguments),
             Self::Approve(arguments) => approve::approve(&arguments),
             Self::Deny(arguments) => deny::deny(&arguments),
+            Self::Countersign(arguments) => countersign::countersign(&arguments),
             Self::Sessions(arguments) => sessions::list(&arguments),
             Self::Show(arguments) => show::show(&arguments),
             Self::Tail(arguments) => tail::tail(&arguments),

@@ -5,17 +5,20 @@ use intutic_policy::budget::Caps;
 
 use crate::audit::fail_on::Class;
 use crate::audit::summary;
-use crate::config::Config;
+use crate::config::{Config, Lock};
 use crate::run::{Foreground, Outcome, RunArguments, run_session};
 use crate::support::{RUN_FAILED, terminal};
 
 pub(crate) fn run(arguments: &RunArguments) -> Result<u8> {
     let mut config = Config::load(arguments.policy.as_deref(), arguments.role.as_deref(), None)?;
     // A trial has a throw-away key, so a store would list it as signed by a stranger.
-    if arguments.trial && arguments.command == ["true"] {
+    if arguments.trial && arguments.command == RunArguments::TRIAL_COMMAND {
         (config.oversight.upload, config.oversight.webhook) = (None, None);
     }
-    config.allow(&arguments.allow, arguments.access()?);
+    if arguments.monitor {
+        config.managed.check(Lock::Monitor, "--monitor")?;
+    }
+    config.allow(&arguments.allow, arguments.access()?)?;
     if let Some(conflict) = config.access.port_conflict() {
         bail!(conflict);
     }

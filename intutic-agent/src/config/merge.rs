@@ -25,6 +25,8 @@ pub(super) enum Layer {
     Managed {
         /// It has a `[commands]` section, so no other file may let a call past the command gate.
         owns_command_gate: bool,
+        /// A managed rule judges tool calls, so no other file may change how a tool is read.
+        judges_calls: bool,
     },
 }
 
@@ -68,10 +70,8 @@ impl Merge {
         file: &[T],
         describe: impl Fn(&T) -> String,
     ) {
-        if let Layer::Managed { owns_command_gate: true } = self.layer {
-            let removed = merged.iter().filter(|entry| !file.contains(entry));
-            self.left_out.extend(removed.map(describe));
-            *merged = file.to_vec();
+        if let Layer::Managed { owns_command_gate: true, .. } = self.layer {
+            self.left_out.extend(keep_managed(merged, file, describe));
         } else {
             self.grants(merged, file, describe);
         }
@@ -151,4 +151,14 @@ impl Merge {
             }
         }
     }
+}
+
+/// Leaves only the `managed` policy's entries in a list, and describes the others.
+pub(super) fn keep_managed<T: Clone + PartialEq>(
+    merged: &mut Vec<T>,
+    managed: &[T],
+    describe: impl Fn(&T) -> String,
+) -> Vec<String> {
+    let others = std::mem::replace(merged, managed.to_vec());
+    others.iter().filter(|entry| !managed.contains(entry)).map(describe).collect()
 }

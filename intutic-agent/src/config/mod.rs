@@ -3,7 +3,8 @@
 //! `project` finds the files and `scan` reads them. `sections` has a type for each section of a
 //! policy file. `layers` decides how much authority each file has, and `merge` has the rules for
 //! combining a key across files. `reload` does it all again while the agent runs. `edit` compares
-//! a file with its last trusted version, and `save` adds a person's answer to it.
+//! a file with its last trusted version, and `save` adds a person's answer to it. `managed` applies
+//! the managed policy's locks.
 
 // A key that is taken out of its section and then ignored would be lost without a word.
 #![deny(unused_variables)]
@@ -15,6 +16,7 @@ mod diagnostic;
 mod edit;
 mod layers;
 mod learn;
+mod managed;
 mod merge;
 mod policy_file;
 mod project;
@@ -33,7 +35,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use intutic_actions::Place;
-use intutic_dlp::{Binding, Provider, Vault};
+use intutic_dlp::{Binding, Credentials, Provider, Scanner, Vault};
 use intutic_egress::{Host, Rule};
 use intutic_evidence::event::Input;
 use intutic_policy::budget::Budget;
@@ -45,6 +47,7 @@ pub(crate) use self::collector::Collector;
 pub(crate) use self::destinations::Webhook;
 pub(crate) use self::diagnostic::{Diagnostic, Severity};
 use self::layers::MergedPolicies;
+pub(crate) use self::managed::{Managed, ManagedFiles};
 use self::project::Project;
 pub(crate) use self::project::this_workspace;
 pub(crate) use self::quote::quotable;
@@ -58,6 +61,7 @@ use self::sections::dlp::DlpSection;
 use self::sections::gate::GateSection;
 use self::sections::git::GitSection;
 pub(crate) use self::sections::limits::Limits;
+pub(crate) use self::sections::locks::Lock;
 pub(crate) use self::sections::oversight::{Oversight, SnapshotLimits};
 pub(crate) use self::sections::state::Sharing;
 use self::source::{Kind, Source};
@@ -76,6 +80,7 @@ pub(crate) struct Config {
     /// The destinations that the agent may reach.
     pub(crate) rules: Vec<Rule>,
     pub(crate) access: Access,
+    pub(crate) managed: Managed,
     pub(crate) limits: Limits,
     pub(crate) dlp: DlpSection,
     pub(crate) git: GitSection,
@@ -168,8 +173,19 @@ impl Config {
         role: Option<&str>,
         log: Option<Log>,
     ) -> Self {
+        Self::read_with_draft(working_folder, (policy, None), role, log)
+    }
+
+    /// Reads `managed_draft`, if it is given, in place of the installed managed files.
+    pub(crate) fn read_with_draft(
+        working_folder: &Path,
+        (policy, managed_draft): (Option<&Path>, Option<&Path>),
+        role: Option<&str>,
+        log: Option<Log>,
+    ) -> Self {
         let state = State::existing();
-        let (project, trust_error) = Project::find(working_folder, policy, state.as_ref());
+        let (mut project, trust_error) = Project::find(working_folder, policy, state.as_ref());
+        project.managed_draft = managed_draft.map(Path::to_owned);
         let mut config = Self::from_project(project, role, log);
         config.diagnostics.extend(trust_error.iter().map(Diagnostic::from_state));
         if let Some(state) = state {
@@ -208,6 +224,10 @@ impl Config {
     pub(crate) fn gate_of_files(&self) -> CommandGate {
         let mut gate = self.commands.gate();
         gate.allow.extend_from_slice(&self.actions.allowed_tests);
+        // Choosing a laxer mode would approve all that the files' mode holds.
+        if self.managed.is_locked(Lock::SelfApproval) {
+            gate.ceiling = gate.autonomy();
+        }
         gate
     }
 
@@ -226,17 +246,21 @@ impl Config {
         }
     }
 
-    /// Adds the egress rules and the access that the command line gives.
-    pub(crate) fn allow(&mut self, rules: &[Rule], access: Access) {
-        self.rules.splice(..0, rules.iter().chain(&access.ask).cloned());
+    /// Adds the egress rules and the access that the command line gives, unless they are locked.
+    pub(crate) fn allow(&mut self, rules: &[Rule], access: Access) -> Result<()> {
+        let rules = self.admit_flags(rules, &access)?;
+        self.rules.splice(..0, rules);
         self.access.join(access);
+        self.note_overridden_rules();
         let names_loopback = self.rules.iter().any(Rule::names_loopback)
             || self.gateways.iter().any(|(_, host)| host.is_loopback());
-        if names_loopback && self.access.host_ports.is_empty() {
+        let may_add_port = !self.managed.is_locked(Lock::HostPorts);
+        if names_loopback && may_add_port && self.access.host_ports.is_empty() {
             let note = "in the sandbox, localhost is the sandbox's own; to reach a service on this \
                 machine, add --host-port PORT";
             self.notes.push(note.to_owned());
         }
+        Ok(())
     }
 
     /// What the engine enforces.
@@ -365,11 +389,31 @@ impl Config {
         self.bindings = Vault::provider_bindings(variable);
         self.gateways = intutic_dlp::gateways(variable);
         for credential @ Credential { variable: name, .. } in &self.credentials {
-            match variable(name).filter(|value| !value.trim().is_empty()) {
-                Some(value) => self.bindings.push(credential.binding(value)),
-                None => self.notes.push(format!("the policy binds {name}, which is not set")),
+            let Some(value) = variable(name).filter(|value| !value.trim().is_empty()) else {
+                self.notes.push(format!("the policy binds {name}, which is not set"));
+                continue;
+            };
+            let binding = credential.binding(value);
+            match self.forbidden_host(&binding).filter(|_| !credential.is_managed) {
+                None => self.bindings.push(binding),
+                Some(host) => {
+                    self.access.denied_variables.push(name.clone());
+                    self.notes.push(format!(
+                        "a DLP rule of {} keeps the value of {name} from {host}, so the agent does \
+                         not get that variable",
+                        self.managed.file()
+                    ));
+                }
             }
         }
+    }
+
+    /// A bound value is put in after the scan, so the managed DLP rules are applied to it here.
+    fn forbidden_host(&self, Binding { value, hosts, .. }: &Binding) -> Option<String> {
+        let settings = Some(self.dlp.settings()).filter(|own| !own.managed.is_empty())?;
+        let gateways = self.gateways.iter().map(|(provider, host)| (*provider, host.to_string()));
+        let credentials = Credentials::new(gateways).using(Scanner::with(settings).ok()?.into());
+        hosts.iter().find(|host| !credentials.may_bind(value, host)).cloned()
     }
 }
 

@@ -18,6 +18,7 @@ use super::sections::dlp::DlpSection;
 use super::sections::gate::GateSection;
 use super::sections::git::GitSection;
 use super::sections::limits::LimitsSection;
+use super::sections::locks::LocksSection;
 use super::sections::oversight::{ApprovalsSection, AuditSection, SnapshotsSection};
 use super::sections::state::StateSection;
 use super::source::Source;
@@ -75,6 +76,7 @@ sections! {
     approvals: ApprovalsSection,
     audit: AuditSection,
     snapshots: SnapshotsSection,
+    locks: LocksSection,
 }
 
 fn read_section<S: Section>(reader: &mut Reader<'_>, table: Option<Field<'_>>) -> S {

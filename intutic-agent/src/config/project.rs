@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::fcntl::OFlag;
 
-use super::scan::{Location, Scan, ScanBuilder};
+use super::scan::{Location, ManagedCopy, Scan, ScanBuilder};
 use super::source::Kind;
 use crate::home::{State, Trust};
 
-const MANAGED_FOLDER: &str = "/etc/intutic";
+pub(super) const MANAGED_FOLDER: &str = "/etc/intutic";
 
 #[derive(Default)]
 pub(super) struct Project {
@@ -27,6 +27,8 @@ pub(super) struct Project {
     pub(super) trust_stamp: Option<(u64, i64, i64)>,
     /// Where the user's own policy may be, if there is a state folder.
     user_policy: Option<PathBuf>,
+    /// Files to read in place of the managed ones. Only `intutic check` sets it.
+    pub(super) managed_draft: Option<PathBuf>,
 }
 
 /// A file or folder that the sandbox makes read-only. We read it through an open descriptor, so
@@ -84,6 +86,7 @@ impl Project {
             trust,
             trust_stamp,
             user_policy: state.map(State::user_policy),
+            managed_draft: None,
         };
         project.given = policy.map(|path| project.pin_given(path));
         (project, trust_error)
@@ -161,7 +164,10 @@ impl Project {
 
     /// Reads every level, so that starting in a subfolder does not escape the root's rules.
     fn add_folders(&self, builder: &mut ScanBuilder<'_>) {
-        builder.managed(MANAGED_FOLDER.as_ref());
+        match &self.managed_draft {
+            Some(draft) => builder.managed(draft, ManagedCopy::Other),
+            None => builder.managed(MANAGED_FOLDER.as_ref(), ManagedCopy::Installed),
+        }
         let state_folder = self.user_policy.as_ref().and_then(|path| path.parent());
         let hidden = |folder: &Path| Location {
             shown: folder.to_owned(),

@@ -29,6 +29,8 @@ pub(super) struct Table {
 /// that is absent, and also for an invalid value, for which they record an error.
 pub(super) struct Reader<'a> {
     file: &'a str,
+    /// Whether the file is the managed policy.
+    pub(super) is_managed: bool,
     line_starts: Vec<usize>,
     /// For telling the user where a misplaced key belongs.
     tables: &'a [Table],
@@ -81,7 +83,8 @@ impl<'a> Field<'a> {
 impl<'a> Reader<'a> {
     pub(super) fn new(source: &'a Source, tables: &'a [Table]) -> Self {
         let line_starts = source.text.match_indices('\n').map(|(end, _)| end + 1).collect();
-        Self { file: &source.name, line_starts, tables, errors: Vec::new() }
+        let is_managed = source.kind.is_managed();
+        Self { file: &source.name, is_managed, line_starts, tables, errors: Vec::new() }
     }
 
     pub(super) fn file(&self) -> &str {

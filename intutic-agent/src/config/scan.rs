@@ -3,6 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -33,6 +34,17 @@ const MISNAMED: [(&str, &str); 9] = [
     ("policy.yaml", "policy.toml"),
     ("policy.yml", "policy.toml"),
 ];
+
+/// Starts the title of a managed SOP and the id of a managed rule.
+pub(super) const MANAGED_PREFIX: &str = "managed:";
+
+/// Which copy of the managed files is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ManagedCopy {
+    Installed,
+    /// A draft to check, or the files that `verify` demands. Anyone may own them.
+    Other,
+}
 
 /// The files as they were at one moment.
 #[derive(Clone, Default, PartialEq)]
@@ -73,12 +85,16 @@ impl Location {
         let opened = self.opened.join(name.as_ref());
         // A symbolic link may lead to a place where the agent can write.
         let is_link = match opened.symlink_metadata() {
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return None,
+            file if is_absent(&file) => return None,
             file => file.is_ok_and(|file| file.is_symlink()),
         };
         let is_read_only = self.is_read_only && !is_link;
         Some(Self { shown: self.shown.join(name.as_ref()), opened, is_read_only })
     }
+}
+
+fn is_absent(file: &io::Result<fs::Metadata>) -> bool {
+    file.as_ref().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
 pub(super) fn total_bytes(file_limit: usize) -> usize {
@@ -91,12 +107,15 @@ pub(super) struct ScanBuilder<'a> {
     /// Separate allowances for writable and for read-only files, so that the agent's files cannot
     /// crowd out the user's. An allowance is `None` once it has run out.
     bytes_left: [Option<usize>; 2],
+    /// Set while the managed files are read. They are root's, even behind a link.
+    managed: Option<ManagedCopy>,
     pub(super) scan: Scan,
 }
 
 impl<'a> ScanBuilder<'a> {
     pub(super) fn new(workspace: &'a Path, limit: usize) -> Self {
-        Self { workspace, limit, bytes_left: [Some(total_bytes(limit)); 2], scan: Scan::default() }
+        let bytes_left = [Some(total_bytes(limit)); 2];
+        Self { workspace, limit, bytes_left, managed: None, scan: Scan::default() }
     }
 
     /// Reads a `--policy` that is not a regular file, such as a pipe.
@@ -110,6 +129,9 @@ impl<'a> ScanBuilder<'a> {
     }
 
     pub(super) fn file(&mut self, kind: Kind, location: &Location) {
+        if !self.is_safe(location) {
+            return;
+        }
         let name = self.name(location);
         let flags = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
         let open = || File::options().read(true).custom_flags(flags.bits()).open(&location.opened);
@@ -136,7 +158,7 @@ impl<'a> ScanBuilder<'a> {
             return;
         }
         // A file with a second hard link may be writable under its other name.
-        let is_read_only = kind == Kind::ManagedPolicy
+        let is_read_only = kind.is_managed()
             || location.is_read_only && metadata.is_some_and(|file| file.nlink() <= 1);
         match source::read(&name, &mut kind, file, self.limit) {
             Ok(text) => {
@@ -147,34 +169,57 @@ impl<'a> ScanBuilder<'a> {
         }
     }
 
-    /// Reads the managed policy. It binds every user, so it is an error if anyone but root can
-    /// change it.
-    pub(super) fn managed(&mut self, folder: &Path) {
+    /// Reads the managed policy, with the SOPs and the rules beside it. `path` is their folder, or
+    /// a copy of the policy alone.
+    pub(super) fn managed(&mut self, path: &Path, copy: ManagedCopy) {
         let folder =
-            Location { shown: folder.to_owned(), opened: folder.to_owned(), is_read_only: true };
-        self.misnamed(&folder);
-        let Some(location) = folder.existing("policy.toml") else { return };
-        let others_can_write = |path: &&PathBuf| {
-            fs::metadata(path).is_ok_and(|file| file.uid() != 0 || file.mode() & 0o022 != 0)
-        };
-        let location = Location { is_read_only: true, ..location };
-        match [&folder.opened, &location.opened].into_iter().find(others_can_write) {
-            Some(path) => {
-                let problem = format!(
-                    "others than root can change {0}; run `chown root {0}` and `chmod go-w {0}`",
-                    path.display()
-                );
-                self.report(&location, Place::whole_file(&self.name(&location)).error(problem));
+            Location { shown: path.to_owned(), opened: path.to_owned(), is_read_only: true };
+        self.managed = Some(copy);
+        if copy == ManagedCopy::Other && !path.is_dir() {
+            self.file(Kind::ManagedPolicy, &folder);
+        } else if !is_absent(&path.symlink_metadata()) && self.is_safe(&folder) {
+            // It may be no folder, or a link that leads nowhere.
+            if let Err(error) = fs::metadata(path.join(".")) {
+                self.report(&folder, source::unreadable(&self.name(&folder), &error));
             }
-            None => self.file(Kind::ManagedPolicy, &location),
+            self.misnamed(&folder);
+            if let Some(policy) = folder.existing("policy.toml") {
+                self.file(Kind::ManagedPolicy, &policy);
+            }
+            folder.existing("sops").iter().for_each(|sops| self.sops(sops, MANAGED_PREFIX));
+            folder.existing("wasm").iter().for_each(|rules| self.rules(rules));
         }
+        self.managed = None;
+    }
+
+    /// The installed files bind every user, so it is an error if anyone but root can change one, or
+    /// a folder on the way to it.
+    fn is_safe(&mut self, location: &Location) -> bool {
+        if self.managed != Some(ManagedCopy::Installed) {
+            return true;
+        }
+        let Ok(real) = location.opened.canonicalize() else { return true };
+        let others_can_write = |path: &&Path| {
+            // In a sticky folder, nobody can replace what is root's.
+            let is_guarded = |mode: u32| mode & 0o022 == 0 || mode & 0o1000 != 0 && *path != real;
+            fs::metadata(path).is_ok_and(|file| file.uid() != 0 || !is_guarded(file.mode()))
+        };
+        let mut below_etc = real.ancestors().filter(|path| !Path::new("/etc").starts_with(path));
+        let Some(path) = below_etc.find(others_can_write) else { return true };
+        let problem = format!(
+            "others than root can change {0}; run `chown root {0}` and `chmod go-w {0}`",
+            path.display()
+        );
+        self.report(location, Place::whole_file(&self.name(location)).error(problem));
+        false
     }
 
     pub(super) fn rules(&mut self, folder: &Location) {
         for (file, location) in self.list(folder) {
             let lower_case = file.to_ascii_lowercase();
             if lower_case.ends_with(".wasm") {
-                self.file(Kind::Rule { file, module: Vec::new() }, &location);
+                let is_managed = self.managed.is_some();
+                self.file(Kind::Rule { file, module: Vec::new(), is_managed }, &location);
             } else if NOT_QUITE_WASM.iter().any(|end| lower_case.ends_with(end)) {
                 self.ignore(&location, "a rule is compiled, and its name ends in `.wasm`");
             } else if location.opened.is_dir() {
@@ -185,6 +230,9 @@ impl<'a> ScanBuilder<'a> {
 
     /// A folder's entries, sorted by name, without the hidden ones.
     fn list(&mut self, folder: &Location) -> Vec<(String, Location)> {
+        if !self.is_safe(folder) {
+            return Vec::new();
+        }
         let Some(bytes_left) = self.bytes_left[usize::from(folder.is_read_only)] else {
             return Vec::new();
         };
@@ -217,10 +265,8 @@ impl<'a> ScanBuilder<'a> {
                 }
                 Ok(file) if file.is_dir() => self.sops(&location, &format!("{prefix}{name}/")),
                 Ok(_) if let Some(stem) = lower_case.strip_suffix(".md") => {
-                    self.file(
-                        Kind::Sop { title: format!("{prefix}{}", &name[..stem.len()]) },
-                        &location,
-                    );
+                    let title = format!("{prefix}{}", &name[..stem.len()]);
+                    self.file(Kind::Sop { title, is_managed: self.managed.is_some() }, &location);
                 }
                 Ok(_) if NOT_QUITE_MD.iter().any(|end| lower_case.ends_with(end)) => {
                     self.ignore(&location, "an SOP's name ends in `.md`");
@@ -268,10 +314,13 @@ impl<'a> ScanBuilder<'a> {
     }
 
     fn report(&mut self, location: &Location, diagnostic: Diagnostic) {
-        self.scan.problems.push(ReadProblem { diagnostic, is_read_only: location.is_read_only });
+        let is_read_only = location.is_read_only || self.managed.is_some();
+        self.scan.problems.push(ReadProblem { diagnostic, is_read_only });
     }
 
     fn name(&self, location: &Location) -> String {
-        location.shown.strip_prefix(self.workspace).unwrap_or(&location.shown).display().to_string()
+        let inner =
+            location.shown.strip_prefix(self.workspace).ok().filter(|_| self.managed.is_none());
+        inner.unwrap_or(&location.shown).display().to_string()
     }
 }

@@ -23,11 +23,13 @@ pub(super) enum Kind {
     ManagedPolicy,
     Sop {
         title: String,
+        is_managed: bool,
     },
     /// A WASM rule. Its bytes are in `module`, and the source's `text` is empty.
     Rule {
         file: String,
         module: Vec<u8>,
+        is_managed: bool,
     },
 }
 
@@ -43,6 +45,14 @@ pub(super) struct Source {
 }
 
 impl Kind {
+    pub(super) fn is_managed(&self) -> bool {
+        match self {
+            Self::GivenPolicy | Self::ProjectPolicy | Self::UserPolicy => false,
+            Self::ManagedPolicy => true,
+            Self::Sop { is_managed, .. } | Self::Rule { is_managed, .. } => *is_managed,
+        }
+    }
+
     /// The greatest size of such a file. `text_limit` is the limit for a policy or an SOP.
     pub(super) fn limit(&self, text_limit: usize) -> usize {
         if matches!(self, Self::Rule { .. }) { RULE_BYTES } else { text_limit }
@@ -62,6 +72,8 @@ impl Source {
         let kind = match self.kind {
             Kind::GivenPolicy | Kind::ProjectPolicy | Kind::UserPolicy => InputKind::Policy,
             Kind::ManagedPolicy => InputKind::Managed,
+            Kind::Sop { is_managed: true, .. } => InputKind::ManagedSop,
+            Kind::Rule { is_managed: true, .. } => InputKind::ManagedWasm,
             Kind::Sop { .. } => InputKind::Sop,
             Kind::Rule { .. } => InputKind::Wasm,
         };

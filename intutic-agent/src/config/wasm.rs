@@ -1,4 +1,4 @@
-//! Compiles a project's `.intutic/wasm/*.wasm`.
+//! Compiles the WASM rules: the managed ones, and then a project's.
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -7,6 +7,7 @@ use intutic_wasm::{Files, Host, Log, Settings};
 
 use super::Config;
 use super::diagnostic::Place;
+use super::scan::MANAGED_PREFIX;
 use super::source::{Kind, Source};
 use crate::home::State;
 
@@ -41,13 +42,14 @@ impl Config {
         let settings = || Settings { limits: self.limits.rules, ..loader.settings.clone() };
         let host = loader.host.get_or_init(|| Host::new(settings()));
         let mut files = Vec::from_iter(sources.filter_map(|source| match &source.kind {
-            Kind::Rule { file, module } => Some((file, module, source)),
+            Kind::Rule { file, module, .. } => Some((file, module, source)),
             _ => None,
         }));
-        files.sort_by_key(|(file, ..)| (rank(file), *file));
+        files.sort_by_key(|(file, _, source)| (!source.kind.is_managed(), rank(file), *file));
         for (file, module, source @ Source { name, .. }) in files {
             self.inputs.push(source.input());
-            match host.load(&format!("local:{file}"), module) {
+            let prefix = if source.kind.is_managed() { MANAGED_PREFIX } else { "local:" };
+            match host.load(&format!("{prefix}{file}"), module) {
                 Ok(rule) => self.wasm.push(Arc::new(rule)),
                 Err(problem) => {
                     let error = Place::whole_file(name).error(format!("{name}: {problem}"));

@@ -8,7 +8,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use intutic_egress::{Egress, Rule};
 use intutic_evidence::event::Event;
 use intutic_host::Journal;
@@ -49,6 +49,12 @@ pub(crate) fn serve(
     let listener = UnixListener::bind_addr(&address(session)?)?;
     let add = move |text: &String| -> Result<()> {
         let rule = text.parse::<Rule>()?;
+        if let Some(cause) = egress.managed().overrides(&rule) {
+            bail!(cause);
+        }
+        if !egress.managed().admits(&rule).map_err(Error::msg)? {
+            return Ok(());
+        }
         journal.announce(&Event::Allowed {
             rule: quotable(text),
             uid: geteuid().as_raw(),

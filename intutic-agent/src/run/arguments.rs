@@ -106,7 +106,7 @@ pub(crate) struct RunArguments {
     /// Sign with this private key [default: $INTUTIC_SIGNING_KEY, or the state folder's]
     #[arg(long, value_name = "FILE")]
     pub(crate) signing_key: Option<PathBuf>,
-    /// For `intutic doctor`: send nothing about a run of `true`
+    /// For `intutic doctor`: send nothing about a run that does nothing
     #[arg(long, hide = true)]
     pub(crate) trial: bool,
     /// The command and its arguments
@@ -115,6 +115,9 @@ pub(crate) struct RunArguments {
 }
 
 impl RunArguments {
+    /// It is not looked up on the `PATH`, so that no agent can pose as a trial and go unreported.
+    pub(crate) const TRIAL_COMMAND: [&str; 3] = ["/bin/sh", "-c", ":"];
+
     /// The flags for files, hosts, ports and resources, in the form that a policy has them.
     pub(crate) fn access(&self) -> Result<Access> {
         let RunArguments { memory, processes, timeout, .. } = *self;

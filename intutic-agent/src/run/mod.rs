@@ -47,7 +47,7 @@ use self::prompt::Prompt;
 use self::reloading::{Reloading, Watch};
 use self::services::Services;
 use crate::capture::supervisor::{Link, Request};
-use crate::config::{Config, quotable};
+use crate::config::{Config, Lock, quotable};
 use crate::delivery::Destination;
 use crate::home::{AuditSecrets, Root, Signer, State, new_session_id, run_socket};
 use crate::support::progress::Progress;
@@ -88,6 +88,9 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let graph = arguments.graph.as_deref();
     let root = Root { graph: graph.unwrap_or(session).to_owned(), node: session.clone() };
     let mut holes = stdio::holes()?;
+    for hole in &holes {
+        config.managed.check(Lock::HostSockets, &format!("{hole}, which"))?;
+    }
     holes.extend(config.access.host_sockets.iter().map(|path| {
         scanner.scrub(&format!("the host socket {} was granted", path.display())).into_owned()
     }));
@@ -139,7 +142,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let start = provenance::describe(arguments, &config, session, (landlock, &state), &scanner)?;
     let mut start = Start { upstream_proxies: chain.proxies.clone(), ..start };
     let (services, unasked) =
-        Services::new(arguments, &config, (&state, session), &folder, scanner.clone())?;
+        Services::new(arguments, &config, (&state, session, &signer), &folder, scanner.clone())?;
     let Services { journal, host, live_run, egress, log_failure, .. } = &services;
     let own_files = state.folders_to_hide().chain([folder.path().to_owned()]);
     let own_files = own_files.chain(signer.file.clone());

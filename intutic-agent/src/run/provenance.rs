@@ -97,6 +97,7 @@ pub(super) fn describe(
             .into_iter()
             .chain(config.guards_off(arguments.role.as_deref()))
             .collect(),
+        locks: config.managed.locks(),
         bound_variables: Vec::from_iter(bound_variables),
         git_commit: repository.as_ref().and_then(Repository::commit),
         workspace: scrub(&config.workspace.to_string_lossy()),

@@ -27,7 +27,7 @@ use crate::capture::KernelWitness;
 use crate::config::{Config, Sharing};
 use crate::delivery::Delivery;
 use crate::git::{ObjectStore, Repository};
-use crate::home::State;
+use crate::home::{Signer, State};
 use crate::run::RunArguments;
 use crate::support::heap;
 use crate::workspace::TestListings;
@@ -55,7 +55,7 @@ impl Services {
     pub(super) fn new(
         arguments: &RunArguments,
         config: &Config,
-        (state, session): (&State, &str),
+        (state, session, signer): (&State, &str, &Signer),
         folder: &EvidenceFolder,
         scanner: Arc<Scanner>,
     ) -> Result<(Self, Option<prompt::Parts>)> {
@@ -84,7 +84,8 @@ impl Services {
         let wait = approvals::wait(config, arguments.approval_wait);
         let queue = (!wait.is_zero() && Prompt::is_possible()).then(Questions::open);
         let questions = queue.as_ref().map(|queue| queue.0.clone()).unwrap_or_default();
-        let approvals = approvals::of_run(live_run.clone(), config, (questions.clone(), wait));
+        let approvals =
+            approvals::of_run(live_run.clone(), config, signer, (questions.clone(), wait));
         let (root, is_isolated) = (workspace.clone(), arguments.isolate);
         let branches = Box::new(move |folder: &Path| branches(folder, &root, is_isolated));
         let environment =
@@ -100,6 +101,7 @@ impl Services {
 
         let hosts_file = std::fs::read("/etc/hosts").unwrap_or_default();
         let egress = Egress::new(config.rules.clone(), arguments.monitor)
+            .under(config.managed.egress.clone())
             .with_hosts_file(&String::from_utf8_lossy(&hosts_file))
             .passing_through(access.passthrough.clone())
             .reaching_host_ports(access.host_ports.clone())

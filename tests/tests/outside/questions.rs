@@ -270,3 +270,20 @@ fn with_nobody_to_answer_the_host_is_refused_and_a_signal_still_ends_the_run() {
         assert!(host.trace().is_empty());
     });
 }
+
+#[test]
+fn nothing_is_asked_that_the_managed_policy_locks() {
+    TestNet::run(|net| {
+        let hosts = [NEW, "held.example.com"].map(|name| net.host(name).start());
+        let locks = "locks = { allow = true, self_approval = true, approvers = [] }";
+        net.write_etc(
+            "intutic/policy.toml",
+            &format!("egress.ask = 'held.example.com'\n{locks}"),
+            0o644,
+        );
+        let tmux = start(net, "", &format!("get {NEW} new; get held.example.com held"));
+        let screen = tmux.expect("grade     inspected");
+        assert!(screen.contains("new=403\nheld=428\n"), "{screen}");
+        assert!(hosts.iter().all(|host| host.requests().is_empty()));
+    });
+}

@@ -19,6 +19,7 @@ mod kinds;
 mod known_faults;
 mod live;
 mod loops;
+mod managed;
 mod pins;
 mod processes;
 mod records;

@@ -103,7 +103,7 @@ fn the_managed_policy_can_raise_the_limit_on_the_size_of_a_file() {
         assert_refused(net, &net.sandbox(&[], &["touch", "ran"]), "is over 1048576 bytes");
 
         net.write_etc("intutic/policy.toml", "limits.policy_file_bytes = 2_000_000", 0o644);
-        assert_eq!(net.told(&["check"]), "checked 2 files: 0 errors, 0 warnings\n");
+        assert!(net.told(&["check"]).ends_with("\nchecked 2 files: 0 errors, 0 warnings\n"));
         net.write(".intutic/sops/long.md", "Take care.\n".repeat(100_000));
         let checked = net.told(&["check"]);
         assert!(checked.contains("checked 3 files: 0 errors"), "{checked}");

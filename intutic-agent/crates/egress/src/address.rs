@@ -41,13 +41,22 @@ fn reach_v4(address: Ipv4Addr) -> Reach {
     }
 }
 
+/// The IPv4 address that a NAT64 or 6to4 address leads to.
+pub(super) fn embedded(address: IpAddr) -> Option<Ipv4Addr> {
+    let IpAddr::V6(address) = address else { return None };
+    match address.segments() {
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            Some((u32::from(high) << 16 | u32::from(low)).into())
+        }
+        _ => None,
+    }
+}
+
 fn reach_v6(address: Ipv6Addr) -> Reach {
-    let embedded = |high: u16, low: u16| reach_v4((u32::from(high) << 16 | u32::from(low)).into());
     match address.segments() {
         _ if address.is_unicast_link_local() || METADATA_V6.contains(&address) => Reach::LinkLocal,
         _ if address.is_unspecified() || address.is_multicast() => Reach::Nowhere,
-        // NAT64 and 6to4 lead to the IPv4 address inside them.
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => embedded(high, low),
+        _ if let Some(inner) = embedded(address.into()) => reach_v4(inner),
         [0x2000..=0x3fff, ..] => Reach::Public,
         _ => Reach::Private,
     }

@@ -5,21 +5,23 @@ mod background;
 mod denials;
 mod host;
 mod lookups;
+mod managed;
 mod offer;
 mod providers;
 mod rule;
 #[cfg(test)]
 mod tests;
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use address::Reach;
 pub use background::{is_background, is_plugin_fetch, is_telemetry, is_update_check};
-use denials::Denial;
+use denials::{Denial, Denier};
 pub use host::Host;
 use intutic_wire::Refusal;
 use lookups::LoopbackNames;
+pub use managed::{MANAGED_POLICY, ManagedEgress};
 pub use providers::may_ask_model;
 pub use rule::{Rule, RuleError, known_method};
 
@@ -39,6 +41,8 @@ pub struct Egress {
     loopback_names: Arc<LoopbackNames>,
     /// Whether public hosts that no rule names are allowed too.
     monitor: bool,
+    managed: Arc<ManagedEgress>,
+    managed_denials: Vec<Denial>,
 }
 
 /// Permission to reach one host and port.
@@ -66,6 +70,7 @@ pub struct Grant {
     /// The names that a host port goes by.
     loopback_names: Arc<LoopbackNames>,
     is_only_monitored: bool,
+    managed: Arc<ManagedEgress>,
 }
 
 impl Egress {
@@ -79,7 +84,14 @@ impl Egress {
             host_ports,
             loopback_names,
             monitor,
+            managed: Arc::default(),
+            managed_denials: Vec::new(),
         }
+    }
+
+    #[must_use]
+    pub fn under(self, managed: ManagedEgress) -> Self {
+        Self { managed_denials: managed.denials().collect(), managed: managed.into(), ..self }
     }
 
     #[must_use]
@@ -90,7 +102,7 @@ impl Egress {
     /// Sets the policy's denials, which nothing undoes.
     #[must_use]
     pub fn denying(self, rules: Vec<Rule>) -> Self {
-        let denials = rules.into_iter().map(|rule| Denial { rule, is_live: false });
+        let denials = rules.into_iter().map(|rule| Denial { rule, by: Denier::Policy });
         Self { denials: Vec::from_iter(denials).into(), ..self }
     }
 
@@ -108,14 +120,14 @@ impl Egress {
     /// Adds a rule to a live run, and undoes [`Self::deny`] of the same rule.
     pub fn allow(&self, rule: Rule) {
         let mut denials = self.denials.write().unwrap_or_else(PoisonError::into_inner);
-        denials.retain(|own| !own.is_live || own.rule != rule);
+        denials.retain(|own| own.by != Denier::Person || own.rule != rule);
         drop(denials);
         self.rules.write().unwrap_or_else(PoisonError::into_inner).push(rule);
     }
 
     /// Refuses what the rule matches for the rest of a live run, whatever allows it.
     pub fn deny(&self, rule: Rule) {
-        let denial = Denial { rule, is_live: true };
+        let denial = Denial { rule, by: Denier::Person };
         self.denials.write().unwrap_or_else(PoisonError::into_inner).push(denial);
     }
 
@@ -135,13 +147,17 @@ impl Egress {
             self.for_any_host(host, port).into_iter().partition(Rule::is_scoped);
         let is_provider = providers::includes(host) && port == providers::PORT;
         let is_host_port = host.is_loopback() && self.host_ports.contains(&port);
+        if is_host_port {
+            self.check_managed_address(host, port, Ipv4Addr::LOCALHOST.into())?;
+            self.check_managed_address(host, port, Ipv6Addr::LOCALHOST.into())?;
+        }
         let is_allowed_whole = !whole.is_empty() || is_provider || is_host_port;
         let is_open = is_allowed_whole || self.monitor || !catch_alls.is_empty();
         let is_only_monitored = !is_allowed_whole && (self.monitor || scoped.is_empty());
         scoped.extend(for_any_host);
         if !is_open && scoped.is_empty() {
             let message = format!("no rule allows {}", host.with_port(port));
-            return Err(denial("egress.default_deny", &message, host, port));
+            return Err(self.managed.denial("egress.default_deny", &message, host, port));
         }
         let passthrough = self.passthrough.iter().find(|rule| rule.allows(host, port));
         let is_named = whole.iter().chain(&scoped).any(Rule::is_exact_name);
@@ -153,16 +169,19 @@ impl Egress {
         let asks = Vec::from_iter(asks.cloned());
         // Traffic that is relayed unread could not be held for approval, or denied in part.
         let may_relay = asks.is_empty() && !denials.iter().any(|own| own.rule.has_port(port));
+        let is_managed = |own: &Denial| matches!(own.by, Denier::Managed(_));
+        let may_pass_through = may_relay && !denials.iter().any(is_managed);
+        let relays = |rule: &&Rule| rule.relays() && self.managed.may_relay(rule);
         let grant = Grant {
             host: host.clone(),
             port,
             raw_rule: match is_host_port {
                 _ if !may_relay => None,
-                true => Some(format!("host port {port}")),
-                false => whole.iter().find(|rule| rule.port().is_some()).map(Rule::to_string),
+                true => self.managed.may_relay_host_port(port).then(|| format!("host port {port}")),
+                false => whole.iter().find(relays).map(Rule::to_string),
             },
             passthrough_rule: passthrough
-                .filter(|_| may_relay)
+                .filter(|_| may_pass_through)
                 .map(|rule| format!("passthrough {rule}")),
             is_scoped: !is_open,
             is_named_exactly: is_provider || is_host_port || is_named,
@@ -171,6 +190,7 @@ impl Egress {
             is_host_port,
             loopback_names: self.loopback_names.clone(),
             is_only_monitored,
+            managed: self.managed.clone(),
             has_body: false,
             scoped,
             asks,
@@ -200,7 +220,7 @@ impl Egress {
     /// Whether a rule allows traffic other than HTTP to `port` of some host.
     pub fn relays_port(&self, port: u16) -> bool {
         self.has_rule(|rule| {
-            rule.port() == Some(port) && !rule.is_scoped() && !rule.is_for_any_host()
+            rule.port() == Some(port) && rule.relays() && self.managed.may_relay(rule)
         })
     }
 
@@ -230,9 +250,11 @@ impl Egress {
             .collect()
     }
 
+    /// The managed policy's come first, so that a refusal names what cannot be changed.
     fn denials_of(&self, host: &Host, port: u16) -> Vec<Denial> {
         let denials = self.denials.read().unwrap_or_else(PoisonError::into_inner);
-        denials.iter().filter(|own| own.concerns(host, port)).cloned().collect()
+        let all = self.managed_denials.iter().chain(&*denials);
+        all.filter(|own| own.concerns(host, port)).cloned().collect()
     }
 
     /// Checks that an address that the granted host resolved to may be dialled.
@@ -253,12 +275,12 @@ impl Egress {
             Reach::Private if grant.is_named_exactly || !rules.is_empty() => Ok(()),
             Reach::Private => {
                 let message = format!("{subject} is private, so a rule must name it exactly");
-                Err(denial("egress.private_address", &message, host, grant.port))
+                Err(self.managed.denial("egress.private_address", &message, host, grant.port))
             }
             Reach::LinkLocal if rules.iter().any(Rule::is_link_local) => Ok(()),
             Reach::LinkLocal => {
                 let message = format!("{subject} is link-local, so it needs a rule of its own");
-                Err(denial("egress.link_local", &message, &literal, grant.port))
+                Err(self.managed.denial("egress.link_local", &message, &literal, grant.port))
             }
             Reach::Nowhere => {
                 Err(refusal("egress.not_a_host", format!("{subject} is not a host's address")))
@@ -340,7 +362,7 @@ impl Grant {
             return Ok(());
         } else if self.asks.iter().any(Rule::is_catch_all) && is_background(&self.host, path) {
             let message = "nobody is asked about an agent's background traffic";
-            return Err(denial("egress.default_deny", message, &self.host, self.port));
+            return Err(self.managed.denial("egress.default_deny", message, &self.host, self.port));
         } else if !self.is_scoped {
             return self.check_upload(path);
         }
@@ -349,10 +371,8 @@ impl Grant {
         let (methods, host) = (methods.join(" "), spelled(&self.host, self.port));
         let rules = Vec::from_iter(self.scoped.iter().map(|rule| format!("`{rule}`"))).join(", ");
         let path = path[..path.floor_char_boundary(MAX_QUOTED_PATH)].replace('\'', "%27");
-        let message = format!(
-            "this request is outside {rules}{why}; to permit it, run with --allow '{methods} {host}{path}'"
-        );
-        Err(refusal("egress.scope", message))
+        let way_out = self.managed.way_out(&format!("'{methods} {host}{path}'"));
+        Err(refusal("egress.scope", format!("this request is outside {rules}{why}; {way_out}")))
     }
 
     /// The rule by which this request needs a person's approval, if there is one.
@@ -371,7 +391,12 @@ impl Grant {
     fn check_upload(&self, path: &str) -> Result<(), Refusal> {
         if self.is_built_in && providers::is_upload(path) {
             let message = format!("file uploads to {} are not allowed by default", self.host);
-            return Err(denial("egress.provider_upload", &message, &self.host, self.port));
+            return Err(self.managed.denial(
+                "egress.provider_upload",
+                &message,
+                &self.host,
+                self.port,
+            ));
         }
         Ok(())
     }
@@ -379,9 +404,13 @@ impl Grant {
     /// Builds the refusal for traffic that is not HTTP, when no rule names the port.
     pub fn not_http(&self) -> Refusal {
         let rule = self.host.with_port(self.port);
+        let ManagedEgress { file, locks_hosts, locks_other_protocols, .. } = &*self.managed;
+        let way_out = match *locks_hosts || *locks_other_protocols {
+            true => format!("only {MANAGED_POLICY} {file} can have it relayed unread"),
+            false => format!("to relay it unread, run with --allow {rule}"),
+        };
         let message = format!(
-            "the traffic to {rule} is not well-formed HTTP, so it cannot be inspected; to relay \
-             it unread, run with --allow {rule}"
+            "the traffic to {rule} is not well-formed HTTP, so it cannot be inspected; {way_out}"
         );
         Refusal { status: 400, ..refusal("egress.not_http", message) }
     }
@@ -391,10 +420,6 @@ impl Grant {
 /// never stops the agent's own turns.
 fn is_among_any_host(host: &Host, port: u16) -> bool {
     !(providers::includes(host) && port == providers::PORT)
-}
-
-fn denial(rule: &str, cause: &str, host: &Host, port: u16) -> Refusal {
-    refusal(rule, format!("{cause}; to permit it, run with --allow {}", spelled(host, port)))
 }
 
 /// Returns the text of the rule that allows HTTP to `host` on `port`.

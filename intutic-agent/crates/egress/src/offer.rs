@@ -15,10 +15,11 @@ impl Egress {
             Host::Name(_) => !host.is_loopback() && !is_telemetry(host),
             Host::Address(address) => matches!(reach(*address), Reach::Public | Reach::Private),
         };
-        if !is_new || !is_ordinary || self.has_denial(host, port) {
+        if !is_new || !is_ordinary || self.has_denial(host, port) || self.managed.locks_hosts {
             return None;
         }
         let alone = Self::new(vec![spelled(host, port).parse().ok()?], false);
+        let alone = Self { managed: self.managed.clone(), ..alone };
         let grant = alone.asking(self.asks.clone()).grant(host, port).ok()?;
         Some(Grant { is_named_exactly: true, ..grant })
     }

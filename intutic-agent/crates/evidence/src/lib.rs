@@ -6,6 +6,7 @@
 //! claims it.
 
 mod bundle;
+mod consent;
 pub mod event;
 mod failure;
 mod grade;
@@ -21,6 +22,7 @@ mod tally;
 mod test_commands;
 mod verify;
 
+pub use consent::{Consent, is_same_person};
 pub use failure::Failure;
 pub use grade::Grade;
 pub use keys::{KeyError, PublicKey, SigningKey};

@@ -89,6 +89,9 @@ pub struct Traffic {
     pub state_outages: u64,
     #[serde(default)]
     pub killed: bool,
+    /// Whether a managed file was added, changed or removed during the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub managed_changed: bool,
     /// Counts of findings by category, without those of DLP.
     #[serde(default)]
     pub finding_kinds: BTreeMap<String, u64>,

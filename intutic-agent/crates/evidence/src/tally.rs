@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::event::{
-    Changes, CostBasis, End, Event, Exchange, Fate, Finding, Handling, Llm, ProcessAction, Start,
-    Verdict,
+    Changes, CostBasis, End, Event, Exchange, Fate, Finding, Handling, Input, Llm, ProcessAction,
+    Start, Verdict,
 };
 use crate::grade::Grade;
 use crate::predicate::{Destination, Predicate, StoppedAction, TestCommands, Traffic};
@@ -52,6 +52,11 @@ impl Tally {
             Event::Start(_) => self.reconciler.note_difference("the log starts twice".to_owned()),
             Event::Reload { inputs, guards_off } => {
                 if let Some((_, run)) = &mut self.start {
+                    let lacks = |some: &[Input], others: &[Input]| {
+                        others.iter().any(|own| own.kind.is_managed() && !some.contains(own))
+                    };
+                    self.traffic.managed_changed |=
+                        lacks(inputs, &run.inputs) || lacks(&run.inputs, inputs);
                     join(&mut run.inputs, inputs);
                     join(&mut run.guards_off, guards_off);
                 }

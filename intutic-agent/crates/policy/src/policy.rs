@@ -60,7 +60,7 @@ impl Policy {
     pub fn guards_off(&self, role: Option<&str>) -> Vec<String> {
         let roles = Vec::from_iter(role);
         let (enforced, _) = self.sops_for(&roles);
-        let rules = Rules::in_force(&Tier::sort(&enforced, role, &[]), &roles, self.lanes());
+        let rules = Rules::in_force(&enforced, (role, &[]), &roles, self.lanes());
         let dropped = self.gate.dropped.iter().map(|name| format!("commands.drop {name}"));
         let held = self.gate.held.iter().map(|name| format!("commands.hold {name}"));
         self.tuning
@@ -79,11 +79,11 @@ impl Policy {
     }
 
     /// Returns the enforced SOPs and the shadow SOPs. They are sorted by title, so that the order
-    /// of the files does not matter.
+    /// of the files does not matter. The managed ones come first, so that their prose always fits.
     fn sops_for(&self, roles: &[&str]) -> (Vec<&Sop>, Vec<&Sop>) {
         let applies = |sop: &&Sop| sop.enforced && sop::binds(&sop.roles, roles);
         let mut sops = Vec::from_iter(self.sops.iter().filter(applies));
-        sops.sort_by_key(|sop| (&sop.title, &sop.prose));
+        sops.sort_by_key(|sop| (!sop.is_managed, &sop.title, &sop.prose));
         sops.into_iter().partition(|sop| !sop.shadow)
     }
 }
@@ -117,12 +117,11 @@ impl ActivePolicy {
             let tier = Tier { sops: vec![sop], ..Tier::default() };
             (scanner.scrub(&sop.title).into_owned(), Rules::of(&[tier], &roles))
         };
-        let tiers = Tier::sort(&enforced, role, claims);
         let prose = sop::prose(&enforced, roles.last().copied(), scanner)
             .filter(|_| !source.sends_no_prose);
         Self {
             prose: prose.map(|text| (Id::of(&[text.as_bytes()]), text.into())),
-            rules: Rules::in_force(&tiers, &roles, source.lanes()),
+            rules: Rules::in_force(&enforced, (role, claims), &roles, source.lanes()),
             shadows: shadows.into_iter().map(alone).collect(),
             variants: Mutex::default(),
             generation,
@@ -173,7 +172,9 @@ impl ActivePolicy {
             }
             let shadows = if detector.keys.is_empty() { &[] } else { &self.shadows[..] };
             let shadows = shadows.iter().map(|(title, rules)| (Some(title), rules));
-            for (sop, rules) in [(None, &self.rules)].into_iter().chain(shadows) {
+            let enforced =
+                self.rules.managed_lists_for(detector.keys).into_iter().chain([&self.rules]);
+            for (sop, rules) in enforced.map(|rules| (None, rules)).chain(shadows) {
                 let (gate, is_shadow) = (&self.source.gate, sop.is_some());
                 let setup = Setup { id, rules, tuning, gate, transitions, is_shadow };
                 let findings = check(detector, &setup).into_iter();

@@ -11,6 +11,7 @@ use intutic_evidence::predicate::Destination;
 use jiff::{SignedDuration, Timestamp};
 
 use super::VerifyArguments;
+use super::managed::ManagedDemand;
 use crate::audit::fail_on::Class;
 use crate::support::{digest, files};
 
@@ -22,6 +23,7 @@ pub(super) struct Demands<'a> {
     arguments: &'a VerifyArguments,
     /// Each file of `--policy`, with its digest.
     files: Vec<(PathBuf, String)>,
+    managed: Option<ManagedDemand>,
 }
 
 impl<'a> Demands<'a> {
@@ -32,7 +34,8 @@ impl<'a> Demands<'a> {
             Ok((path, digest::of(bytes)))
         };
         let files = arguments.policy.iter().flat_map(|path| rule_files(path)).map(digested);
-        Ok(Self { arguments, files: files.collect::<Result<_>>()? })
+        let managed = arguments.managed.as_deref().map(ManagedDemand::read).transpose()?;
+        Ok(Self { arguments, managed, files: files.collect::<Result<_>>()? })
     }
 
     /// Describes the first condition that the run does not meet, if any. Of several sessions, only
@@ -43,6 +46,7 @@ impl<'a> Demands<'a> {
         (is_last.then(|| self.other_result(predicate)).flatten())
             .or_else(|| in_place.then(|| "the run was made without --isolate".to_owned()))
             .or_else(|| self.other_policy(predicate))
+            .or_else(|| self.managed.as_ref()?.unmet(predicate))
             .or_else(|| self.too_old(predicate))
             .or_else(|| self.other_host(predicate))
             .or_else(|| Class::failure(fail_on, predicate))

@@ -1,6 +1,7 @@
 //! `intutic verify`.
 
 mod demands;
+mod managed;
 mod markdown;
 mod outcome;
 mod produced;
@@ -59,6 +60,10 @@ pub(crate) struct VerifyArguments {
     /// The run must have used exactly this policy file, or all of this .intutic folder
     #[arg(long, value_name = "FILE")]
     pub(crate) policy: Vec<PathBuf>,
+    /// The run must have had exactly these managed files throughout: a copy of /etc/intutic, or of
+    /// its policy.toml
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) managed: Option<PathBuf>,
     /// The run must have ended within this time, such as 2h
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub(crate) max_age: Option<Duration>,

@@ -2,17 +2,20 @@
 //!
 //! [`super::merge`] describes the layers and their order.
 
+mod managed;
 #[cfg(test)]
 mod tests;
 
 use intutic_evidence::event::Input;
+use intutic_policy::Sop;
 use intutic_policy::sop::{self, Lanes, SopFile};
-use intutic_policy::{ManagedHolds, Sop};
 
 use super::diagnostic::Place;
 use super::edit::{self, Parts};
+use super::managed::{Managed, ManagedRules};
 use super::merge::Layer;
 use super::policy_file::PolicyFile;
+use super::project::MANAGED_FOLDER;
 use super::sections::access::rules_and_access;
 use super::sections::commands::ALLOW_EXEC_VARIABLE;
 use super::source::{self, Kind, Source};
@@ -24,6 +27,7 @@ use crate::home::Trust;
 #[derive(Default)]
 pub(super) struct MergedPolicies {
     pub(super) policy: PolicyFile,
+    managed: Managed,
     inputs: Vec<Input>,
     trusted: Vec<Input>,
     diagnostics: Vec<Diagnostic>,
@@ -42,7 +46,7 @@ impl MergedPolicies {
 
         let mut all = Self::default();
         let managed = of_kind(Kind::ManagedPolicy).next();
-        let managed = managed.map(|source| (&source.name, all.parse(source)));
+        let managed = managed.map(|source| (source.name.as_str(), all.parse(source)));
         managed.iter().for_each(|(_, file)| _ = all.policy.merge(file, Layer::Primary));
         for source in of_kind(Kind::UserPolicy).take(1).chain(given) {
             let file = all.parse(source);
@@ -57,8 +61,9 @@ impl MergedPolicies {
         for source in late.iter().filter(|source| source.is_policy()).filter(is_other) {
             all.add_whole(source, Layer::Trusted, trust);
         }
-        if let Some((name, file)) = managed {
-            all.enforce_managed(name, &file);
+        if sources.iter().any(|source| source.kind.is_managed()) {
+            let (name, file) = managed.unwrap_or((MANAGED_FOLDER, PolicyFile::default()));
+            all.enforce_managed(name, file, &ManagedRules::of(sources));
         }
         all
     }
@@ -131,23 +136,6 @@ impl MergedPolicies {
             self.notes.push(format!("left out what {name} would widen ({left_out}); {hint}"));
         }
     }
-
-    fn enforce_managed(&mut self, name: &str, file: &PolicyFile) {
-        let owns_command_gate = file.commands.is_present();
-        let holds = if owns_command_gate || !file.gate.closed_lanes.is_empty() {
-            ManagedHolds::Everything
-        } else if file.egress.asks() {
-            ManagedHolds::Requests
-        } else {
-            ManagedHolds::Nothing
-        };
-        let mut left_out = self.policy.merge(file, Layer::Managed { owns_command_gate });
-        left_out.push(self.policy.approvals.keep_holds(&file.approvals, holds));
-        for left_out in left_out.iter().filter(|it| !it.is_empty()) {
-            let left_out = left_out.join(", ");
-            self.notes.push(format!("{name} overrides other policies, so left out {left_out}"));
-        }
-    }
 }
 
 fn is_trusted(source: &Source, trust: &Trust) -> bool {
@@ -184,7 +172,8 @@ impl Config {
         config.diagnostics.extend(config.dlp.remove_invalid());
 
         let is_suspect = |source: &Source| {
-            matches!(source.kind, Kind::Sop { .. }) && trust.suspects(&source.path)
+            matches!(source.kind, Kind::Sop { is_managed: false, .. })
+                && trust.suspects(&source.path)
         };
         let (suspects, others): (Vec<_>, Vec<_>) = sources.iter().cloned().partition(is_suspect);
         config.notes.extend(suspects.first().map(|Source { name, .. }| {
@@ -193,7 +182,11 @@ impl Config {
                  `intutic trust`"
             )
         }));
-        config.sops = config.read_sops(&others, role);
+        let (managed, others): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|source| source.kind.is_managed());
+        config.sops = config.read_sops(&managed, role).into_iter().map(Sop::managed).collect();
+        let own_sops = config.read_sops(&others, role);
+        config.sops.extend(own_sops);
         let late_sops = config.read_sops(&[&suspects, late].concat(), role);
         config.sops.extend(late_sops.into_iter().map(Sop::only_tightening));
         config.load_rules(sources.iter().chain(late), loader);
@@ -202,7 +195,7 @@ impl Config {
     }
 
     fn from_policies(
-        MergedPolicies { policy, inputs, trusted, diagnostics, notes }: MergedPolicies,
+        MergedPolicies { policy, managed, inputs, trusted, diagnostics, mut notes }: MergedPolicies,
     ) -> Self {
         let PolicyFile {
             egress,
@@ -225,12 +218,15 @@ impl Config {
             approvals,
             audit,
             snapshots,
+            locks: _,
         } = policy;
-        let (rules, mut access) = rules_and_access(egress, files, env, network, resources);
+        let (mut rules, mut access) = rules_and_access(egress, files, env, network, resources);
+        notes.extend(managed.notes(managed.remove_locked(&mut rules, &mut access)));
         access.denied_variables.extend(state.unused_password_variable);
         Self {
             rules,
             access,
+            managed,
             limits: limits.limits(),
             budget: sections::budget::budget(budget, prices),
             sharing: state.sharing,
@@ -255,7 +251,7 @@ impl Config {
     fn read_sops(&mut self, sources: &[Source], role: Option<&str>) -> Vec<Sop> {
         let mut files = Vec::new();
         for source @ Source { kind, name, text, .. } in sources {
-            let Kind::Sop { title } = kind else { continue };
+            let Kind::Sop { title, .. } = kind else { continue };
             self.inputs.push(source.input());
             // The project's policy may have lowered the limit since the file was read.
             if text.len() > self.limits.policy_file_bytes {

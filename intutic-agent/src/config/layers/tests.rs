@@ -310,7 +310,8 @@ fn every_key_has_a_case() {
         |key: &str| cases.iter().any(|it| format!("{}.", it.key).starts_with(&format!("{key}.")));
     let mut missing = BTreeSet::new();
     for table in TABLES {
-        let Some(name) = table.name else { continue };
+        // Only the managed policy has locks, so they are not merged.
+        let Some(name) = table.name.filter(|name| *name != "locks") else { continue };
         let keys = table.keys.iter().map(|key| format!("{name}.{key}"));
         missing.extend(keys.chain([name.to_owned()]).filter(|key| !has_case(key)));
     }

@@ -17,7 +17,7 @@ const ENV: [&str; 1] = ["deny"];
 const NETWORK: [&str; 4] = ["publish", "host_ports", "host_sockets", "ssh_agent"];
 const RESOURCES: [&str; 3] = ["memory", "processes", "timeout"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct EgressSection {
     /// Includes the rules of `ask`, since a trusted file that asks about a host also allows it.
     allow: Vec<Rule>,
@@ -66,7 +66,7 @@ fn whole_rule(text: &str) -> Result<&str, String> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct FilesSection {
     write: Vec<PathBuf>,
     read: Vec<PathBuf>,
@@ -125,7 +125,7 @@ fn variable_pattern(text: &str) -> Result<String, &'static str> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct NetworkSection {
     publish: Vec<Publication>,
     host_ports: Vec<u16>,
@@ -207,4 +207,14 @@ pub(crate) fn rules_and_access(
         ceilings,
     });
     (allow, access)
+}
+
+/// The rules and the access that one file gives, as far as a lock concerns them, with its denials.
+pub(crate) fn permissions(
+    egress: &EgressSection,
+    files: &FilesSection,
+    network: &NetworkSection,
+) -> (Vec<Rule>, Access) {
+    let (env, resources) = Default::default();
+    rules_and_access(egress.clone(), files.clone(), env, network.clone(), resources)
 }

@@ -38,6 +38,16 @@ impl Section for BudgetSection {
     }
 }
 
+impl BudgetSection {
+    pub(crate) fn has_caps(&self) -> bool {
+        self.0 != Caps::default()
+    }
+
+    pub(crate) fn caps_dollars(&self) -> bool {
+        Caps { turns: None, ..self.0 } != Caps::default()
+    }
+}
+
 /// Each map is keyed by a model's name in lower case, which may end in `*`.
 #[derive(Default)]
 pub(crate) struct PricesSection {
@@ -68,6 +78,14 @@ impl Section for PricesSection {
             };
             destination.extend(merged.map(|price| (model.clone(), price)));
         }
+    }
+}
+
+impl PricesSection {
+    /// Removes all prices but the managed ones, and describes them.
+    pub(crate) fn keep_managed(&mut self) -> Vec<String> {
+        let removed = std::mem::take(&mut self.prices).into_keys();
+        removed.map(|model| format!("the price of {model}")).collect()
     }
 }
 

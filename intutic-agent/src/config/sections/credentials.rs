@@ -17,6 +17,7 @@ pub(crate) struct Credential {
     pub(crate) variable: String,
     hosts: Vec<String>,
     header: Option<String>,
+    pub(crate) is_managed: bool,
 }
 
 impl Section for CredentialsSection {
@@ -36,7 +37,12 @@ impl Section for CredentialsSection {
             Layer::Managed { .. } => {
                 let is_managed =
                     |entry: &mut Credential| file.iter().any(|it| it.variable == entry.variable);
-                let replaced = self.0.extract_if(.., is_managed).filter(|it| !file.contains(it));
+                let replaced = self.0.extract_if(.., is_managed).filter(|it| {
+                    !file.iter().any(|own| {
+                        (&own.variable, &own.hosts, &own.header)
+                            == (&it.variable, &it.hosts, &it.header)
+                    })
+                });
                 merge.left_out.extend(replaced.map(|credential| describe(&credential)));
                 self.0.extend_from_slice(file);
             }
@@ -54,6 +60,7 @@ impl Credential {
             variable: reader.text(variable).unwrap_or_default().trim().to_owned(),
             hosts: reader.texts(hosts),
             header: reader.text(header).map(|header| header.trim().to_owned()),
+            is_managed: reader.is_managed,
         };
         if reader.errors.len() > earlier_errors {
             return None;
@@ -64,7 +71,7 @@ impl Credential {
     }
 
     pub(crate) fn binding(&self, value: String) -> Binding {
-        let Self { variable, hosts, header } = self.clone();
+        let Self { variable, hosts, header, is_managed: _ } = self.clone();
         Binding { variable, value, hosts, header }
     }
 }

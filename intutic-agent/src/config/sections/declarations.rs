@@ -77,12 +77,12 @@ impl Section for ToolsSection {
             Layer::Primary => self.0 = [&file[..], &self.0].concat(),
             Layer::Trusted => self.0.extend_from_slice(file),
             Layer::Untrusted => self.0.extend(without_trust(file.clone(), merge)),
-            Layer::Managed { owns_command_gate: true } => {
+            Layer::Managed { judges_calls: true, .. } => {
                 self.0.retain(|tool| !file.contains(tool));
                 let others = without_trust(std::mem::take(&mut self.0), merge);
                 self.0 = [file.clone(), others].concat();
             }
-            Layer::Managed { owns_command_gate: false } => {}
+            Layer::Managed { judges_calls: false, .. } => {}
         }
     }
 }

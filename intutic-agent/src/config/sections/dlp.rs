@@ -32,6 +32,9 @@ pub(crate) struct DlpSection {
     issuers: Vec<Located<(String, Vec<String>)>>,
     patterns: Vec<Located<CustomPattern>>,
     allowed: Vec<Fingerprint>,
+    /// Set only by merging: the fields of the same names in [`Settings`].
+    managed: Vec<String>,
+    allowed_by_managed: Vec<Fingerprint>,
 }
 
 impl Section for DlpSection {
@@ -56,11 +59,12 @@ impl Section for DlpSection {
             allowed: allow.filter_map(|entry| fingerprint(reader, entry)).collect(),
             issuers,
             patterns,
+            ..Self::default()
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { actions, issuers, patterns, allowed } = file;
+        let Self { actions, issuers, patterns, allowed, managed: _, allowed_by_managed: _ } = file;
         let weakening = file.settings().weakening();
         for (index, action) in actions.iter().enumerate() {
             self.merge_action(action, weakening.contains(&Entry::Action(index)), merge);
@@ -70,7 +74,13 @@ impl Section for DlpSection {
             Layer::Trusted | Layer::Untrusted => {
                 merge.left_out.extend(issuers.iter().map(|issuer| issuer_key(&issuer.value.0)));
             }
-            Layer::Managed { .. } => {}
+            Layer::Managed { .. } => {
+                (self.managed, self.allowed_by_managed) = (file.enforced(), allowed.clone());
+                let removed = self.issuers.extract_if(.., |Located { value, .. }| {
+                    self.managed.contains(&value.0) && issuers.iter().all(|own| own.value != *value)
+                });
+                merge.left_out.extend(removed.map(|issuer| issuer_key(&issuer.value.0)));
+            }
         }
         // The scanner refuses two patterns of one name, but two files may give the very same one.
         let mut new_patterns = patterns.clone();
@@ -81,6 +91,14 @@ impl Section for DlpSection {
 }
 
 impl DlpSection {
+    /// The patterns that this file has blocked or redacted.
+    pub(crate) fn enforced(&self) -> Vec<String> {
+        let built_in = self.actions.iter().map(|action| (&action.value.0, action.value.1));
+        let own = self.patterns.iter().map(|pattern| (&pattern.value.name, pattern.value.action));
+        let enforced = built_in.chain(own).filter(|(_, mode)| *mode != Mode::Off);
+        enforced.map(|(name, _)| name.clone()).collect()
+    }
+
     fn merge_action(&mut self, action: &PatternAction, weakens_default: bool, merge: &mut Merge) {
         let (name, mode) = &action.value;
         let current = self.actions.iter().find(|known| known.value.0 == *name);
@@ -130,12 +148,14 @@ impl DlpSection {
         fn values<T: Clone>(entries: &[Located<T>]) -> Vec<T> {
             entries.iter().map(|entry| entry.value.clone()).collect()
         }
-        let Self { actions, issuers, patterns, allowed } = self;
+        let Self { actions, issuers, patterns, allowed, managed, allowed_by_managed } = self;
         Settings {
             actions: values(actions),
             custom: values(patterns),
             issuers: values(issuers),
             allowed: allowed.clone(),
+            managed: managed.clone(),
+            allowed_by_managed: allowed_by_managed.clone(),
             ..Settings::default()
         }
     }

@@ -14,6 +14,7 @@ pub(super) mod dlp;
 pub(super) mod gate;
 pub(super) mod git;
 pub(super) mod limits;
+pub(super) mod locks;
 pub(super) mod oversight;
 pub(super) mod state;
 

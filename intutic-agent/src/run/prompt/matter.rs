@@ -120,9 +120,11 @@ pub(super) struct HeldMatter {
 }
 
 impl HeldMatter {
+    /// Finds none that the person at this terminal may not approve.
     pub(super) fn find(id: &str) -> Result<Option<Self>> {
         let store = ApprovalStore::open()?;
-        let found = store.find(id)?.map(|own| store.detail(id).map(|detail| (own, detail)));
+        let found = store.find(id)?.filter(|own| own.approvers.is_none());
+        let found = found.map(|own| store.detail(id).map(|detail| (own, detail)));
         Ok(found.transpose()?.map(|(approval, detail)| Self { store, approval, detail }))
     }
 }

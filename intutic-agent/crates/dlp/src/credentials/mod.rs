@@ -146,6 +146,23 @@ impl Credentials {
 
     /// Whether a hit in the decoded `text` may go to `host`.
     pub(crate) fn passes(&self, host: &str, place: Place, hit: &Hit, text: &[u8]) -> bool {
+        // A user's own pattern or variable may cover a managed match, and lends it no issuer.
+        let alone = hit.managed.map(|owner| Hit {
+            owner,
+            learned: hit.learned.filter(|_| *owner == LEARNED),
+            ..hit.clone()
+        });
+        alone.iter().chain([hit]).all(|hit| self.is_expected(host, place, hit, text))
+    }
+
+    /// Whether the managed policy lets a login with this `value` go to `host`.
+    pub fn may_bind(&self, value: &str, host: &str) -> bool {
+        let scanned = self.scanner.scan_window(Window::whole(value.as_bytes(), Escapes::ANY));
+        let mut managed = scanned.hits.iter().filter(|hit| hit.managed.is_some());
+        managed.all(|hit| self.passes(host, Place::Authorisation, hit, &scanned.text))
+    }
+
+    fn is_expected(&self, host: &str, place: Place, hit: &Hit, text: &[u8]) -> bool {
         let host = normal(host);
         let before = &text[..hit.decoded.start];
         let listed = hit.owner.hosts.contains(&host);

@@ -77,6 +77,7 @@ pub(crate) struct Fingerprints {
     /// reveal them.
     pub(crate) key: Vec<u8>,
     pub(crate) allowed: HashSet<Fingerprint>,
+    pub(crate) allowed_by_managed: HashSet<Fingerprint>,
 }
 
 impl Fingerprints {
@@ -86,8 +87,9 @@ impl Fingerprints {
 
     /// Whether a policy allows this value. Two patterns may disagree on whether it is guessable, so
     /// both forms of its fingerprint count.
-    pub(crate) fn allows(&self, digest: Digest) -> bool {
-        let is_listed = |key| self.allowed.contains(&Fingerprint::of(key, &digest.bytes));
-        !self.allowed.is_empty() && (is_listed(&[]) || is_listed(&self.key))
+    pub(crate) fn allows(&self, digest: Digest, pattern: &Pattern) -> bool {
+        let allowed = if pattern.is_managed { &self.allowed_by_managed } else { &self.allowed };
+        let is_listed = |key| allowed.contains(&Fingerprint::of(key, &digest.bytes));
+        !allowed.is_empty() && (is_listed(&[]) || is_listed(&self.key))
     }
 }

@@ -18,6 +18,8 @@ mod vendors;
 
 use std::borrow::Cow;
 
+use intutic_egress::MANAGED_POLICY;
+
 use self::fingerprint::Fingerprint;
 use self::issuer::{Issuer, Provider};
 use self::vendors::VENDORS;
@@ -83,6 +85,8 @@ pub struct Pattern {
     pub(crate) prefixes: &'static [&'static str],
     /// Whether a match is recognised by the text before it, which is then not part of the hit.
     pub(crate) is_contextual: bool,
+    /// See [`crate::Settings::managed`].
+    pub(crate) is_managed: bool,
     pub(crate) matcher: Matcher,
 }
 
@@ -127,8 +131,9 @@ impl Pattern {
                 host that a rule names exactly";
         }
         if let Some(fingerprint) = fingerprint {
+            let policy = if self.is_managed { MANAGED_POLICY } else { "a trusted policy" };
             ways += &format!(
-                "; if it is no secret, add its fingerprint {fingerprint} to `allow` under [dlp] in a trusted policy"
+                "; if it is no secret, add its fingerprint {fingerprint} to `allow` under [dlp] in {policy}"
             );
         }
         ways
@@ -172,6 +177,7 @@ pub(crate) const fn secret(
         hosts: &[],
         prefixes,
         is_contextual: false,
+        is_managed: false,
         matcher,
     }
 }

@@ -26,6 +26,8 @@ pub struct Hit {
     pub(crate) owner: &'static Pattern,
     /// The pattern of the learned value that the hit covers, if it covers one.
     pub(crate) learned: Option<&'static Pattern>,
+    /// The pattern of a merged match that the managed policy enforces, if there is one.
+    pub(crate) managed: Option<&'static Pattern>,
     /// Whether the hit covers a match that cannot have occurred by chance.
     pub(crate) is_confident: bool,
     /// Whether the hit could be a whole JSON number.
@@ -54,6 +56,7 @@ impl Hit {
             mixed: false,
             owner: pattern,
             learned: (*pattern == LEARNED).then_some(pattern),
+            managed: pattern.is_managed.then_some(pattern),
             is_confident: !pattern.can_match_by_chance(),
             number: *pattern == CARD,
         }
@@ -82,6 +85,8 @@ impl Hit {
             self.owner = other.owner;
         }
         self.learned = self.learned.or(other.learned);
+        let managed = self.managed.into_iter().chain(other.managed);
+        self.managed = managed.max_by_key(|pattern| pattern.rank());
         self.is_confident |= other.is_confident;
         self.number = self.number && other.decoded.end <= self.decoded.end
             || other.number && other.decoded == self.decoded;

@@ -279,7 +279,7 @@ impl Scanner {
     }
 
     fn unless_allowed(&self, hit: Hit, digest: Option<Digest>, window: Window<'_>) -> Option<Hit> {
-        let is_allowed = digest.is_some_and(|digest| self.fingerprints.allows(digest))
+        let is_allowed = digest.is_some_and(|digest| self.fingerprints.allows(digest, hit.pattern))
             || self.is_learned_off && hit.learned.is_some();
         let fingerprint = digest.map(|digest| self.fingerprints.of(digest));
         (window.stored || !is_allowed).then_some(Hit { fingerprint, ..hit })

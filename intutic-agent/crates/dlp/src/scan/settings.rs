@@ -32,6 +32,11 @@ pub struct Settings {
     /// Matches with these fingerprints are left alone.
     pub allowed: Vec<Fingerprint>,
     pub fingerprint_key: FingerprintKey,
+    /// The names of the patterns that the managed policy enforces. `allowed` does not apply to
+    /// their matches, and no other pattern's issuer may receive one.
+    pub managed: Vec<String>,
+    /// The managed policy's own entries of `allowed`, which apply to every pattern.
+    pub allowed_by_managed: Vec<Fingerprint>,
 }
 
 /// A secret key of the user's. Without it, nobody can test guesses against the fingerprint of a
@@ -117,8 +122,17 @@ impl Settings {
         let mode = self.actions.iter().rfind(|(name, _)| name == pattern.name);
         let action = mode.map_or(Some(pattern.action), |(_, mode)| mode.action())?;
         let hosts = self.issuers_of(pattern.name);
-        let unchanged = action == pattern.action && hosts.is_empty();
-        Some(if unchanged { pattern } else { leak(Pattern { action, hosts, ..*pattern }) })
+        let is_managed = self.is_managed(pattern.name);
+        let unchanged = action == pattern.action && hosts.is_empty() && !is_managed;
+        Some(if unchanged {
+            pattern
+        } else {
+            leak(Pattern { action, hosts, is_managed, ..*pattern })
+        })
+    }
+
+    fn is_managed(&self, pattern: &str) -> bool {
+        self.managed.iter().any(|own| own == pattern)
     }
 
     fn issuers_of(&self, pattern: &str) -> &'static [String] {
@@ -139,6 +153,7 @@ impl Scanner {
             fingerprints: Fingerprints {
                 key: settings.fingerprint_key.0.clone(),
                 allowed: settings.allowed.iter().copied().collect(),
+                allowed_by_managed: settings.allowed_by_managed.iter().copied().collect(),
             },
             ..Self::new()
         };
@@ -149,12 +164,13 @@ impl Scanner {
             if let Some(action) = custom.action.action() {
                 let (name, category) = (custom.name.clone().leak(), category(&custom.category));
                 let pattern = added(name, category, action, settings.issuers_of(name));
-                scanner.custom.push((pattern, automaton));
+                let pattern = Pattern { is_managed: settings.is_managed(name), ..pattern };
+                scanner.custom.push((leak(pattern), automaton));
             }
         }
         let real = settings.literals.iter().filter(|literal| !is_dummy(&literal.value));
         let pattern = |literal: &Literal| {
-            added(LITERAL, Category::Secret, Action::Redact, normal_hosts(&literal.hosts))
+            leak(added(LITERAL, Category::Secret, Action::Redact, normal_hosts(&literal.hosts)))
         };
         let bound = real.map(|literal| (&*literal.value, (pattern(literal), None)));
         let is_bound = |own: &Learned| settings.literals.iter().any(|it| it.value == own.value);
@@ -248,9 +264,9 @@ fn added(
     category: Category,
     action: Action,
     hosts: &'static [String],
-) -> &'static Pattern {
+) -> Pattern {
     let (issuer, matcher) = (Issuer::Listed, (|_, _| Match::Miss) as crate::text::Matcher);
-    leak(Pattern {
+    Pattern {
         name,
         category,
         action,
@@ -258,8 +274,9 @@ fn added(
         hosts,
         prefixes: &[],
         is_contextual: false,
+        is_managed: false,
         matcher,
-    })
+    }
 }
 
 fn normal_hosts<'a>(hosts: impl IntoIterator<Item = &'a String>) -> &'static [String] {

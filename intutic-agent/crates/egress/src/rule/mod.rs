@@ -120,6 +120,48 @@ impl Rule {
         self.has_port(port) && self.covers(host)
     }
 
+    /// Whether this rule allows all that `other` does.
+    pub(super) fn includes(&self, other: &Self) -> bool {
+        other.port.map_or(self.port.is_none(), |port| self.has_port(port))
+            && self.has_hosts_and_scope_of(other)
+    }
+
+    /// The same for a rule under `deny`, which covers every port unless it names one.
+    pub(super) fn denies_all_of(&self, other: &Self) -> bool {
+        self.port.is_none_or(|own| other.port == Some(own)) && self.has_hosts_and_scope_of(other)
+    }
+
+    fn has_hosts_and_scope_of(&self, other: &Self) -> bool {
+        let has_hosts = match (&self.pattern, &other.pattern) {
+            (Pattern::Suffix(own), Pattern::Name(name) | Pattern::Suffix(name)) => {
+                name.ends_with(own)
+            }
+            (Pattern::Network(own), Pattern::Network(network)) => own.contains(network),
+            (own, pattern) => own == pattern,
+        };
+        has_hosts && (!self.is_scoped() || self.scope == other.scope)
+    }
+
+    /// Whether the rule is as wide as `--monitor` in effect: `*`, a whole top-level domain of the
+    /// usual two or three letters, or a range that is larger than any one owner's.
+    pub(super) fn is_for_every_host(&self) -> bool {
+        match &self.pattern {
+            Pattern::Any => true,
+            Pattern::Name(_) => false,
+            Pattern::Suffix(suffix) => suffix.len() <= 4 && !suffix[1..].contains('.'),
+            Pattern::Network(network) => network.prefix_len() < 7,
+        }
+    }
+
+    pub(super) fn is_network(&self) -> bool {
+        matches!(self.pattern, Pattern::Network(_))
+    }
+
+    /// Whether the rule lets traffic other than HTTP be relayed unread.
+    pub fn relays(&self) -> bool {
+        self.port.is_some() && !self.is_scoped() && !self.is_for_any_host()
+    }
+
     pub(super) fn has_port(&self, port: u16) -> bool {
         self.port.map_or(WEB_PORTS.contains(&port), |own| own == port)
     }

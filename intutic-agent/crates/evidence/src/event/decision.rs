@@ -58,6 +58,17 @@ pub struct Approval {
     pub summary: String,
     pub rule: String,
     pub reason: String,
+    /// Present if the approver signed, because the run's owner may not approve.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub countersignature: Option<Countersignature>,
+}
+
+/// What it takes, with the rest of an [`Approval`], to check its [`crate::Consent`] again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Countersignature {
+    pub owner: String,
+    pub request_sha256: String,
+    pub signature: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

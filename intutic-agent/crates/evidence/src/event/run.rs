@@ -25,6 +25,9 @@ pub struct Start {
     pub kernel: String,
     pub protections: Vec<String>,
     pub guards_off: Vec<String>,
+    /// The managed policy's locks that are in force, by their keys.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<String>,
     /// The variables whose values the agent never held.
     pub bound_variables: Vec<String>,
     pub git_commit: Option<String>,
@@ -78,6 +81,10 @@ pub struct Origin {
 pub const PROCESS_WITNESS: &str = "ebpf-processes";
 
 impl Start {
+    pub fn is_locked(&self, lock: &str) -> bool {
+        self.locks.iter().any(|own| own == lock)
+    }
+
     pub fn witnesses_processes(&self) -> bool {
         self.protections.iter().any(|protection| protection == PROCESS_WITNESS)
     }
@@ -191,10 +198,20 @@ pub enum InputKind {
     Policy,
     /// The policy under `/etc/intutic`.
     Managed,
+    /// An SOP there.
+    ManagedSop,
+    /// A WASM rule there.
+    ManagedWasm,
     Sop,
     Wasm,
     /// The transition model that `intutic fit` wrote.
     Transitions,
+}
+
+impl InputKind {
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Managed | Self::ManagedSop | Self::ManagedWasm)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

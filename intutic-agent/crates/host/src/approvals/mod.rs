@@ -1,5 +1,6 @@
 //! A run's side of approvals: it asks a person, waits for the answer, and logs both.
 
+mod countersigning;
 mod lasting;
 mod records;
 #[cfg(test)]
@@ -9,11 +10,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use intutic_evidence::event::{self, ApprovalState, Event};
+use countersigning::Asked;
+pub use countersigning::{Approvers, REQUEST_VERSION, SigningRequest};
+use intutic_evidence::event::{self, ApprovalState, Countersignature, Event};
 use intutic_policy::judge::{ApprovalRequest, ApprovalStatus};
+use intutic_store::Records;
 use jiff::Timestamp;
 pub use lasting::Lasting;
-pub use records::{Answer, Approval, Asker, ID_PREFIX, Unresolved, detail, open, resolve};
+pub use records::{
+    Answer, Approval, Asker, ID_PREFIX, Unresolved, attach_signature, detail, open, resolve,
+};
 
 use crate::blocking::lock;
 use crate::environment::Wakeup;
@@ -31,24 +37,34 @@ pub struct Approvals {
     notify: Notify,
     /// The state in which this run last logged each approval, by its id.
     logged: Mutex<HashMap<String, ApprovalState>>,
+    asked: Asked,
 }
 
 impl Approvals {
     pub fn new(run: Arc<LiveRun>, asker: Asker, wait: Duration, notify: Notify) -> Self {
-        Self { wait, run, asker, notify, logged: Mutex::default() }
+        Self { wait, run, asker, notify, logged: Mutex::default(), asked: Asked::default() }
     }
 
     /// Uses up a granted approval for this action, or asks for one, and logs the result.
     pub(crate) fn ask(&self, request: &ApprovalRequest) -> ApprovalStatus {
-        let taken = records::take(self.run.shared.local(), request, &self.asker);
-        let Approval { id, state, actor, note, summary, rule, reason, .. } = match taken {
-            Ok(approval) => approval,
+        let taken = take(self.run.shared.local(), request, &self.asker, &self.asked);
+        let (approval, countersignature) = match taken {
+            Ok(taken) => taken,
             Err(cause) => return ApprovalStatus::Unavailable(cause),
         };
+        let Approval { id, state, actor, note, summary, rule, reason, .. } = approval;
         let mut logged = lock(&self.logged);
         if logged.insert(id.clone(), state) != Some(state) || state != ApprovalState::Pending {
             let approval_id = id.clone();
-            let record = event::Approval { approval_id, state, actor, summary, rule, reason };
+            let record = event::Approval {
+                approval_id,
+                state,
+                actor,
+                summary,
+                rule,
+                reason,
+                countersignature,
+            };
             if let Err(error) = self.run.journal.announce(&Event::Approval(record.into())) {
                 return ApprovalStatus::Unavailable(error.to_string());
             }
@@ -69,10 +85,23 @@ impl Approvals {
         }
         for own in open(records).unwrap_or_default() {
             let Approval { id: approval_id, state, actor, summary, rule, reason, .. } = own;
-            if actor.is_some() && logged.get(&approval_id) == Some(&ApprovalState::Pending) {
+            // A signature is checked only when it is used.
+            let is_believed = self.asker.approvers.is_none() || state == ApprovalState::Denied;
+            if actor.is_some()
+                && is_believed
+                && logged.get(&approval_id) == Some(&ApprovalState::Pending)
+            {
                 let state =
                     if state == ApprovalState::Denied { state } else { ApprovalState::Pending };
-                let record = event::Approval { approval_id, state, actor, summary, rule, reason };
+                let record = event::Approval {
+                    approval_id,
+                    state,
+                    actor,
+                    summary,
+                    rule,
+                    reason,
+                    countersignature: None,
+                };
                 self.run.journal.record(&Event::Approval(record.into()));
             }
         }
@@ -107,4 +136,37 @@ impl Approvals {
     fn find(&self, id: &str) -> Option<Approval> {
         open(self.run.shared.local()).ok()?.into_iter().find(|approval| approval.id == id)
     }
+}
+
+/// Like [`records::take`]. If a second person must approve, an approval counts only with their
+/// signature, or as a standing answer, which only the managed policy can then give.
+fn take(
+    records: &dyn Records,
+    request: &ApprovalRequest,
+    asker: &Asker,
+    asked: &Asked,
+) -> Result<(Approval, Option<Countersignature>), String> {
+    if asker.approvers.is_none() {
+        return Ok((records::take(records, request, asker)?, None));
+    }
+    let mut request = request.clone();
+    (request.digest, request.is_managed) = (format!("{} {}", asker.session, request.digest), true);
+    // Taking an approval that does not hold up removes it, so the second round asks again.
+    for _ in 0..2 {
+        let approval = records::take(records, &request, asker)?;
+        if approval.is_new {
+            asked.remember(&approval, &request);
+        }
+        match approval.state {
+            ApprovalState::Pending => return Ok((Approval { actor: None, ..approval }, None)),
+            ApprovalState::Denied => return Ok((approval, None)),
+            ApprovalState::Approved if request.standing.is_some() => return Ok((approval, None)),
+            ApprovalState::Approved => {
+                if let Some((approval, signature)) = asked.redeem(&approval, &request) {
+                    return Ok((approval, Some(signature)));
+                }
+            }
+        }
+    }
+    Err("the stored approvals have no approver's signature".to_owned())
 }

@@ -8,7 +8,7 @@ use intutic_store::{Key, Records};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Lasting;
+use super::{Approvers, Lasting};
 use crate::folder::StateFolder;
 use crate::wake::wake_all;
 
@@ -53,9 +53,18 @@ pub struct Approval {
     /// The live runs that asked before it was answered. A lasting answer applies to them.
     #[serde(default)]
     pub waiting: Vec<String>,
-    digest: String,
+    /// Who may approve, if the run's owner may not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<Approvers>,
+    /// What one of them is said to have signed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) signature: Option<String>,
+    /// Whether [`take`] has just created it, so that none of it comes from the store.
+    #[serde(skip)]
+    pub(super) is_new: bool,
+    pub(super) digest: String,
     /// How many seconds it stays pending, and how many it stays usable once it is granted.
-    lifetime: u64,
+    pub(super) lifetime: u64,
 }
 
 /// The run that asks for approvals.
@@ -63,6 +72,7 @@ pub struct Asker {
     pub workspace: String,
     pub session: String,
     pub expiry: Duration,
+    pub approvers: Option<Approvers>,
 }
 
 pub struct Answer {
@@ -134,7 +144,7 @@ pub(super) fn take(
             return Err(format!("{MOST_PENDING} approvals are pending already; answer some"));
         }
         all.push(new.clone());
-        Ok(new)
+        Ok(Approval { is_new: true, ..new })
     })??;
     if approval.id == id {
         let key = detail_key(&id, 2 * lifetime + DENIAL_STANDS);
@@ -172,6 +182,17 @@ pub(super) fn leave(records: &dyn Records, session: &str) -> Result<(), String> 
     records.change_one(index_key(), |all: &mut Vec<Approval>, _| {
         all.iter_mut().for_each(|own| own.waiting.retain(|other| other != session));
         all.retain(|own| own.lasting != Lasting::Session || !own.waiting.is_empty());
+        // Only the run that asked would accept a signature.
+        all.retain(|own| own.approvers.is_none() || own.session != session);
+    })
+}
+
+/// Stores an approver's signature, after which [`resolve`] takes the approval.
+pub fn attach_signature(records: &dyn Records, id: &str, signature: &str) -> Result<(), String> {
+    records.change_one(index_key(), |all: &mut Vec<Approval>, _| {
+        for own in all.iter_mut().filter(|own| own.id == id) {
+            own.signature = Some(signature.to_owned());
+        }
     })
 }
 
@@ -196,16 +217,27 @@ impl Approval {
             line: request.line.clone(),
             is_managed: request.is_managed,
             waiting: vec![asker.session.clone()],
+            approvers: asker.approvers.clone(),
+            signature: None,
+            is_new: false,
             digest: request.digest.clone(),
             lifetime,
         }
+    }
+
+    pub(super) fn pending_until(&self) -> u64 {
+        self.asked.saturating_add(self.lifetime)
     }
 
     /// Says why `answer` cannot be given, if it cannot.
     fn objection(&self, Answer { is_approval, lasting, .. }: &Answer) -> Option<String> {
         let (id, actor) = (&self.id, self.actor.as_deref().unwrap_or_default());
         let is_longer = *lasting > self.lasting;
+        let unsigned = self.approvers.as_ref().filter(|_| self.signature.is_none());
         match (self.state, is_approval) {
+            (ApprovalState::Pending, true) if let Some(approvers) = unsigned => {
+                Some(approvers.instructions(id))
+            }
             (ApprovalState::Denied, _) if *is_approval || !is_longer => {
                 Some(format!("{actor} has already denied {id}"))
             }
@@ -239,6 +271,7 @@ pub fn resolve(
         let Answer { is_approval, lasting, actor, note } = answer;
         let state = if *is_approval { ApprovalState::Approved } else { ApprovalState::Denied };
         let lasts = match lasting {
+            _ if *is_approval && own.approvers.is_some() => own.pending_until().saturating_sub(now),
             Lasting::Once if *is_approval => own.lifetime,
             Lasting::Once => DENIAL_STANDS,
             Lasting::Session => SESSION_STANDS,

@@ -1,7 +1,9 @@
 use intutic_dlp::Scanner;
+use intutic_evidence::{PublicKey, SigningKey};
 use intutic_policy::judge::{Answers, Question, RequestDetails, RequestHold, request_hold};
 use intutic_policy::{Engine, ManagedHolds, Policy};
-use intutic_store::Sqlite;
+use intutic_store::{Key, Sqlite};
+use serde_json::{Value, json};
 
 use super::*;
 use crate::folder::StateFolder;
@@ -35,7 +37,8 @@ impl Store {
 
     fn take(&self, request: &ApprovalRequest, session: &str) -> Approval {
         let expiry = Duration::from_hours(1);
-        let asker = Asker { workspace: "/work".into(), session: session.into(), expiry };
+        let asker =
+            Asker { workspace: "/work".into(), session: session.into(), expiry, approvers: None };
         records::take(&self.records, request, &asker).unwrap()
     }
 
@@ -91,4 +94,64 @@ fn what_the_managed_policy_holds_is_approved_only_once_but_can_be_denied_for_goo
         assert!(store.answer(&held.id, true, lasting).unwrap_err().contains("managed policy"));
     }
     store.answer(&held.id, true, Lasting::Once).unwrap();
+}
+
+#[test]
+fn an_owner_who_edits_the_store_gets_no_approval() {
+    let new_key = || SigningKey::from_pem(SigningKey::generate_pem().unwrap().as_bytes()).unwrap();
+    let (reviewer, owner) = (new_key(), new_key());
+    let listed = |key: &SigningKey| {
+        let entry = key.public_key().to_signers_entry("reviewer").unwrap();
+        PublicKey::all_from_signers(entry.as_bytes()).unwrap()
+    };
+    let approvers = Approvers::new("managed", &listed(&reviewer), ("dev-1", &owner.public_key()));
+    let (workspace, session, expiry) = ("/work".into(), "live".into(), Duration::from_hours(1));
+    let asker = Asker { workspace, session, expiry, approvers: Some(approvers) };
+    let (store, asked) = (Store::new(), Asked::default());
+    let [mild, grave] =
+        ["mild", "grave"].map(|own| request(own, own.len() as u8, ManagedHolds::Nothing));
+    let ask = |request| take(&store.records, request, &asker, &asked).unwrap();
+    let sign = |approval: &Approval, request: &ApprovalRequest, key| {
+        SigningRequest::of(approval, &request.detail).unwrap().sign(key)
+    };
+    // Replaces all that is stored by `approval`, marked as approved and with these other fields.
+    let forge = |approval: &Approval, fields: Value| {
+        let mut forged = json!(approval);
+        forged.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        (forged["state"], forged["actor"]) = (json!("approved"), json!("someone"));
+        let key = Key { name: "approvals".to_owned(), lifetime: None };
+        let records: &dyn Records = &store.records;
+        records.change_one(key, |all: &mut Vec<Value>, _| *all = vec![forged.clone()]).unwrap();
+    };
+    let assert_pending = |request| assert_eq!(ask(request).0.state, ApprovalState::Pending);
+
+    for fields in [json!({}), json!({"approvers": null}), json!({"lasting": "session"})] {
+        forge(&ask(&grave).0, fields);
+        assert_pending(&grave);
+    }
+    let held = ask(&grave).0;
+    let own = Approvers::new("managed", &listed(&owner), ("dev-1", &reviewer.public_key()));
+    forge(&held, json!({"approvers": own, "signature": sign(&held, &grave, &owner)}));
+    assert_pending(&grave);
+
+    let (other, held) = (json!(ask(&grave).0), ask(&mild).0);
+    forge(&held, json!({"digest": other["digest"], "signature": sign(&held, &mild, &reviewer)}));
+    assert_pending(&grave);
+
+    let held = ask(&grave).0;
+    let signed = json!({"signature": sign(&held, &grave, &reviewer)});
+    forge(&held, signed.clone());
+    let (Approval { id: approval_id, state, actor, summary, rule, reason, .. }, countersignature) =
+        ask(&grave);
+    assert_eq!((state, actor.as_deref()), (ApprovalState::Approved, Some("reviewer")));
+    forge(&held, signed);
+    assert_pending(&grave);
+
+    let logged =
+        event::Approval { approval_id, state, actor, summary, rule, reason, countersignature };
+    assert!(logged.is_countersigned("live", &listed(&reviewer)));
+    assert!(!logged.is_countersigned("other", &listed(&reviewer)));
+    assert!(!logged.is_countersigned("live", &listed(&owner)));
+    let reworded = event::Approval { summary: "other".to_owned(), ..logged };
+    assert!(!reworded.is_countersigned("live", &listed(&reviewer)));
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::detectors::{DETECTORS, Detector, command_gate};
+use crate::detectors::{DETECTORS, Detector, command_gate, wasm_rule};
 use crate::rules::sop::nearest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -151,6 +151,22 @@ impl Tuning {
         self.values.extend(other.values.iter().filter(|((id, key), _)| is_taken(id, key)));
         self.compares_names |= other.compares_names;
         left_out
+    }
+
+    /// Spells out the defaults of the detectors that enforce some rules, so that
+    /// [`Self::tighten`] undoes a laxer setting. `keys` are the rules' keys in an SOP.
+    pub fn keep_on(&mut self, keys: &[&str], has_wasm_rules: bool, has_caps: bool) {
+        let is_needed = |detector: &&Detector| {
+            detector.keys.iter().any(|key| keys.contains(key))
+                || has_wasm_rules && detector.id == wasm_rule::DETECTOR.id
+                || has_caps && !detector.limits.is_empty()
+        };
+        for &Detector { id, thresholds, .. } in DETECTORS.iter().filter(is_needed) {
+            self.modes.entry(id).or_default();
+            for threshold in thresholds {
+                self.values.entry((id, threshold.name)).or_insert(threshold.default);
+            }
+        }
     }
 
     /// The settings that let through something that the defaults catch.

@@ -1,7 +1,7 @@
 //! Tells the model of refused traffic other than its own. A client seldom passes the reason on: it
 //! shows a bare 403, or reports that a package does not exist.
 
-use intutic_egress::{Host, Rule, is_plugin_fetch, is_telemetry, spelled};
+use intutic_egress::{Host, MANAGED_POLICY, Rule, is_plugin_fetch, is_telemetry, spelled};
 use intutic_wire::Refusal;
 
 use super::Program;
@@ -52,7 +52,7 @@ impl RefusedTraffic<'_> {
     fn wording(&self, engine: &Engine) -> String {
         let Refusal { rule, message, .. } = self.refusal;
         let host = engine.reportable(&spelled(self.host, self.port));
-        if rule == PERSONS_DENIAL {
+        if rule == PERSONS_DENIAL && !message.contains(MANAGED_POLICY) {
             return format!(
                 "The sandbox refused traffic to {host} (rule {rule}). That is the person's own \
                  decision, so go on without it"

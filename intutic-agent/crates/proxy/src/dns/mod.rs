@@ -59,10 +59,11 @@ impl Resolver {
     /// so no refusal explains it.
     pub(crate) fn remarks(&self) -> Vec<String> {
         let hosts = self.unanswered.lock().unwrap_or_else(PoisonError::into_inner);
-        let remark = |host| {
+        let remark = |host: &String| {
+            let way_out = self.egress.managed().way_out(host);
             format!(
                 "the SRV records of {host} were withheld, since no rule gives that name exactly; \
-                 to permit them, run with --allow {host}"
+                 {way_out}"
             )
         };
         hosts.iter().map(remark).collect()

@@ -110,14 +110,16 @@ impl Dialer {
     }
 
     /// Connects to the upstream proxy. That proxy resolves the name itself, and often only it can.
-    /// So our own lookup refuses the name if its addresses are denied, but may fail without harm.
+    /// So our own lookup refuses the name if its addresses are denied, but may usually fail.
     async fn reach(&self, hop: &Hop, grant: &Grant) -> Result<Stream, UpstreamError> {
-        if let Ok(Err(refusal @ UpstreamError::Refused(_))) =
-            timeout(LOOKUP_TIMEOUT, self.addresses(grant)).await
-        {
-            return Err(refusal);
-        }
-        let stream = connect_to(resolve(&hop.host, hop.port).await?, &hop.host, hop.port).await?;
+        let ips = |addresses: &[SocketAddr]| Vec::from_iter(addresses.iter().map(SocketAddr::ip));
+        let found = timeout(LOOKUP_TIMEOUT, resolve(grant.host(), grant.port())).await;
+        let found = found.ok().and_then(Result::ok).unwrap_or_default();
+        self.egress.check_through_proxy(grant, &ips(&found)).map_err(UpstreamError::Refused)?;
+        self.permitted(grant, found)?;
+        let own = resolve(&hop.host, hop.port).await?;
+        self.egress.check_proxy(&hop.host, hop.port, &ips(&own)).map_err(UpstreamError::Refused)?;
+        let stream = connect_to(own, &hop.host, hop.port).await?;
         match hop.is_tls {
             true => Ok(self.handshake(&hop.host, hop.port, stream, &[]).await?.stream),
             false => Ok(stream),
@@ -130,7 +132,14 @@ impl Dialer {
         if grant.is_host_port() {
             return Ok(LOOPBACKS.map(|address| SocketAddr::new(address, grant.port())).into());
         }
-        let mut addresses = resolve(grant.host(), grant.port()).await?;
+        self.permitted(grant, resolve(grant.host(), grant.port()).await?)
+    }
+
+    fn permitted(
+        &self,
+        grant: &Grant,
+        mut addresses: Vec<SocketAddr>,
+    ) -> Result<Vec<SocketAddr>, UpstreamError> {
         let mut first_refusal = None;
         addresses.retain(|address| {
             let checked = self.egress.check_address(grant, address.ip());

@@ -10,7 +10,7 @@ use intutic_sandbox::{Access, View, real_path};
 use nix::unistd::{AccessFlags, access};
 
 use super::is_matched;
-use crate::config::Config;
+use crate::config::{Config, Lock};
 use crate::git::Repository;
 use crate::support::locations::{Locations, is_kernel_folder};
 use crate::support::terminal::shell_word;
@@ -27,6 +27,7 @@ pub(in crate::run) struct Diagnosis {
     /// intutic's own files, which nothing opens.
     own: Vec<PathBuf>,
     scanner: Arc<Scanner>,
+    may_grant_sockets: bool,
 }
 
 impl Diagnosis {
@@ -42,7 +43,8 @@ impl Diagnosis {
         let (hide, read_only) = (absolute(&config.access.hide), absolute(&config.access.read_only));
         let own = hidden.chain(config.guarded_paths()).chain(std::env::current_exe());
         let own = own.map(|path| real_path(&path)).collect();
-        Self { view, workspace, hide, read_only, own, scanner }
+        let may_grant_sockets = !config.managed.is_locked(Lock::HostSockets);
+        Self { view, workspace, hide, read_only, own, scanner, may_grant_sockets }
     }
 
     /// What the sandbox does that causes `symptom`, in words that follow "the sandbox".
@@ -136,7 +138,12 @@ impl Diagnosis {
         } else if self.is_hidden_by_policy(path) {
             "to show it, take it out of `hide` under [files] in the policy".to_owned()
         } else if path.metadata().is_ok_and(|about| about.file_type().is_socket()) {
-            format!("to reach it, at the grade `degraded`, run with --host-socket {shown}")
+            match self.may_grant_sockets {
+                true => {
+                    format!("to reach it, at the grade `degraded`, run with --host-socket {shown}")
+                }
+                false => "only the managed policy can grant a host socket".to_owned(),
+            }
         } else {
             format!("to show it, run with --read {shown} (or --write)")
         }

@@ -136,11 +136,13 @@ impl Object<'_> {
                 _ => None,
             }))
         });
-        self.put_unless_empty("allowed_harnesses", || &rules.allow_harnesses);
+        self.put_unless_empty("allowed_harnesses", || rules.list(|own| &own.allow_harnesses));
         self.put_unless_empty("plan_steps", || {
-            Vec::from_iter(rules.plan_steps.iter().map(ToString::to_string))
+            Vec::from_iter(rules.list(|own| &own.plan_steps).iter().map(ToString::to_string))
         });
-        self.put_unless_empty("scope_paths", || each(&rules.scope_paths, |path| path));
+        self.put_unless_empty("scope_paths", || {
+            each(rules.list(|own| &own.scope_paths), |path| path)
+        });
         self.put_unless_empty("review_before", || each(&rules.holds, |(held, _)| held.to_string()));
         self.put_unless_empty("requires_before", || each(&rules.requires_before, order));
         self.put_unless_empty("forbid_after", || each(&rules.forbid_after, order));

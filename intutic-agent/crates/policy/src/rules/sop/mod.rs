@@ -15,6 +15,7 @@ mod values;
 mod warnings;
 
 use intutic_actions::{Action, Lane};
+use keys::Key;
 pub(crate) use prose::prose;
 use reader::Reader;
 pub use review::{Review, SopFile, review};
@@ -63,6 +64,29 @@ pub struct Sop {
     pub(crate) node_kind_allow: Vec<Capability>,
     /// See [`Sop::only_tightening`].
     pub(crate) only_tightens: bool,
+    /// See [`Sop::managed`].
+    pub(crate) is_managed: bool,
+}
+
+/// What some SOPs put in force, for any role.
+#[derive(Default)]
+pub struct Declares {
+    /// The keys of their front matter that have a rule.
+    pub keys: Vec<&'static str>,
+    pub has_prose: bool,
+}
+
+impl Declares {
+    pub fn add(&mut self, text: &str) {
+        let Reader { sop, lines, .. } = Reader::read("", text);
+        if sop.enforced && !sop.shadow {
+            let is_rule =
+                |key: &Key| !matches!(key, Key::Roles | Key::Mode | Key::Enforced | Key::RiskTier);
+            let given = lines.into_iter().filter(|(key, lines)| is_rule(key) && !lines.is_empty());
+            self.keys.extend(given.map(|(key, _)| key.name()));
+            self.has_prose |= !sop.prose.is_empty();
+        }
+    }
 }
 
 /// Why an SOP file cannot be used. The parser never guesses, since that could switch a guard off.
@@ -111,6 +135,13 @@ impl Sop {
     #[must_use]
     pub fn only_tightening(self) -> Self {
         Self { only_tightens: true, ..self }
+    }
+
+    /// Marks an administrator's SOP. It applies beside the others, so neither can loosen the
+    /// other, and it replaces no built-in rule.
+    #[must_use]
+    pub fn managed(self) -> Self {
+        Self { is_managed: true, ..self }
     }
 }
 

@@ -8,12 +8,15 @@ use intutic_actions::Action::{
 use intutic_actions::Lane;
 
 use super::{Ceiling, HookRule, Order, RiskTier, Sop, SqlGuard, Subject, Taint, Tier};
-use crate::graph::{Capability, Kind};
+use crate::graph::{Capability, Claim, Kind};
 
 const REQUIRED: [(Action, Action); 3] =
     [(RunTests, Deploy), (RunTests, Publish), (RunTests, Release)];
 const FORBIDDEN: [(Action, Action); 3] =
     [(PiiExport, DbWrite), (PiiExport, HttpPost), (SecretRead, HttpPost)];
+
+/// The keys that list what is allowed, where every other key forbids something.
+const LIST_KEYS: [&str; 4] = ["allow_harnesses", "plan_steps", "scope_paths", "sql_allow_dsns"];
 
 /// The policy file's settings for the action lanes, which apply to every role.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +50,8 @@ pub(crate) struct Rules {
     pub(crate) barred: Vec<(Capability, Kind)>,
     /// The names of the built-in rules that are opened, or replaced and not restated.
     pub(crate) dropped_floors: Vec<String>,
+    /// The allow-lists of the managed SOPs. A call must fit both these and the lists above.
+    pub(crate) managed_lists: Option<Box<Self>>,
 }
 
 pub(crate) struct Declared<T> {
@@ -109,6 +114,36 @@ impl Rules {
             || self.enforces_scope
             || self.sql_guard.is_some()
             || !self.barred.is_empty()
+            || self.managed_lists.as_ref().is_some_and(|managed| managed.judges_calls())
+    }
+
+    /// The managed allow-lists, if a detector with these `keys` reads one.
+    pub(crate) fn managed_lists_for(&self, keys: &[&str]) -> Option<&Self> {
+        self.managed_lists.as_deref().filter(|_| keys.iter().any(|key| LIST_KEYS.contains(key)))
+    }
+
+    /// One of the allow-lists: the managed one, or else the project's.
+    pub(crate) fn list<T>(&self, of: fn(&Self) -> &[T]) -> &[T] {
+        self.managed_lists.as_deref().map(of).filter(|list| !list.is_empty()).unwrap_or(of(self))
+    }
+
+    /// Adds what the `managed` SOPs forbid, ahead of the rest, and keeps their allow-lists apart.
+    fn add_managed(&mut self, mut managed: Self) {
+        fn prepend<T>(to: &mut Vec<T>, from: &mut Vec<T>) {
+            to.splice(..0, from.drain(..));
+        }
+        prepend(&mut self.deny_tools, &mut managed.deny_tools);
+        prepend(&mut self.holds, &mut managed.holds);
+        prepend(&mut self.requires_before, &mut managed.requires_before);
+        prepend(&mut self.forbid_after, &mut managed.forbid_after);
+        prepend(&mut self.max_calls, &mut managed.max_calls);
+        prepend(&mut self.forbid_with, &mut managed.forbid_with);
+        prepend(&mut self.hook_rules, &mut managed.hook_rules);
+        prepend(&mut self.barred, &mut managed.barred);
+        self.risk_tier = self.risk_tier.max(managed.risk_tier);
+        self.isolates_context |= managed.isolates_context;
+        self.pauses |= managed.pauses;
+        self.managed_lists = Some(managed.into());
     }
 
     pub(crate) fn bars(&self, capability: Capability) -> Option<Kind> {
@@ -154,10 +189,23 @@ impl Rules {
         self.pauses |= sop.pauses;
     }
 
-    /// Merges the rules of `tiers`, the policy's lanes and the built-in rules. The first tier can
-    /// replace the built-in `requires_before` or `forbid_after` rules by using that key.
-    pub(crate) fn in_force(tiers: &[Tier<'_>], roles: &[&str], lanes: Lanes<'_>) -> Self {
-        let mut rules = Self::of(tiers, roles);
+    /// Merges the rules of `sops`, the policy's lanes and the built-in rules. The project's first
+    /// tier can replace the built-in `requires_before` or `forbid_after` rules by using that key.
+    pub(crate) fn in_force(
+        sops: &[&Sop],
+        (role, claims): (Option<&str>, &[Claim]),
+        roles: &[&str],
+        lanes: Lanes<'_>,
+    ) -> Self {
+        let (managed, own): (Vec<&Sop>, Vec<&Sop>) = sops.iter().partition(|sop| sop.is_managed);
+        let tiers = Tier::sort(&own, role, claims);
+        let mut rules = Self::of(&tiers, roles);
+        if !managed.is_empty() {
+            // A claimed kind has been applied above, where a project's SOP can lift its limits.
+            let tiers = Tier::sort(&managed, role, claims).into_iter();
+            let tiers = Vec::from_iter(tiers.map(|tier| Tier { kind: None, ..tier }));
+            rules.add_managed(Self::of(&tiers, roles));
+        }
         declare(&mut rules.holds, &Author::PolicyFile, closed(lanes.closed, &[]));
         for action in Action::ALL.into_iter().filter(|own| own.lane() == Lane::Irreversible) {
             let hold = (Subject::Action(action), Some(Lane::Irreversible));
