@@ -26,7 +26,7 @@ pub(in crate::delivery) struct About {
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(in crate::delivery) enum Report {
-    Hold { action: String, rule: String, reason: String, approval_id: Option<String> },
+    Hold { action: String, rule: String, reason: String, approval_id: String },
     Refusal { action: String, rule: String, reason: String, host: Option<String> },
     Leak { rule: String, host: String, outcome: LeakOutcome },
     Degraded { reasons: Vec<String> },
@@ -84,17 +84,16 @@ impl About {
 
 impl Report {
     fn text(&self) -> String {
-        let explained = |rule, reason| format!("\nThe rule is {}: {}", quote(rule), quote(reason));
         match self {
-            Self::Hold { action, rule, reason, approval_id } => {
-                let answer = approval_id.iter().map(|id| {
-                    format!("\nTo let it pass: {}", quote(&format!("intutic approve {id}")))
-                });
-                let (why, answer) = (explained(rule, reason), String::from_iter(answer));
-                format!("intutic holds {} for approval.{why}{answer}", quote(action))
+            Self::Hold { action, reason, approval_id, .. } => {
+                let answer = quote(&format!("intutic approve {approval_id}"));
+                let (action, reason) = (quote(action), quote(reason));
+                format!(
+                    "intutic holds {action} for approval.\nWhy: {reason}\nTo allow it: {answer}"
+                )
             }
-            Self::Refusal { action, rule, reason, .. } => {
-                format!("intutic refused {}.{}", quote(action), explained(rule, reason))
+            Self::Refusal { action, reason, .. } => {
+                format!("intutic refused {}.\nWhy: {}", quote(action), quote(reason))
             }
             Self::Leak { rule, host, outcome } => {
                 let outcome = match outcome {
@@ -102,7 +101,7 @@ impl Report {
                     LeakOutcome::Redacted => "and redacted it",
                     LeakOutcome::Recorded => "and only recorded it",
                 };
-                let (rule, host) = (quote(rule), quote(host));
+                let (rule, host) = (quote(rule.trim_start_matches("dlp.")), quote(host));
                 format!("intutic found a match of {rule} in traffic with {host}, {outcome}.")
             }
             Self::Degraded { reasons } => {

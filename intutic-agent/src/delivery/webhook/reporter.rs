@@ -136,7 +136,7 @@ fn hold(approval: &Approval) -> Option<(Topic, Report)> {
     let Approval { approval_id, state, actor, summary, rule, reason, .. } = approval.clone();
     (state == ApprovalState::Pending && actor.is_none()).then(|| {
         let topic = Topic::Approval(approval_id.clone());
-        (topic, Report::Hold { action: summary, rule, reason, approval_id: Some(approval_id) })
+        (topic, Report::Hold { action: summary, rule, reason, approval_id })
     })
 }
 
