@@ -26,14 +26,17 @@ type Key = [(&'static str, String); 2];
 pub struct S3Server<'net> {
     net: &'net TestNet,
     address: IpAddr,
+    /// The S3 front end. Only it is stopped, since restarted storage takes no writes for 15 s.
     process: Option<Process>,
+    storage: Option<Process>,
 }
 
 impl TestNet {
     pub fn seaweedfs(&self) -> S3Server<'_> {
         let addresses = self.new_addresses(true);
         self.resolver().register(S3_HOST, &addresses);
-        let mut server = S3Server { net: self, address: addresses[0], process: None };
+        let mut server =
+            S3Server { net: self, address: addresses[0], process: None, storage: None };
         let identity = |[(_, id), (_, secret)]: Key, actions: &[&str]| {
             let credentials = json!([{"accessKey": id, "secretKey": secret}]);
             json!({"name": id, "credentials": credentials, "actions": actions})
@@ -49,6 +52,13 @@ impl TestNet {
             .and_then(|()| fs::write(folder.join("tls.crt"), tls.certificate))
             .and_then(|()| fs::write(folder.join("tls.key"), tls.key))
             .expect("a writable scratch folder");
+        let storage = server.weed(&format!(
+            "server -dir=data -ip={0} -ip.bind={0} -master.telemetry=false -master.peers=none \
+             -master.volumeSizeLimitMB=1024 -volume.max=100 -volume.minFreeSpace=0 -filer",
+            server.address
+        ));
+        wait_until("the filer", || TcpStream::connect((server.address, 18888)).is_ok());
+        server.storage = Some(storage);
         server.start();
         server
     }
@@ -80,21 +90,11 @@ impl S3Server<'_> {
 
     /// It keeps what it held.
     pub fn start(&mut self) {
-        // With the record of its last election, the master would wait 15 seconds for a leader.
-        let master = self.folder().join("master");
-        let _ = fs::remove_dir_all(&master);
-        fs::create_dir(master).expect("a writable scratch folder");
-        let settings = format!(
-            "server -dir=data -ip={0} -ip.bind={0} -master.telemetry=false -master.peers=none \
-             -master.dir=master -master.volumeSizeLimitMB=1024 -volume.max=100 \
-             -volume.minFreeSpace=0 -filer -s3 -s3.config=s3.json -s3.port.iceberg=0 \
-             -s3.port.https=443 -s3.cert.file=tls.crt -s3.key.file=tls.key",
+        let process = self.weed(&format!(
+            "s3 -filer={0}:8888 -ip.bind={0} -config=s3.json -port.iceberg=0 -port.https=443 \
+             -cert.file=tls.crt -key.file=tls.key",
             self.address
-        );
-        let mut weed = self.net.command(tools::system("unshare", "util-linux"));
-        weed.current_dir(self.folder()).env("HOME", "/tmp").env("PWD", self.folder());
-        weed.args(["--mount", "sh", "-c", WITH_OWN_TMP, &tools::seaweedfs()]);
-        let process = Process::spawn(weed.args(settings.split(' ')));
+        ));
         process.wait_for_stderr("at https port");
         self.process = Some(process);
         wait_until("the bucket", || matches!(self.request("PUT", "", b"").0, 200 | 409));
@@ -144,6 +144,13 @@ impl S3Server<'_> {
 
     pub fn delete(&self, name: &str) {
         self.expect(204, "DELETE", &format!("/{PREFIX}{name}"), b"");
+    }
+
+    fn weed(&self, settings: &str) -> Process {
+        let mut weed = self.net.command(tools::system("unshare", "util-linux"));
+        weed.current_dir(self.folder()).env("HOME", "/tmp").env("PWD", self.folder());
+        weed.args(["--mount", "sh", "-c", WITH_OWN_TMP, &tools::seaweedfs()]);
+        Process::spawn(weed.args(settings.split(' ')))
     }
 
     fn folder(&self) -> PathBuf {
