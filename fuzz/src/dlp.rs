@@ -38,7 +38,7 @@ pub(crate) fn scan(input: &[u8]) {
 
     let text = String::from_utf8_lossy(&text);
     assert!(!has_bare_key(SCANNER.scrub(&text).as_bytes()));
-    assert!(!has_bare_key(SCANNER.scrub_command(&text).as_bytes()));
+    assert!(!has_bare_key(SCANNER.scrub_command(&text, |path| path == ".env").as_bytes()));
     let whole = reply([&*text]);
     assert!(!has_bare_key(whole.as_bytes()));
     assert_eq!(whole, reply(text.split_inclusive(|own| own as usize % 3 == choice(input) % 3)));

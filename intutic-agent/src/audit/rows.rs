@@ -81,7 +81,7 @@ impl Row {
         let (tone, outcome) =
             if *passed { (Tone::Good, "passed") } else { (Tone::Warning, "failed") };
         let why = if *passed || *status != 0 { "" } else { "it hid a test runner's failure" };
-        let row = Self::new(Kind::Test, command.join(" ")).marked(tone, outcome);
+        let row = Self::new(Kind::Test, command_line(command)).marked(tone, outcome);
         row.with(&place(Path::new(folder))).with(why)
     }
 

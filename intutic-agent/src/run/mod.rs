@@ -248,7 +248,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));
     complaints.extend(moved_ports.into_iter().chain(lookup_remarks).chain(lfs_remark));
     let rows = [vec![("blocked", host.obstacles().lines())], rows].concat();
-    complaints.extend(services.close(&config, &state));
+    complaints.extend(services.close(&config, &state, sealed.predicate.grade));
     Ok(Outcome {
         predicate: sealed.predicate,
         folder,

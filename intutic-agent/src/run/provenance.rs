@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
+use intutic_actions::record;
 use intutic_dlp::Scanner;
 use intutic_evidence::FORMAT_VERSION;
 use intutic_evidence::event::{Input, InputKind, Start};
@@ -40,6 +41,8 @@ pub(super) fn describe(
 ) -> Result<Start> {
     let scrub = |text: &str| scanner.scrub(text).into_owned();
     let command = arguments.command.iter().map(|word| word.to_string_lossy().into_owned());
+    let (command, prompts_off) = (Vec::from_iter(command), config.oversight.prompts_off);
+    let command = if prompts_off { record::without_operands(&command) } else { command };
     let of_the_kernel: &[_] = match landlock {
         Landlock::FilesAndSockets => &["landlock-files", "landlock-unix-sockets"],
         Landlock::Files => &["landlock-files", "masked-unix-sockets"],
@@ -74,7 +77,7 @@ pub(super) fn describe(
         format_version: FORMAT_VERSION,
         session: session.to_owned(),
         intutic_version: env!("CARGO_PKG_VERSION").to_owned(),
-        command: scanner.scrub_arguments(&Vec::from_iter(command)),
+        command: record::words(scanner, &command),
         uid: nix::unistd::geteuid().as_raw(),
         role: arguments.role.as_deref().map(scrub),
         graph: arguments.graph.as_deref().map(scrub),
@@ -111,7 +114,7 @@ pub(super) fn describe(
         upstream_proxies: Vec::new(),
         unwitnessed: None,
         origin: origin::find(repository.as_ref(), scanner),
-        prompts_off: false,
+        prompts_off,
         isolated: arguments.isolate,
         inputs: built_in.into_iter().chain(loaded).collect(),
         autonomy,

@@ -9,6 +9,7 @@ use anyhow::Result;
 use intutic_actions::Branches;
 use intutic_dlp::{Credentials, Scanner, Vault};
 use intutic_egress::Egress;
+use intutic_evidence::Grade;
 use intutic_host::questions::Questions;
 use intutic_host::{
     Background, Follower, Host, HostParts, Journal, LiveRun, ProcessTree, RunEnvironment, Traces,
@@ -93,6 +94,7 @@ impl Services {
 
         let membership = Membership { session: session.to_owned(), graph: arguments.graph.clone() };
         let engine = Engine::new(scanner.clone(), config.policy(), role, config.limits.model);
+        let engine = engine.recording_prompts(!oversight.prompts_off);
         let budget = config.budget.clone();
         let parts =
             HostParts { environment: environment.clone(), budget, records: Some(records), spool };
@@ -172,7 +174,7 @@ impl Services {
     }
 
     /// Saves what later runs need. Gives a warning for each failure.
-    pub(super) fn close(self, config: &Config, state: &State) -> Vec<String> {
+    pub(super) fn close(self, config: &Config, state: &State, grade: Grade) -> Vec<String> {
         let (conversations, memory) = self.host.engine().memory();
         let kept = [
             state.folder.remember_refusals(&self.host.engine().new_refusals()),
@@ -180,7 +182,7 @@ impl Services {
             retention::apply(state, config, &self.live_run.session),
         ];
         let failures = kept.into_iter().filter_map(Result::err).map(|error| format!("{error:#}"));
-        let unexported = self.exporter.and_then(|exporter| exporter.finish());
+        let unexported = self.exporter.and_then(|exporter| exporter.finish(grade));
         failures
             .chain(self.traces.complaint())
             .chain(self.trail.complaint())

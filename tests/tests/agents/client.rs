@@ -6,7 +6,7 @@ use std::process::Command;
 use intutic_tests::{Api, Finished, Process, Provider, Run, Running, TestNet, Turn, fake, tools};
 use serde_json::{Value, json};
 
-const PROMPT: &str = "Run the check.";
+pub(crate) const PROMPT: &str = "Run the check.";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Client {

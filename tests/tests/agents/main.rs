@@ -34,6 +34,7 @@ mod interactions;
 mod openai;
 mod otlp;
 mod peers;
+mod prompts;
 mod saved_logins;
 mod screens;
 mod scripts;

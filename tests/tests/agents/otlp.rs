@@ -28,6 +28,7 @@ fn spans_have_the_gen_ai_attributes_and_the_caller_s_trace() {
         let mut intutic = net.intutic();
         intutic
             .env("TRACEPARENT", format!("00-{}-{}-01", JOB.0, JOB.1))
+            .envs([("CI", "true"), ("BUILD_URL", "https://ci.example.com/7")])
             .env("INTUTIC_OTLP_HEADERS", "x-team=blue%20sky");
         let flags = ["--otlp", "https://otel.example.com", "--autonomy", "autopilot"];
         let (run, printed) = net.sandbox_lines_through(&mut intutic, &flags, "inspected", &lines);
@@ -49,6 +50,12 @@ fn spans_have_the_gen_ai_attributes_and_the_caller_s_trace() {
                 && session["service.name"] == "intutic",
             "{session}"
         );
+        assert_eq!(session["intutic.grade"], "inspected");
+        let predicate = run.predicate();
+        for span in &spans {
+            assert!(span["user.name"] == "root" && span["host.name"] == predicate["machine"]);
+            assert_eq!(span["intutic.ci_job"], "https://ci.example.com/7");
+        }
         let processes = run.events_of("exec").len();
         assert_eq!((spans.len(), turns.len(), calls.len()), (7 + processes, 2, 3));
         for ((turn, call), logged) in turns.iter().zip(&calls).zip(run.events_of("llm")) {

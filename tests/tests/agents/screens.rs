@@ -3,7 +3,7 @@
 use intutic_tests::{TestNet, Tmux, fake, tools};
 use serde_json::json;
 
-use crate::client::Client;
+use crate::client::{Client, PROMPT};
 
 /// An agent's interactive command, with the settings of someone who has used it before.
 pub(crate) struct Interface {
@@ -60,7 +60,7 @@ fn use_the_interface(net: &TestNet, client: Client) {
     let tmux = Tmux::start(net, &[variable]);
     tmux.enter(&format!("clear; intutic run -- {command}"));
     tmux.expect(ready);
-    tmux.enter("Run the check.");
+    tmux.enter(PROMPT);
     tmux.question("denied.example.com");
     tmux.press("Escape");
     let screen = tmux.expect("All done.");
@@ -88,6 +88,8 @@ fn use_the_interface(net: &TestNet, client: Client) {
     let notices =
         |turn: &serde_json::Value| turn.to_string().matches("[Intutic Governance]").count();
     assert_eq!(provider.read().iter().map(notices).max(), Some(1));
+    let rows = net.told_json(&["show", "--kind", "prompt"]).remove(0)["timeline"].take();
+    assert_eq!(Vec::from_iter(rows.as_array().unwrap().iter().map(|row| &row["title"])), [PROMPT]);
     let needed = json!([{"rule": "GET denied.example.com", "refused": true}]);
     assert_eq!(net.told_json(&["suggest"])[0]["allow"], needed);
 }

@@ -3,7 +3,8 @@
 use intutic_tests::{Provider, TestNet, Turn};
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Client, PROMPT};
+use crate::prompts::prompts;
 
 table! {
     [are_nodes_with_a_parent_and_a_depth, are_never_started_by_a_worker] for
@@ -45,6 +46,7 @@ fn are_nodes_with_a_parent_and_a_depth(net: &TestNet, client: Client) {
     let run = client.sandboxed(net, &[]);
     run.assert_exit(0);
 
+    assert_eq!(prompts(&run), [PROMPT], "no person wrote a sub-agent's task");
     let (session, exchanges) = (&run.predicate()["session"], run.events_of("llm"));
     assert!(exchanges.iter().all(|llm| llm["verdict"] == "allowed"), "{exchanges:#?}");
     let at_depth = |depth: Value| exchanges.iter().find(|llm| llm["graph_depth"] == depth);

@@ -4,6 +4,7 @@
 mod client;
 mod engine;
 mod proxy;
+mod record;
 
 use std::fs::File;
 use std::io::BufReader;

@@ -2,6 +2,7 @@
 //! The cases of each detector are in the policy crate, in `tests/engine/detectors`.
 
 mod approvals;
+mod as_written;
 mod audit;
 mod autonomy;
 mod budgets;

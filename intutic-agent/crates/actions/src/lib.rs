@@ -10,7 +10,8 @@
 //! 2. `catalog` and `setting`: what is known of programs, and what the caller supplies.
 //! 3. `reading`: the result.
 //! 4. `classify`: judgements of single names, paths and URLs.
-//! 5. `reader`: the code that builds a reading from a call.
+//! 5. `record`: commands and prompts as the log keeps them.
+//! 6. `reader`: the code that builds a reading from a call.
 
 mod action;
 pub mod catalog;
@@ -18,6 +19,7 @@ mod classify;
 pub mod options;
 mod reader;
 mod reading;
+pub mod record;
 mod setting;
 mod shell;
 pub mod text;

@@ -1,8 +1,5 @@
 //! Short quotes of commands, and the marker for a value that only running the command would reveal.
 
-use intutic_dlp::precedes_secret;
-use intutic_wire::words::listed;
-
 /// Replaces the `$` of an expansion whose value is unknown. A plain `$` is then an ordinary
 /// character, even when an inner shell parses the text again.
 pub const UNKNOWN: char = '＄';
@@ -43,48 +40,35 @@ pub(crate) fn cut(text: &str, bytes: usize) -> String {
 }
 
 /// Joins `words` into a line that a shell would split into the same words.
-pub fn command_line<S: AsRef<str>>(words: &[S]) -> String {
-    let spelled = |word: &S| match word.as_ref() {
-        word if !word.is_empty() && word.chars().all(is_bare) => word.to_owned(),
-        word if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) => {
-            format!("\"{word}\"")
-        }
-        word => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    Vec::from_iter(words.iter().map(spelled)).join(" ")
+pub fn command_line(words: &[String]) -> String {
+    Vec::from_iter(words.iter().map(|word| spelled(word, ""))).join(" ")
 }
 
-/// Whether a character needs no quotes. The marks for a hidden, omitted or unknown value need none.
-fn is_bare(c: char) -> bool {
-    c.is_alphanumeric() || "-_./=:@,+%^[]…＄".contains(c)
-}
-
-/// Returns the words of a command that say what it does. The quote goes into the log, so any word
-/// that could be a header value, a query or a password is left out.
-pub(crate) fn quote(argv: &[String]) -> String {
+/// Returns the start of a command, for a message. It may hold a secret. An argument that does not
+/// fit is dropped whole, because the scrubber would miss half a secret.
+pub fn quote(argv: &[String]) -> String {
     let mut line = String::new();
-    let mut follows_secret = false;
     for word in argv {
-        if line.len() > QUOTE_BYTES {
+        line += if line.is_empty() { "" } else { " " };
+        if line.len() + word.len() > QUOTE_BYTES {
+            line.push('…');
             break;
         }
-        let word = &word[..word.ceil_char_boundary(QUOTE_BYTES + 1)];
-        let shown = if follows_secret { None } else { harmless_part(word) };
-        follows_secret = listed("-p -u -a -d --data --user", word) && !argv[0].ends_with("git")
-            || precedes_secret(word);
-        if shown.is_some() || !line.ends_with('…') {
-            line.extend([if line.is_empty() { "" } else { " " }, shown.unwrap_or("…")]);
-        }
+        // The reader leaves patterns unexpanded, so they were most likely written with no quotes.
+        line += &spelled(word, "*?~＄");
     }
-    cut(&line, QUOTE_BYTES)
+    line.replace(UNKNOWN, "$")
 }
 
-fn harmless_part(word: &str) -> Option<&str> {
-    let is_plain =
-        |text: &str| text.chars().all(|c| c.is_alphanumeric() || "-_./~*+<>＄…".contains(c));
-    match word.split_once("://") {
-        Some((_, rest)) if !rest.contains('@') => word.split(['?', '#', ' ']).next(),
-        _ if word.starts_with("-p") && word.len() > 4 => None,
-        _ => is_plain(word).then_some(word),
+/// Quotes a word, unless it has only characters that need none, or that are among `bare`.
+fn spelled(word: &str, bare: &str) -> String {
+    // Brackets and `…` mark a value that is hidden or left out.
+    let is_bare = |c: char| c.is_alphanumeric() || "-_./=:@,+%^[]…".contains(c) || bare.contains(c);
+    match word {
+        _ if !word.is_empty() && word.chars().all(is_bare) => word.to_owned(),
+        _ if word.contains('\'') && !word.contains(['"', '$', '`', '\\', '!']) => {
+            format!("\"{word}\"")
+        }
+        _ => format!("'{}'", word.replace('\'', r"'\''")),
     }
 }

@@ -46,7 +46,7 @@ pub use scan::reply::{TextStream, has_placeholder};
 pub use scan::report::{Finding, Outcome, Report};
 pub use scan::scanner::{Escaping, Scanner};
 pub use scan::settings::{CustomPattern, Entry, FingerprintKey, Mode, Settings, SettingsError};
-pub use scrub::{precedes_secret, scrub_by_place};
+pub use scrub::{scrub_by_place, scrub_command_by_place};
 pub use vault::{
     AWS_KEY_ID, Binding, BindingError, EchoMask, KeyRefused, Vault, gateways, is_bedrock,
 };

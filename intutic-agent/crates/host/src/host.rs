@@ -107,7 +107,13 @@ impl Host {
     }
 
     /// The part of [`Self::judge_request`] that follows parsing and DLP.
-    pub fn judge_scanned(&self, mut scanned: ScannedRequest<'_>) -> Judgement {
+    pub fn judge_scanned(&self, scanned: ScannedRequest<'_>) -> Judgement {
+        // A prompt is logged even if its request is refused.
+        let prompts = scanned.new_prompts(&self.engine);
+        Judgement { prompts, ..self.decide(scanned) }
+    }
+
+    fn decide(&self, mut scanned: ScannedRequest<'_>) -> Judgement {
         let (engine, mut lookups) = (&*self.engine, Lookups::default());
         // A call's result must be read after the end of its tests.
         self.environment.catch_up();

@@ -6,7 +6,7 @@ use intutic_wire::{Message, Purpose, Request, Role};
 
 use crate::id::Id;
 
-const REQUEST_CLASS: &str = "x-claude-code-request-class";
+pub(crate) const REQUEST_CLASS: &str = "x-claude-code-request-class";
 pub(crate) const CODEX_METADATA: &str = "x-codex-turn-metadata";
 const SESSION_HEADERS: [&str; 3] = ["x-claude-code-session-id", "session-id", "x-session-id"];
 const NODE_HEADERS: [&str; 5] = [

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use http::HeaderMap;
-use intutic_actions::{Action, Actions, Branches, Change, Place, TargetKind};
+use intutic_actions::{Action, Actions, Branches, Change, Place, TargetKind, is_secret_path};
 use intutic_dlp::Scanner;
 use intutic_wire::{Additions, Limits, Refusal, Request, ToolCall};
 
@@ -32,6 +32,7 @@ pub struct Engine {
     pub(crate) membership: Membership,
     /// Whether a model or its client has been given a placeholder for a secret.
     pub(crate) has_redacted: AtomicBool,
+    pub(crate) records_prompts: bool,
     pub(crate) recent_bodies: RecentBodies,
     policy: RwLock<Arc<ActivePolicy>>,
     session: Mutex<Session>,
@@ -47,6 +48,7 @@ impl Engine {
             place: Place::default(),
             membership: Membership::default(),
             has_redacted: AtomicBool::new(false),
+            records_prompts: true,
             recent_bodies: RecentBodies::default(),
             session: Mutex::default(),
             scanner,
@@ -64,6 +66,12 @@ impl Engine {
     #[must_use]
     pub fn named(self, membership: Membership) -> Self {
         Self { membership, ..self }
+    }
+
+    /// Sets whether the log and the trail may hold what a person wrote.
+    #[must_use]
+    pub fn recording_prompts(self, records_prompts: bool) -> Self {
+        Self { records_prompts, ..self }
     }
 
     pub fn place(&self) -> &Place {
@@ -251,7 +259,7 @@ impl Engine {
 
     /// Like [`Self::reportable`] for a command or a URL. It also removes queries and header values.
     pub(crate) fn reportable_command(&self, command: &str) -> String {
-        let command = self.scanner.scrub_command(command);
+        let command = self.scanner.scrub_command(command, is_secret_path);
         command[..command.floor_char_boundary(REPORTED_BYTES)].replace(char::is_control, " ")
     }
 }

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
+use intutic_evidence::Grade;
 use intutic_evidence::event::Event;
 use intutic_host::Follower;
 use jiff::Timestamp;
@@ -35,6 +36,8 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Exporter {
     queue: SyncSender<(Timestamp, Event)>,
+    /// The log's last record, whose span waits for the grade.
+    end: OnceLock<(Timestamp, Event)>,
     /// This channel disconnects when the thread has sent the last span.
     done: Mutex<Receiver<()>>,
     tally: Arc<Tally>,
@@ -46,6 +49,7 @@ struct Tally {
     due: AtomicU64,
     sent: AtomicU64,
     first_failure: OnceLock<String>,
+    grade: OnceLock<Grade>,
 }
 
 struct Sender {
@@ -78,14 +82,15 @@ impl Exporter {
             sender.run(spans, &records);
             drop(working);
         })?;
-        Ok(Some(Self { queue, done: done.into(), tally }))
+        Ok(Some(Self { queue, end: OnceLock::new(), done: done.into(), tally }))
     }
 
-    /// Call this once the log has its last record. Gives a warning if some spans may not have
-    /// arrived.
-    pub(crate) fn finish(&self) -> Option<String> {
+    /// Call this once the log is sealed. Gives a warning if some spans may not have arrived.
+    pub(crate) fn finish(&self, grade: Grade) -> Option<String> {
+        self.tally.grade.get_or_init(|| grade);
+        self.end.get().into_iter().for_each(|end| _ = self.queue.try_send(end.clone()));
         let _ = self.done.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(EXIT_TIMEOUT);
-        let Tally { due, sent, first_failure } = &*self.tally;
+        let Tally { due, sent, first_failure, .. } = &*self.tally;
         let lost = due.load(Ordering::Relaxed).saturating_sub(sent.load(Ordering::Relaxed));
         let cause = first_failure.get().map_or("the collector was too slow", String::as_str);
         (lost > 0).then(|| format!("{} may not have been exported: {cause}", counted(lost, "span")))
@@ -103,7 +108,10 @@ impl Follower for Exporter {
             _ => return,
         };
         self.tally.due.fetch_add(makes_span.into(), Ordering::Relaxed);
-        let _ = self.queue.try_send((time, event.clone()));
+        match event {
+            Event::End(_) => _ = self.end.set((time, event.clone())),
+            _ => _ = self.queue.try_send((time, event.clone())),
+        }
     }
 }
 
@@ -116,7 +124,7 @@ impl Sender {
                 match records.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                     Ok((time, event)) => {
                         is_over = matches!(event, Event::End(_));
-                        batch.extend(spans.add(time, event));
+                        batch.extend(spans.add(time, event, self.tally.grade.get().copied()));
                         if is_over {
                             batch.extend(spans.of_running_processes(time));
                         }

@@ -3,8 +3,10 @@
 
 use std::collections::HashMap;
 
+use intutic_actions::command_line;
+use intutic_evidence::Grade;
 use intutic_evidence::event::{
-    Call, Event, Exchange, Exec, Fate, Finding, Llm, ProcessAction, TestRun,
+    Call, Event, Exchange, Exec, Fate, Finding, Llm, Origin, ProcessAction, TestRun,
 };
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
@@ -19,7 +21,9 @@ pub(super) struct Spans {
     session: String,
     /// The context of the session's own span.
     context: Context,
-    started: Option<(Timestamp, String)>,
+    /// When the run started, and its command.
+    started: Option<(Timestamp, Vec<String>)>,
+    origin: Origin,
     open: HashMap<u64, Opened>,
     /// The trace of each call that is not in the session's trace, by the call's number.
     call_traces: HashMap<u64, [u8; 16]>,
@@ -63,6 +67,7 @@ impl Spans {
             session: session.to_owned(),
             context,
             started,
+            origin: Origin::default(),
             open,
             call_traces,
             process_calls,
@@ -70,11 +75,16 @@ impl Spans {
         }
     }
 
-    pub(super) fn add(&mut self, time: Timestamp, event: Event) -> Option<Span> {
+    /// `grade` is known only for the last record.
+    pub(super) fn add(
+        &mut self,
+        time: Timestamp,
+        event: Event,
+        grade: Option<Grade>,
+    ) -> Option<Span> {
         match event {
             Event::Start(start) => {
-                let program = start.command.first().and_then(|path| path.rsplit('/').next());
-                self.started = Some((time, program.unwrap_or_default().to_owned()));
+                (self.started, self.origin) = (Some((time, start.command)), start.origin);
                 None
             }
             Event::Request { request, process, method, path, traceparent, .. }
@@ -101,13 +111,17 @@ impl Spans {
             Event::Test(test) => Some(self.of_test(&test)),
             Event::Action(action) => Some(self.of_action(time, &action)),
             Event::End(end) => {
-                let (started, program) = self.started.take()?;
+                let (started, command) = self.started.take()?;
+                let program = command.first().and_then(|path| path.rsplit('/').next());
+                let program = program.unwrap_or_default();
                 let mut span = self.span("session", self.context, (started, time));
                 span.name = format!("invoke_agent {program}");
                 span.error = (end.exit_status != 0).then(|| format!("exit {}", end.exit_status));
                 span.attributes.extend([
                     ("gen_ai.operation.name", text("invoke_agent")),
-                    ("gen_ai.agent.name", text(&program)),
+                    ("gen_ai.agent.name", text(program)),
+                    ("process.command_line", text(&command_line(&command))),
+                    ("intutic.grade", grade.and_then(|grade| text(&grade.to_string()))),
                     ("process.exit.code", Some(Value::Count(end.exit_status.into()))),
                 ]);
                 Some(span)
@@ -213,7 +227,7 @@ impl Spans {
         let (key, context) = (format!("test {}", test.exec), self.below(Some(test.exec)));
         let mut span = self.span(&key, context, (test.started, test.ended));
         span.attributes.extend([
-            ("test.suite.name", text(&test.command.join(" "))),
+            ("test.suite.name", text(&command_line(&test.command))),
             ("test.suite.run.status", text(if test.passed { "success" } else { "failure" })),
         ]);
         let error = (!test.passed).then(|| "the tests failed".to_owned());
@@ -257,7 +271,15 @@ impl Spans {
 
     fn span(&self, key: &str, context: Context, between: (Timestamp, Timestamp)) -> Span {
         let (name, events, error) = Default::default();
-        let attributes = vec![("gen_ai.conversation.id", text(&self.session))];
+        let Origin { user, machine, git_remote, git_branch, ci_job } = &self.origin;
+        let attributes = vec![
+            ("gen_ai.conversation.id", text(&self.session)),
+            ("user.name", user.as_deref().and_then(text)),
+            ("host.name", machine.as_deref().and_then(text)),
+            ("intutic.git_remote", git_remote.as_deref().and_then(text)),
+            ("vcs.ref.head.name", git_branch.as_deref().and_then(text)),
+            ("intutic.ci_job", ci_job.as_deref().and_then(text)),
+        ];
         let (id, kind) = (derived(&self.session, key), SpanKind::Internal);
         Span { context, id, name, kind, between, attributes, events, error }
     }

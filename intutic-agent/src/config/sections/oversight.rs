@@ -14,7 +14,7 @@ use crate::evidence_store::Location;
 use crate::support::units;
 
 const APPROVALS: [&str; 4] = ["wait", "expire", "always", "never"];
-const AUDIT: [&str; 4] = ["retention", "otlp", "upload", "webhook"];
+const AUDIT: [&str; 5] = ["retention", "otlp", "upload", "webhook", "prompts"];
 const SNAPSHOTS: [&str; 3] = ["retention", "max_size", "max_file_size"];
 
 const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
@@ -76,23 +76,27 @@ pub(crate) struct AuditSection {
     otlp: Option<Collector>,
     upload: Option<Location>,
     webhook: Option<Webhook>,
+    prompts_off: bool,
 }
 
 impl Section for AuditSection {
     const KEYS: &[&str] = &AUDIT;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [retention, otlp, upload, webhook] = reader.table(table, &AUDIT);
+        let [retention, otlp, upload, webhook, prompts] = reader.table(table, &AUDIT);
         Self {
             retention: reader.one(retention, duration_or_forever),
             otlp: reader.one(otlp, str::parse),
             upload: reader.parsed_text(upload, destinations::store),
             webhook: reader.parsed_text(webhook, str::parse),
+            prompts_off: reader.switch(prompts) == Some(false),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { retention, otlp, upload, webhook } = file;
+        let Self { retention, otlp, upload, webhook, prompts_off } = file;
+        // Any file may keep prompts out of the record, and none can put them back.
+        self.prompts_off |= prompts_off;
         // A managed section replaces the others whole, so a key that it omits gets its default.
         let replaces_all = matches!(merge.layer, Layer::Managed { .. })
             && (retention.is_some() || otlp.is_some() || upload.is_some() || webhook.is_some());
@@ -183,13 +187,14 @@ pub(crate) struct Oversight {
     pub(crate) otlp: Option<Collector>,
     pub(crate) upload: Option<Location>,
     pub(crate) webhook: Option<Webhook>,
+    pub(crate) prompts_off: bool,
     pub(crate) snapshots: SnapshotLimits,
 }
 
 impl Oversight {
     pub(crate) fn new(
         ApprovalsSection { wait, expire, standing: _ }: ApprovalsSection,
-        AuditSection { retention, otlp, upload, webhook }: AuditSection,
+        AuditSection { retention, otlp, upload, webhook, prompts_off }: AuditSection,
         snapshots: SnapshotsSection,
     ) -> Self {
         Self {
@@ -199,6 +204,7 @@ impl Oversight {
             otlp,
             upload,
             webhook,
+            prompts_off,
             snapshots: SnapshotLimits::new(snapshots),
         }
     }

@@ -17,8 +17,7 @@ const SYSTEM_FOLDERS: &str = "/bin /boot /dev /etc /home /lib /lib32 /lib64 /opt
 
 pub(crate) fn risks(path: &str) -> Vec<Risk> {
     let path = path.to_ascii_lowercase();
-    let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
-    let file = File { folders, name: name.trim_end_matches('*') };
+    let file = File::at(&path);
     let tags = [
         (Risk::SecretPath, file.is_secret()),
         (Risk::PiiPath, file.is_personal()),
@@ -34,7 +33,13 @@ struct File<'a> {
     name: &'a str,
 }
 
-impl File<'_> {
+impl<'a> File<'a> {
+    /// `path` must be in lower case.
+    fn at(path: &'a str) -> Self {
+        let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+        Self { folders, name: name.trim_end_matches('*') }
+    }
+
     fn is_secret(&self) -> bool {
         let Self { name, folders } = *self;
         let extension = extension(self.name);
@@ -172,5 +177,5 @@ pub(crate) fn is_disk(absolute: &str) -> bool {
 
 /// Whether the file at `path` holds secrets, judging by its name.
 pub fn is_secret_path(path: &str) -> bool {
-    risks(path).contains(&Risk::SecretPath)
+    File::at(&path.to_ascii_lowercase()).is_secret()
 }

@@ -30,7 +30,7 @@ impl Reader<'_> {
         let invocation = Invocation {
             name: program.name.to_owned(),
             argv: argv.to_vec(),
-            quote: self.current.quote.clone(),
+            quote: self.quote(),
             is_fed: matches!(input, Stream::Unknown),
             is_projects_own: matches!(locate(&argv[0]), Location::Inside(_)),
             ..Invocation::default()

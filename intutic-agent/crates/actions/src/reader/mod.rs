@@ -22,26 +22,27 @@ mod walk;
 
 use std::sync::Arc;
 
+use intutic_dlp::scrub_command_by_place;
+
 use self::guards::Guards;
 use self::paths::join;
 use self::walk::{Definitions, Shell};
 use crate::action::{Action, Actions};
 use crate::catalog::Program;
+use crate::classify::sensitive::is_secret_path;
 use crate::reading::listing::Listing;
 use crate::reading::manifest::Location;
 use crate::reading::{Act, Extent, Hazard, Reach, Reading};
+use crate::record::{COMMAND_BYTES, READ_FACTOR};
 use crate::setting::declared::Declarations;
 use crate::setting::{Limits, Place, Setting};
-use crate::text::{QUOTE_BYTES, cut};
+use crate::text::{QUOTE_BYTES, UNKNOWN, cut};
 
 /// The budget for each byte of a call. An ordinary command is read a few times: it is parsed,
 /// expanded, and parsed again by an inner shell.
 const PASSES: usize = 12;
 const LEAST_BUDGET: usize = 64 << 10;
 const MOST_PROGRAMS: usize = 4;
-/// The most bytes of quotes. This leaves room in a call's report for the count of unquoted
-/// commands.
-const QUOTED_BYTES: usize = 440;
 
 /// Reads a call to `tool`, whose `arguments` are JSON, or free text for a custom tool.
 pub fn read_with(tool: &str, arguments: &str, setting: &Setting<'_>) -> Reading {
@@ -157,16 +158,25 @@ impl<'a> Reader<'a> {
 
     /// Starts the next simple command.
     fn begin(&mut self, quote: String) {
-        let Reading { quotes, unquoted, .. } = &mut self.reading;
-        if !quote.is_empty() && !quotes.contains(&quote) {
-            let bytes: usize = quotes.iter().chain([&quote]).map(|own| own.len() + 3).sum();
-            match *unquoted == 0 && bytes <= QUOTED_BYTES {
-                true => quotes.push(quote.clone()),
-                false => *unquoted += 1,
-            }
-        }
         self.current = Current { position: self.next_position, quote, ..Current::default() };
         self.next_position += 1;
+    }
+
+    /// The current command, for a message. Only a few are quoted, so each is scrubbed only now.
+    fn quote(&self) -> String {
+        scrub_command_by_place(&self.current.quote, is_secret_path).into_owned()
+    }
+
+    /// Keeps a command for the log, as it was written.
+    fn note_written(&mut self, text: &str) {
+        let Reading { written, folder, .. } = &mut self.reading;
+        folder.get_or_insert_with(|| self.shell.folder.to_string());
+        // One byte more shows that the text goes on.
+        if let Some(room) = (COMMAND_BYTES * READ_FACTOR).checked_sub(written.len()) {
+            *written += if written.is_empty() { "" } else { "\n" };
+            *written += &text[..text.ceil_char_boundary(3 * room + 1)].replace(UNKNOWN, "$");
+            written.truncate(written.ceil_char_boundary(COMMAND_BYTES * READ_FACTOR + 1));
+        }
     }
 
     fn needs_program(&mut self, name: &str) {
@@ -192,7 +202,7 @@ impl<'a> Reader<'a> {
             action,
             extent,
             position,
-            command: self.current.quote.clone(),
+            command: self.quote(),
             words: Arc::default(),
             is_remote: self.shell.is_remote,
             guards: self.guards.before(position),
@@ -246,7 +256,7 @@ impl<'a> Reader<'a> {
 
     fn destructive(&mut self) {
         if !std::mem::replace(&mut self.current.is_destructive, true) {
-            self.reading.hazards.push(Hazard::Destructive(self.current.quote.clone()));
+            self.reading.hazards.push(Hazard::Destructive(self.quote()));
         }
     }
 
@@ -256,7 +266,7 @@ impl<'a> Reader<'a> {
         if (self.has_credentials || self.shows_environment)
             && !std::mem::replace(&mut self.current.exfiltrates, true)
         {
-            self.reading.hazards.push(Hazard::Exfiltration(self.current.quote.clone()));
+            self.reading.hazards.push(Hazard::Exfiltration(self.quote()));
         }
     }
 

@@ -14,7 +14,7 @@ use crate::classify::families::{Family, Match, family};
 use crate::reading::Extent;
 use crate::reading::manifest::{Change, Op, TargetKind};
 use crate::setting::declared::{DeclaredTool, ToolKind};
-use crate::text::{COMPUTED, QUOTE_BYTES, cut, quote, words};
+use crate::text::{COMPUTED, QUOTE_BYTES, command_line, cut, words};
 
 /// Tools whose shell keeps its working folder from one call to the next.
 const PERSISTENT_SHELLS: &str = "Bash execute_bash";
@@ -104,11 +104,13 @@ impl<'a> Reader<'a> {
         let text = |keys| member(arguments, keys).unwrap_or(arguments).as_str().unwrap_or_default();
         if !matches!(family, Family::Shell | Family::Code | Family::Keyboard) {
             let url = member(arguments, "url uri").and_then(Value::as_str);
-            let named = url.map_or(text(PATH_KEYS).to_owned(), |url| quote(&[url.to_owned()]));
+            let named = url.unwrap_or(text(PATH_KEYS));
             // Free-text arguments, such as a patch or a query, are content and must not be quoted
             // as a name.
-            let named = if arguments.is_string() { "" } else { &named };
+            let named = if arguments.is_string() { "" } else { named };
             self.begin(cut(format!("{tool} {named}").trim(), QUOTE_BYTES));
+            let written = if family == Family::Sql { text("sql query statement") } else { named };
+            self.note_written(format!("{tool} {written}").trim());
         }
         self.does_more_than_wait |=
             !matches!(family, Family::Shell | Family::Keyboard | Family::Wait);
@@ -120,6 +122,7 @@ impl<'a> Reader<'a> {
             }
             Family::Keyboard => {
                 self.does_more_than_wait = true;
+                self.note_written(text(TYPED_KEYS).trim_end_matches('\n'));
                 self.branch(|reader| drop(reader.script(text(TYPED_KEYS), &Stream::Empty)));
                 // Keys that are not a command, such as Enter, only answer a program that was
                 // already judged.
@@ -215,6 +218,11 @@ impl<'a> Reader<'a> {
                     && (source.contains("tools") || seems_javascript(source)) =>
             {
                 self.code(Language::Harness, source);
+                // The commands that were worked out may not be all that the script runs.
+                if self.reading.unparsed.is_some() || self.reading.over_limit.is_some() {
+                    self.reading.written.clear();
+                    self.note_written(source);
+                }
             }
             (Value::String(source), _) if !is_named && seems_javascript(source) => {
                 self.code_tool("", "javascript", source);
@@ -245,11 +253,13 @@ impl<'a> Reader<'a> {
     }
 
     fn command_text(&mut self, source: &str) {
+        self.note_written(source);
         self.record_target(Op::Execute, TargetKind::Command, source);
         self.script(source, &Stream::Empty);
     }
 
     fn command_line(&mut self, argv: &[String]) {
+        self.note_written(&command_line(argv));
         self.record_target(Op::Execute, TargetKind::Command, &argv.join(" "));
         self.argv(argv, &Stream::Empty);
     }
@@ -263,6 +273,7 @@ impl<'a> Reader<'a> {
         if is("bash sh shell zsh powershell") {
             return self.command_text(source);
         }
+        self.note_written(source);
         self.record_target(Op::Execute, TargetKind::Opaque, source);
         self.code(
             if is("js javascript node typescript") {
@@ -298,6 +309,7 @@ impl<'a> Reader<'a> {
     fn other_tool(&mut self, tool: &str, arguments: &Value) {
         self.does_more_than_wait = true;
         self.begin(cut(tool, QUOTE_BYTES));
+        self.note_written(tool);
         self.files(Op::Unknown, arguments);
         let has = |keys| member(arguments, keys).is_some();
         let names_file = has(PATH_KEYS)
@@ -325,6 +337,7 @@ impl<'a> Reader<'a> {
             Some(Family::Shell | Family::Keyboard | Family::Code)
                 if self.accepts_length(arguments.len()) =>
             {
+                self.note_written(arguments);
                 self.guess(arguments, REASON);
             }
             Some(

@@ -40,10 +40,11 @@ pub struct Reading {
     pub gives_content: bool,
     /// The patterns that the call searches for. They are not written to any file.
     pub sought: Vec<String>,
-    /// Short quotes of the call's first commands.
-    pub quotes: Vec<String>,
-    /// How many further commands have no quote.
-    pub unquoted: usize,
+    /// The call's commands as they were written, one after another. It may hold a secret, and has
+    /// only as much as [`crate::record::command`] reads.
+    pub written: String,
+    /// The folder in which the first of them runs.
+    pub folder: Option<String>,
     pub listing: Option<Listing>,
     /// The longest timeout that the call asks for, in milliseconds.
     pub timeout: Option<u64>,

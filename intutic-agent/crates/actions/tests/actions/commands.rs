@@ -294,9 +294,9 @@ fn a_file_is_listed_once_for_each_path_that_a_branch_may_leave() {
 fn a_quote_for_the_log_has_no_header_query_or_password() {
     let table = r#"
         git push -u origin main <- git push -u origin main
-        curl -H … -u … https://example.com/a -d … <- curl -H 'X-Key: abc' -u me:abc 'https://example.com/a?k=abc' -d abc
-        mysql … shop -e … <- mysql -pabcdef shop -e 'drop table t'
-        git push … <- git push https://me:abc@example.com/app
+        curl -H 'X-Key: [REDACTED]' -u me:[REDACTED] https://example.com/a?[REDACTED] -d x <- curl -H 'X-Key: abc' -u me:abc https://example.com/a?k=abc -d x
+        mysql -p[REDACTED] shop -e 'drop table t' <- mysql -pabcdef shop -e 'drop table t'
+        git push https://me:[REDACTED]@example.com/app <- git push https://me:abc@example.com/app
     "#;
     check(table, |command| bash(command).acts[0].command.clone());
 }

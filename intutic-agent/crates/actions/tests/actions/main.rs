@@ -5,6 +5,7 @@ mod destroy;
 mod hazards;
 mod limits;
 mod processes;
+mod record;
 mod results;
 mod tools;
 

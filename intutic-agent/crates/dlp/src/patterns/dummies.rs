@@ -60,7 +60,7 @@ const PUBLISHED_NUMBERS: &str = "378282246310005 371449635398431 378734493671000
     CH9300762011623852957 ES9121000418450200051332 IT60X0542811101000000123456 \
     123456789";
 
-const STAND_IN: &[u8] = b"intutic-stand-in-";
+pub(crate) const STAND_IN: &[u8] = b"intutic-stand-in-";
 
 /// Whether the part of a token that should be random is too regular to be real, or is a published
 /// example. Adding filler to a real token does not make it a dummy.

@@ -4,15 +4,18 @@
 //! Refusing a request needs good evidence, but a record loses little if a harmless value is left
 //! out.
 
+mod commands;
 mod options;
 mod redactions;
+mod script;
 mod urls;
 mod values;
 
 use std::borrow::Cow;
 
-pub use self::options::precedes_secret;
+use self::commands::IsSecretFile;
 use self::redactions::{Detail, Redactions};
+use self::script::Script;
 use crate::scan::hit::splice;
 use crate::scan::scanner::{Scanner, Window};
 use crate::text::view::Escapes;
@@ -20,7 +23,7 @@ use crate::text::view::Escapes;
 impl Scanner {
     /// Returns `text` without secrets, even those that a policy lets through in requests.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.scrub_to(text, Detail::Readable)
+        then(self.replace_hits(text, Window::at_rest), scrub_by_place)
     }
 
     /// Returns at most `max_bytes` of the scrubbed text. It is cut after scrubbing, since half a
@@ -42,17 +45,19 @@ impl Scanner {
         scrub_by_place(&String::from_utf8_lossy(&[&out, &raw[copied..]].concat())).into_owned()
     }
 
-    /// Scrubs a command or a URL for a record, which also removes its query strings and header
-    /// values.
-    pub fn scrub_command<'a>(&self, command: &'a str) -> Cow<'a, str> {
-        self.scrub_to(command, Detail::Least)
+    /// Scrubs a command, a prompt or a URL for a record. That also removes query strings, header
+    /// values, and what the command writes to a file for which `is_secret` is true.
+    pub fn scrub_command<'a>(&self, command: &'a str, is_secret: IsSecretFile) -> Cow<'a, str> {
+        let text = self.replace_hits(command, Window::at_rest);
+        then(text, |text| scrub_command_by_place(text, is_secret))
     }
 
     /// Like [`Self::scrub_command`], for a command that is already split into words.
-    pub fn scrub_arguments(&self, words: &[String]) -> Vec<String> {
+    pub fn scrub_arguments(&self, words: &[String], is_secret: IsSecretFile) -> Vec<String> {
         let words = words.iter().map(|word| self.replace_hits(word, Window::at_rest));
         let joined = Vec::from_iter(words).join("\0");
-        hide(&joined, Detail::Least).split('\0').map(str::to_owned).collect()
+        let scrubbed = hide_in_command(&joined, &Script::of_arguments(&joined), is_secret);
+        scrubbed.split('\0').map(str::to_owned).collect()
     }
 
     /// Scrubs the path of a request, which may contain the token of a webhook or an API.
@@ -69,13 +74,6 @@ impl Scanner {
         self.replace_hits(text, |raw| Window::whole(raw, Escapes::ANY))
     }
 
-    fn scrub_to<'a>(&self, text: &'a str, detail: Detail) -> Cow<'a, str> {
-        match self.replace_hits(text, Window::at_rest) {
-            Cow::Borrowed(text) => hide(text, detail),
-            Cow::Owned(text) => hide(&text, detail).into_owned().into(),
-        }
-    }
-
     fn replace_hits<'a>(&self, text: &'a str, window: fn(&'a [u8]) -> Window<'a>) -> Cow<'a, str> {
         let hits = self.scan_window(window(text.as_bytes())).hits;
         if hits.is_empty() {
@@ -88,13 +86,35 @@ impl Scanner {
 /// Hides values only by their position, as the second step of [`Scanner::scrub`] does. It is for
 /// text in which no pattern matches.
 pub fn scrub_by_place(text: &str) -> Cow<'_, str> {
-    hide(text, Detail::Readable)
+    let mut redactions = Redactions::new(text, Detail::Readable);
+    redactions.hide_by_place();
+    redactions.apply()
 }
 
-fn hide(text: &str, detail: Detail) -> Cow<'_, str> {
-    let mut redactions = Redactions::new(text, detail);
-    redactions.hide_in_words();
-    redactions.hide_named_values();
-    redactions.hide_random_runs();
+/// The second step of [`Scanner::scrub_command`]. The patterns must still be applied to the result.
+pub fn scrub_command_by_place(command: &str, is_secret: IsSecretFile) -> Cow<'_, str> {
+    hide_in_command(command, &Script::of_source(command), is_secret)
+}
+
+fn hide_in_command<'a>(text: &'a str, script: &Script, is_secret: IsSecretFile) -> Cow<'a, str> {
+    let mut redactions = Redactions::new(text, Detail::Least);
+    redactions.hide_by_place();
+    redactions.hide_stand_ins();
+    redactions.hide_in_script(script, is_secret);
     redactions.apply()
+}
+
+fn then<'a>(text: Cow<'a, str>, step: impl Fn(&str) -> Cow<'_, str>) -> Cow<'a, str> {
+    match text {
+        Cow::Borrowed(text) => step(text),
+        Cow::Owned(text) => step(&text).into_owned().into(),
+    }
+}
+
+impl Redactions<'_> {
+    fn hide_by_place(&mut self) {
+        self.hide_in_words();
+        self.hide_named_values();
+        self.hide_random_runs();
+    }
 }

@@ -34,7 +34,7 @@ static OPTIONS_BY_PROGRAM: LazyLock<BTreeMap<&str, Vec<&str>>> = LazyLock::new(|
 });
 
 /// Whether `word` is an option whose value is a secret, whichever program it is given to.
-pub fn precedes_secret(word: &str) -> bool {
+fn precedes_secret(word: &str) -> bool {
     word.starts_with('-') && !word.contains('=') && names::holds(word.as_bytes()).is_some()
         || ["--otp", "--pin", "--passcode"].contains(&word)
 }
@@ -61,8 +61,15 @@ impl Redactions<'_> {
         let text = self.text;
         let is_in = |list: &str, word: &str| list.split(' ').any(|own| own == word);
         let (mut options, mut echoed, mut has_curl) = (Vec::new(), None, false);
+        let (mut previous, mut is_continued) = (0..0, false);
         for range in self.split(0..text.len(), |byte| byte <= b' ' || b"\"'".contains(&byte)) {
             let word = &text[range.clone()];
+            let gap = &text[std::mem::replace(&mut previous, range.clone()).end..range.start];
+            // A program's options end with its line, unless a backslash continues that.
+            if gap.contains('\n') && !is_continued {
+                options.clear();
+            }
+            is_continued = word.ends_with('\\');
             let (name, after) = match word.split_once('=') {
                 Some((name, _)) => (name, range.start + name.len() + 1),
                 None => (word, range.end),

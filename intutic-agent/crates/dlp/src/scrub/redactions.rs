@@ -6,8 +6,11 @@ use std::ops::Range;
 use memchr::memmem;
 
 use crate::patterns::dummies::is_template;
+use crate::text::names;
 
 const PLACEHOLDER: &str = "[REDACTED]";
+/// How far the ends of an argument are looked for, which keeps the time linear.
+const NEARBY: usize = 256;
 
 /// How much of a command's harmless detail is kept.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,7 +18,7 @@ pub(super) enum Detail {
     /// For text that a person may have to judge. Nothing longer than one word is hidden, so a
     /// command cannot hide behind a secret.
     Readable,
-    /// For the evidence and the traces, which hold no query string and no header value at all.
+    /// For the evidence, the trail and the traces, which hold no query string and no header value at all.
     Least,
 }
 
@@ -89,7 +92,7 @@ impl<'a> Redactions<'a> {
         let quote = self.run(at, |byte| byte == b'\\');
         let (start, closing) = match self.bytes.get(quote) {
             Some(&closing @ (b'"' | b'\'')) => (quote + 1, Some(closing)),
-            _ if self.bytes[..at].ends_with(&[0]) => (at, Some(0)),
+            _ if self.is_rest_of_argument(at) => (at, Some(0)),
             _ => (at, None),
         };
         let spans_words = self.detail == Detail::Least;
@@ -102,6 +105,19 @@ impl<'a> Redactions<'a> {
         // The quote closed an earlier string. What follows is not a value, and may be the next
         // command.
         if value.starts_with([';', '&', '|', ' ']) { at..at } else { start..start + value.len() }
+    }
+
+    /// In a list of arguments, whether the value at `at` takes up the rest of its argument. It does
+    /// not if the argument may be a command, as in `sh -c 'PASSWORD=x make'`.
+    fn is_rest_of_argument(&self, at: usize) -> bool {
+        let before = &self.bytes[at.saturating_sub(NEARBY)..at];
+        let Some(gap) = before.iter().rposition(|&byte| byte <= b' ') else { return false };
+        let (lead, previous) = (&before[gap + 1..], before[..gap].rsplit(|&byte| byte == 0).next());
+        let end = self.bytes[at..].iter().take(NEARBY).find(|&&byte| byte <= b' ');
+        let sets_variable = names::is_capitals(lead)
+            && previous.is_some_and(|own| own.starts_with(b"-") && !own.ends_with(b"c"));
+        before[gap] == 0
+            && (matches!(lead, [] | [b'-', ..]) || sets_variable || matches!(end, None | Some(0)))
     }
 
     pub(super) fn hide_after_first(&mut self, range: Range<usize>, separator: u8) {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::redactions::{Detail, Redactions};
-use crate::text::digit;
 use crate::text::randomness::is_random;
+use crate::text::{digit, token};
 
 /// In a URL's path, the segment after one of these words is a digest and not a secret.
 const BY_DIGEST: &str = "commit commits blob blobs tree trees objects raw archive tarball zipball \
@@ -44,7 +44,15 @@ impl Redactions<'_> {
         let path = word.end - path.len();
         let query = self.run(path, |byte| byte != b'?' && byte > b' ' && !b"\"'".contains(&byte));
         self.hide_in_path(path..query);
-        if query + 1 < word.end && self.detail == Detail::Least {
+        // Code and patterns have question marks too, as in `user.name?.length`.
+        let is_query = |text: &str| {
+            let name = text.split_once('=').map(|(name, _)| name.as_bytes());
+            scheme.is_some() || name.is_some_and(|name| name.iter().all(|&byte| token(byte)))
+        };
+        if query + 1 < word.end
+            && self.detail == Detail::Least
+            && is_query(&self.text[query + 1..word.end])
+        {
             self.ranges.push(query + 1..word.end);
         } else if query < word.end {
             for parameter in self.split(query + 1..word.end, |byte| byte == b'&') {

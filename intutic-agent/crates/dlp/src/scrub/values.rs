@@ -1,6 +1,9 @@
 //! Hides a value that follows a secret's name, or that looks like a generated key.
 
+use memchr::memmem;
+
 use super::redactions::Redactions;
+use crate::patterns::dummies::STAND_IN;
 use crate::text::randomness::{is_random, outside_words};
 use crate::text::{alphanumeric, digit, looks_random, names, token};
 
@@ -8,7 +11,7 @@ use crate::text::{alphanumeric, digit, looks_random, names, token};
 const SHORT_WORD: usize = 256;
 
 impl Redactions<'_> {
-    /// Hides the values in `NAME=value`, `name: value` and `some_name value`.
+    /// Hides the values in `NAME=value`, `name: value`, `name is value` and `some_name value`.
     pub(super) fn hide_named_values(&mut self) {
         self.read = 0;
         for range in self.split(0..self.text.len(), |byte| !token(byte)) {
@@ -18,7 +21,10 @@ impl Redactions<'_> {
             }
             let closing = self.run(range.end, |byte| b"\\\"']".contains(&byte));
             let sign = self.run(closing, |byte| byte == b' ' || byte == 0);
-            let after = self.run(sign, |byte| b"=:>".contains(&byte));
+            let after = match self.bytes[range.end..].starts_with(b" is ") {
+                true => sign + "is".len(),
+                false => self.run(sign, |byte| b"=:>".contains(&byte)),
+            };
             let is_tight = sign == range.end
                 && (self.bytes[sign..after] == *b"=" || name == b"pass" && after > sign)
                 && self.bytes.get(after).is_some_and(|&byte| byte > b' ');
@@ -54,6 +60,17 @@ impl Redactions<'_> {
     fn follows_set(&self, at: usize) -> bool {
         let before = &self.bytes[at.saturating_sub(SHORT_WORD)..at];
         before.rsplit(|&byte| byte <= b' ').nth(1) == Some(b"set")
+    }
+
+    /// A stand-in is the same in every run, and works as the key in each of them.
+    pub(super) fn hide_stand_ins(&mut self) {
+        let mut end = 0;
+        for start in memmem::find_iter(self.bytes, STAND_IN) {
+            if start >= end {
+                end = self.run(start, token);
+                self.ranges.push(start..end);
+            }
+        }
     }
 
     /// Hides anything that looks like a generated key, whatever surrounds it.

@@ -183,6 +183,6 @@ fn a_long_run_of_names_is_read_in_linear_time() {
     {
         let text = piece.repeat(30_000 / piece.len());
         assert!(SCANNER.scan(text.as_bytes(), Escaping::None).len() <= text.len() / piece.len());
-        assert!(SCANNER.scrub_command(&text).len() <= 4 * text.len());
+        assert!(SCANNER.scrub_command(&text, |_| false).len() <= 4 * text.len());
     }
 }

@@ -47,7 +47,7 @@ const COMMANDS: &str = r#"git clone https://bob:§@localhost/app.git
 fn a_password_is_hidden_wherever_a_command_takes_one() {
     for command in COMMANDS.lines().map(|line| line.trim().replace('§', "blueheron")) {
         let program = command.split([' ', '=']).next().unwrap();
-        for scrubbed in [SCANNER.scrub(&command), SCANNER.scrub_command(&command)] {
+        for scrubbed in [SCANNER.scrub(&command), SCANNER.scrub_command(&command, |_| false)] {
             assert!(!scrubbed.contains("heron") && scrubbed.starts_with(program), "{scrubbed}");
             assert_eq!(SCANNER.scrub(&scrubbed), scrubbed);
         }
@@ -134,8 +134,8 @@ fn a_record_of_a_command_holds_no_query_and_no_headers_value() {
         (&["login", "--password", "two words", "now"], "login --password [REDACTED] now"),
         (&["claude", "-p", "is main.rs done? note: no"], "claude -p is main.rs done? note: no"),
     ] {
-        let words =
-            SCANNER.scrub_arguments(&Vec::from_iter(given.iter().map(|&own| own.to_owned())));
+        let words = SCANNER
+            .scrub_arguments(&Vec::from_iter(given.iter().map(|&own| own.to_owned())), |_| false);
         assert_eq!((words.len(), &*words.join(" ")), (given.len(), kept));
     }
 }
@@ -149,7 +149,7 @@ fn a_pattern_that_is_off_still_keeps_its_matches_out_of_records() {
 
 fn scraps() -> impl Strategy<Value = String> {
     let scraps = "-H|-u|-p|login|--password|--password-stdin|echo|token|PASSWORD|=|:|://|@|/|?|&|\
-        hooks|a.b|é|…|1x2y3z|'|\"|\\| | | |\n|;";
+        <<|>|#|.env|A=|secret set|hooks|a.b|é|…|1x2y3z|'|\"|\\| | | |\n|;";
     prop::collection::vec(select(Vec::from_iter(scraps.split('|'))), 0..14)
         .prop_map(|own| own.concat())
 }
@@ -161,7 +161,8 @@ proptest! {
     fn any_text_keeps_its_lines_and_its_words(words in prop::collection::vec(scraps(), 1..4)) {
         let text = words.join(" ");
         prop_assert_eq!(SCANNER.scrub_keeping_lines(&text).matches('\n').count(), text.matches('\n').count());
-        prop_assert_eq!(SCANNER.scrub_arguments(&words).len(), words.len());
+        prop_assert_eq!(SCANNER.scrub_arguments(&words, |_| true).len(), words.len());
+        prop_assert_eq!(SCANNER.scrub_command(&text, |_| true).is_empty(), text.is_empty());
         prop_assert_eq!(SCANNER.scrub_path(&text).is_empty(), text.is_empty());
     }
 }

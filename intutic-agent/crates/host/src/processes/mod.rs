@@ -141,7 +141,7 @@ impl ProcessTree {
                 pid: image.pid,
                 started: image.started,
                 executable: self.loggable(&image.executable),
-                command: self.loggable(&image.program.quote),
+                command: image.program.recorded(&self.engine),
                 folder: self.loggable(&image.program.folder),
                 call: image.program.call.as_ref().map(|call| call.number()),
                 actions: actions.map(|action| action.token().to_owned()).collect(),

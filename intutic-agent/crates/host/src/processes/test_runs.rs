@@ -83,7 +83,8 @@ impl ProcessTree {
         }
         program.end_tests(&self.engine, passed, outer.is_none(), time.as_second().unsigned_abs());
 
-        let mut command = self.scanner.scrub_arguments(tests.words());
+        let mut command =
+            self.scanner.scrub_arguments(tests.words(), intutic_actions::is_secret_path);
         command.truncate(LOGGED_WORDS);
         command
             .iter_mut()

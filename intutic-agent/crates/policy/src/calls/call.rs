@@ -4,8 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use intutic_actions::{
     Act, Action, Actions, CallResult, Declarations, Limits, Location, Place, Reading, Setting,
-    name_at_server,
+    name_at_server, record,
 };
+use intutic_dlp::Scanner;
 use intutic_wire::{ToolCall, ToolResult};
 use memchr::memmem::Finder;
 use serde_json::Value;
@@ -93,19 +94,15 @@ impl Call {
         }
     }
 
-    /// A short description of the call: its first commands, or the files that it changes.
-    pub(crate) fn summary(&self) -> String {
-        let Reading { quotes, unquoted, manifest, commands, .. } = &self.reading;
-        let named = manifest.iter().filter(|change| change.op.changes_files()).take(4);
-        let named = Vec::from_iter(named.map(|change| &*change.target));
-        match &quotes[..] {
-            _ if commands.is_empty() && !named.is_empty() => {
-                format!("{} {}", self.name, named.join(", "))
-            }
-            [] => self.name.clone(),
-            quotes if *unquoted > 0 => format!("{} ; and {unquoted} more", quotes.join(" ; ")),
-            quotes => quotes.join(" ; "),
+    /// The call as the log keeps it: its commands as they were written, or the files that it changes.
+    pub(crate) fn summary(&self, scanner: &Scanner) -> String {
+        let Reading { written, manifest, .. } = &self.reading;
+        let changed = manifest.iter().filter(|change| change.op.changes_files());
+        let changed = Vec::from_iter(changed.map(|change| &*change.target));
+        if !self.reading.runs() && !changed.is_empty() {
+            return record::command(scanner, &format!("{} {}", self.name, changed.join(", ")));
         }
+        record::command(scanner, if written.trim().is_empty() { &self.name } else { written })
     }
 
     pub(crate) fn canary(&self) -> &[&'static str] {

@@ -1,6 +1,8 @@
 //! Actions that are held for approval: what a person is asked, and what follows from the answer.
 
-use intutic_actions::{Place, quoted, spell_call, spell_process};
+use std::path::Path;
+
+use intutic_actions::{Place, quoted, record, spell_call, spell_process};
 use intutic_egress::Rule;
 use intutic_wire::Refusal;
 use serde::{Deserialize, Serialize};
@@ -36,7 +38,7 @@ pub struct ApprovalRequest {
     /// A digest that is equal only for exactly the same action, held by the same rules.
     pub digest: String,
     pub subject: ApprovalSubject,
-    /// A short description that is safe to log.
+    /// The action as the log and the trail keep it.
     pub summary: String,
     /// The full text of the action, to show to the person.
     pub detail: String,
@@ -170,8 +172,14 @@ impl ApprovalRequest {
         let action =
             Id::of(&[folder.as_bytes(), call.name.as_bytes(), identifying_arguments.as_bytes()]);
         let detail = format!("{} in {folder}\n{}", call.name, readable(arguments));
-        let request =
-            Self::new(engine, ApprovalSubject::Call, action, &call.summary(), &detail, holds);
+        let mut summary = call.summary(&engine.scanner);
+        // Only its arguments tell one call of such a tool from another.
+        if summary == call.name {
+            summary =
+                record::command(&engine.scanner, &format!("{summary} {}", compact(arguments)));
+        }
+        let summary = placed(engine, summary, call.reading.folder.as_deref().unwrap_or(folder));
+        let request = Self::new(engine, ApprovalSubject::Call, action, summary, &detail, holds);
         Self { canary: call.canary().to_vec(), ..request }
     }
 
@@ -187,7 +195,8 @@ impl ApprovalRequest {
         let detail = format!("a process in {folder}\ncommand: {}", words.replace('\n', "\n    "));
         let place = Place { folder: folder.to_owned(), ..engine.place.clone() };
         let line = spell_process(command, &place).map(|line| standing::of_command(line, call));
-        Self::new(engine, ApprovalSubject::Call, action, &call.summary(), &detail, holds)
+        let summary = placed(engine, call.summary(&engine.scanner), folder);
+        Self::new(engine, ApprovalSubject::Call, action, summary, &detail, holds)
             .spelled(engine, line, holds)
     }
 
@@ -199,6 +208,7 @@ impl ApprovalRequest {
     ) -> Self {
         let RequestDetails { digest, summary, detail, line } = details;
         let line = line.clone().map(|line| standing::of_request(line, call));
+        let summary = record::command(&engine.scanner, summary);
         Self::new(engine, ApprovalSubject::Request, Id::of(&[digest]), summary, detail, holds)
             .spelled(engine, line, holds)
     }
@@ -214,7 +224,7 @@ impl ApprovalRequest {
             engine,
             ApprovalSubject::Turn,
             turn,
-            "the conversation's next turn",
+            "the conversation's next turn".to_owned(),
             detail,
             holds,
         )
@@ -224,7 +234,7 @@ impl ApprovalRequest {
         engine: &Engine,
         subject: ApprovalSubject,
         action: Id,
-        summary: &str,
+        summary: String,
         detail: &str,
         holds: &[&RawFinding],
     ) -> Self {
@@ -242,7 +252,7 @@ impl ApprovalRequest {
             standing: None,
             is_managed: managed_holds.include(subject == ApprovalSubject::Request),
             digest: hex::encode(digest.as_bytes()),
-            summary: engine.reportable(summary),
+            summary,
             detail: shown,
             rule: rules.first().cloned().unwrap_or_default(),
             reason: engine.reportable(&reasons.join("; ")),
@@ -250,6 +260,16 @@ impl ApprovalRequest {
             subject,
             rules,
         }
+    }
+}
+
+/// Adds where a command runs, unless that is the top of the workspace. The same command may deploy
+/// to staging from one folder and to production from another.
+fn placed(engine: &Engine, summary: String, folder: &str) -> String {
+    let folder = Path::new(folder);
+    match folder.strip_prefix(&engine.place.root).unwrap_or(folder).to_str() {
+        None | Some("") => summary,
+        Some(folder) => format!("{summary} (in {})", engine.reportable(folder)),
     }
 }
 

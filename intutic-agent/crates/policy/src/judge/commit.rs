@@ -36,6 +36,8 @@ pub struct Judgement {
     pub is_redacted: bool,
     /// Whether the harness made the request for itself, as for a title or a summary.
     pub is_side: bool,
+    /// The prompts that no earlier judgement had, as the log keeps them.
+    pub prompts: Vec<String>,
     /// The calls that are new in the request's history.
     pub activity: UnscrubbedActivity,
     pub outcome: Outcome,
@@ -89,7 +91,11 @@ impl DecidedRequest<'_> {
         let refusal =
             self.decision.stop.take().and_then(|stop| stop.refusal(&mut session, approval));
         let handling = if refusal.is_some() { Handling::Blocked } else { Handling::Redacted };
-        let of_secrets = secrets.findings(&mut session, handling, &self.decision.blocked);
+        let mut of_secrets = secrets.findings(&mut session, handling, &self.decision.blocked);
+        if !engine.records_prompts {
+            // A snippet has the words before the secret, which may be a prompt's.
+            of_secrets.iter_mut().for_each(|finding| finding.snippet = None);
+        }
         self.decision.findings.extend(of_secrets);
         if !is_side {
             for (secret, text) in secrets.advice() {
@@ -131,6 +137,7 @@ impl DecidedRequest<'_> {
             findings: decision.findings,
             opaque_bytes: scanned.opaque_bytes,
             is_side: *is_side,
+            prompts: Vec::new(),
             reservation: None,
             waits_for: None,
             is_redacted,
@@ -180,6 +187,7 @@ impl Judgement {
             is_side: false,
             activity: UnscrubbedActivity::default(),
             placement: None,
+            prompts: Vec::new(),
             reservation: None,
             waits_for: None,
         }

@@ -22,7 +22,7 @@ pub struct Decision {
     /// The call's number, if it may run. Its processes refer to it by that.
     pub number: Option<u64>,
     pub tool: String,
-    /// The call's first commands, or the files that it changes.
+    /// The call's commands as they were written, or the files that it changes.
     pub summary: String,
     pub runs: bool,
     pub writes: bool,
@@ -76,7 +76,7 @@ impl Decision {
         Self {
             number: None,
             tool: engine.reportable(&call.name),
-            summary: engine.reportable(&call.summary()),
+            summary: call.summary(&engine.scanner),
             runs: call.reading.runs(),
             writes: call.reading.manifest.iter().any(|change| change.op.changes_files()),
             actions: call.shape.actions.iter().map(|action| action.token()).collect(),

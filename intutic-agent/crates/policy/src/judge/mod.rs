@@ -17,6 +17,7 @@ mod needs;
 mod notes;
 mod outbound;
 mod process;
+mod prompts;
 mod refused;
 mod reply;
 mod reply_text;

@@ -75,6 +75,8 @@ pub(crate) struct Session {
     pub(crate) rule_refusals: Recent<RuleRefusals, FEW>,
     /// The model of the latest turn. It is set only if there are custom rules.
     pub(crate) model: String,
+    /// The prompts that have been logged.
+    pub(crate) prompts: Recent<()>,
     /// Re-asks so far, by node and detector.
     pub(crate) strikes: Recent<u8>,
     /// The advice that each node has not been given yet.

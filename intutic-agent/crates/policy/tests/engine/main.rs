@@ -13,6 +13,7 @@ mod held;
 mod hosted;
 mod interactions;
 mod prices;
+mod prompts;
 mod prose;
 mod protocols;
 mod provider;

@@ -281,6 +281,13 @@ impl Exchange {
         llm.cache_creation_tokens = reply.usage.cache_creation_input_tokens;
     }
 
+    pub(super) fn record_prompts(&self, prompts: Vec<String>) {
+        for text in prompts.into_iter().filter(|_| !self.sender().is_from_call()) {
+            let request = self.state().record.request;
+            self.0.journal.record(&Event::Prompt { request, text });
+        }
+    }
+
     /// Logs the decisions on tool calls. A call that could not be logged must not reach the agent.
     pub(super) fn announce_calls(&self, decisions: Vec<Decision>) -> Result<(), Unlogged> {
         decisions.into_iter().try_for_each(|decision| {

@@ -113,9 +113,10 @@ pub(super) fn details(head: &Parts, body: &[u8], is_push: bool) -> RequestDetail
         None => digest.update(Sha256::digest(&body)),
     }
     let host = head.uri.authority().map_or("", |authority| authority.as_str());
+    let pushed = line.clone().filter(|_| is_push && !host.is_empty());
     RequestDetails {
         digest: digest.finalize().into(),
-        summary: format!("{} {host}{}", head.method, head.uri.path()),
+        summary: pushed.unwrap_or_else(|| format!("{} {host}{}", head.method, head.uri.path())),
         detail: opening + &String::from_utf8_lossy(&body),
         line: line.filter(|_| !host.is_empty()),
     }

@@ -85,7 +85,11 @@ impl Pipeline {
             place = timeout_at(deadline, self.budget_queue.lock()).await.ok();
         }
         loop {
-            let judge = || self.host.judge_request(head, &decoded);
+            let judge = || {
+                let mut judgement = self.host.judge_request(head, &decoded)?;
+                exchange.record_prompts(std::mem::take(&mut judgement.prompts));
+                Some(judgement)
+            };
             let judgement = self.in_flight.judge(decoded.len(), judge).await;
             if let Some(Judgement { outcome: Outcome::Refuse(refusal), .. }) = &judgement
                 && self.is_answered_in_place(Some(refusal)).await

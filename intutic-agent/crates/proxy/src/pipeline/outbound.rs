@@ -69,6 +69,11 @@ impl Pipeline {
                 self.host.work(decoded.len(), || held::details(head, &decoded, is_gits));
             // The address alone would stand for a push of any ref.
             request.line.take_if(|_| is_push && !is_gits);
+            // The log has no query and no body, so the sender's command tells requests apart.
+            if let Some(image) = &exchange.sender().image {
+                request.summary +=
+                    &format!(", from {}", image.program.recorded(self.host.engine()));
+            }
             // One approval answers both kinds of hold.
             match act.filter(|_| is_held) {
                 Some(act) => {

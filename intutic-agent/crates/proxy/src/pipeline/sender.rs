@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use intutic_actions::text;
 use intutic_dlp::Scanner;
 use intutic_egress::{is_plugin_fetch, is_update_check};
 use intutic_evidence::event::Process;
@@ -56,9 +57,14 @@ impl Sender {
     }
 
     /// A short quote of its command, or else its name. It may hold a secret.
-    pub(crate) fn command(&self) -> &str {
-        let quote = self.image.as_ref().map(|image| &image.program.quote);
-        quote.filter(|quote| !quote.is_empty()).unwrap_or(&self.process.name)
+    pub(crate) fn command(&self) -> String {
+        let quote = self.image.as_ref().map(|image| text::quote(&image.program.command));
+        quote.filter(|quote| !quote.is_empty()).unwrap_or_else(|| self.process.name.clone())
+    }
+
+    /// Whether a tool call started the process, so that no person wrote what it sends.
+    pub(super) fn is_from_call(&self) -> bool {
+        self.image.as_ref().is_some_and(|image| image.program.call.is_some())
     }
 
     /// Whether a known agent started the process by itself, to fetch plugins or check for updates.

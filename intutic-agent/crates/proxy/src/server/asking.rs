@@ -115,7 +115,7 @@ impl Flow {
         let topic = Topic::NewHost(NewHost {
             host: self.host.clone(),
             port: self.port,
-            program: shown(self.sender.command()),
+            program: shown(&self.sender.command()),
             request: request.map(shown),
         });
         // Any answer but "once" has changed the rules by now.

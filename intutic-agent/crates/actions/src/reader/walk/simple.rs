@@ -1,6 +1,7 @@
 //! One simple command: its assignments, its redirections and what it calls.
 
 use std::rc::Rc;
+use std::slice;
 
 use intutic_wire::words::listed;
 
@@ -13,6 +14,8 @@ use crate::reading::manifest::Op;
 use crate::shell::{Part, Redirect, Word};
 use crate::text::{QUOTE_BYTES, cut, file_name, quote};
 
+const QUOTED_FILES: usize = 3;
+
 /// A command's redirections, expanded.
 #[derive(Default)]
 pub(super) struct Files {
@@ -23,9 +26,10 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn quote(&self) -> String {
-        let read = self.read.iter().flat_map(|path| ["<", path]);
-        let written = self.written.iter().flat_map(|(_, path)| [">", path]);
-        quote(&Vec::from_iter(read.chain(written).map(str::to_owned)))
+        let read = self.read.iter().map(|path| ('<', path));
+        let files = read.chain(self.written.iter().map(|(_, path)| ('>', path))).take(QUOTED_FILES);
+        let quoted = files.map(|(sign, path)| format!("{sign} {}", quote(slice::from_ref(path))));
+        Vec::from_iter(quoted).join(" ")
     }
 }
 
@@ -57,7 +61,7 @@ impl Reader<'_> {
         let files = self.expand_redirects(redirects);
         self.begin(match redirects.is_empty() {
             true => quote(&argv),
-            false => cut([quote(&argv), files.quote()].join(" ").trim(), QUOTE_BYTES),
+            false => [quote(&argv), files.quote()].join(" ").trim().to_owned(),
         });
         let input = self.open(&files, input);
         let outcome = match &argv[..] {

@@ -260,7 +260,7 @@ impl<'a> HistoryReader<'a> {
         let loops = self.loops(entry, item).into_iter();
         pending.splice(
             0..0,
-            loops.map(|finding| finding.showing(Some(self.engine.reportable(&call.summary())))),
+            loops.map(|finding| finding.showing(Some(call.summary(&self.engine.scanner)))),
         );
         let leaves_no_trace = pending.is_empty()
             && call.reading.folder_after.is_none()
@@ -320,10 +320,12 @@ impl<'a> HistoryReader<'a> {
             return Vec::new();
         }
         let item = within.quick_child(text.as_bytes());
+        let may_quote = self.engine.records_prompts || !matches!(source, Source::Prompt);
         let input = InputText { source, techniques: &techniques };
         let pending = self.engine.check_text(self.policy, &input, item);
         let scrubbed = self.engine.scanner.scrub(text);
         let snippet = injections(&scrubbed).first().map(|first| first.within(&scrubbed).to_owned());
+        let snippet = snippet.filter(|_| may_quote);
         pending.into_iter().map(|finding| finding.showing(snippet.clone())).collect()
     }
 

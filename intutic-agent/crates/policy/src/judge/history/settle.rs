@@ -110,7 +110,7 @@ impl HistoryReader<'_> {
             !finding.is_of(&command_gate::DETECTOR) || finding.raw.disposition == Disposition::Deny
         });
         let pending = self.engine.attach(returned.own_key, findings).into_iter();
-        let snippet = || Some(self.engine.reportable(&returned.call.summary()));
+        let snippet = || Some(returned.call.summary(&self.engine.scanner));
         pending.map(|finding| finding.showing(snippet())).collect()
     }
 

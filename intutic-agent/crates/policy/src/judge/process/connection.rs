@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use intutic_actions::{Act, Action, Actions, Extent, Lane, Place};
+use intutic_actions::{Act, Action, Actions, Extent, Lane, Place, text};
 use intutic_wire::Refusal;
 
 use super::{Program, Surroundings, Traffic, has_just_passed, read};
@@ -74,6 +74,7 @@ impl<'a> ProcessJudge<'a> {
         let screening = listing.and_then(|listing| gate.screen(&reading, &listing, ""));
         // The files that the program writes do not leave the sandbox.
         reading.manifest.clear();
+        reading.written = program.recorded(engine);
 
         let credits = Vec::from_iter(reading.acts.iter().map(Credit::of_any));
         let earlier = || ancestors.iter().flat_map(|ancestor| ancestor.passed());
@@ -151,11 +152,11 @@ impl<'a> ProcessJudge<'a> {
 
         let mut decision = Decision::of(call, engine);
         let outcome = stop.map_or(Ok(()), |stop| {
-            let what = match stop.reason.contains(&decision.summary) {
+            // The message is cut for the log, so a long command would push the reason out.
+            let quote = engine.reportable_command(&text::quote(&program.command));
+            let what = match stop.reason.contains(&quote) {
                 true => format!("{TAG} A command was stopped before it sent anything"),
-                false => {
-                    format!("{TAG} `{}` was stopped before it sent anything", decision.summary)
-                }
+                false => format!("{TAG} `{quote}` was stopped before it sent anything"),
             };
             Err(refusal(&what, stop, approval.as_ref()))
         });

@@ -7,7 +7,9 @@ mod tie;
 use std::sync::{Arc, OnceLock};
 
 pub use connection::{ProcessJudge, ProcessJudgement};
-use intutic_actions::{Act, Action, Actions, Branches, Place, Reading, Setting, read_process};
+use intutic_actions::{
+    Act, Action, Actions, Branches, Place, Reading, Setting, read_process, record,
+};
 pub use tie::Parent;
 
 use super::{Symptoms, symptoms};
@@ -19,13 +21,11 @@ use crate::session::{Credit, Session, StartedCall};
 
 /// A program that has started.
 pub struct Program {
-    /// Its command as a person would have typed it. It is kept only if it has `actions`.
+    /// Its command as a person would have typed it. It may hold a secret.
     pub command: Vec<String>,
     /// Whether it is a shell that takes commands from its input.
     pub is_prompt: bool,
     pub folder: String,
-    /// A short quote of the command. It may still hold a secret.
-    pub quote: String,
     /// The tool call that started it, directly or through its ancestors.
     pub call: Option<Arc<StartedCall>>,
     /// The actions that are judged when it connects. Running tests is not among them.
@@ -51,7 +51,7 @@ impl Program {
     ) -> Self {
         let place = Place { folder, ..engine.place.clone() };
         let command = intutic_actions::command_of(arguments, file, &place);
-        let Reading { acts, quotes, .. } = read(&command, &[], &place, &engine.policy(), false);
+        let Reading { acts, .. } = read(&command, &[], &place, &engine.policy(), false);
         let (tests, others): (Vec<_>, Vec<_>) =
             acts.into_iter().partition(|act| act.action == Action::RunTests);
 
@@ -65,14 +65,23 @@ impl Program {
             Tests { act, started }
         });
         Self {
-            quote: quotes.into_iter().next().unwrap_or_default(),
             actions: others.iter().map(|act| act.action).collect(),
             folder: place.folder,
             passed: OnceLock::new(),
             is_prompt: intutic_actions::is_prompt(&command),
-            command: if others.is_empty() { Vec::new() } else { command },
+            command,
             call,
             tests,
+        }
+    }
+
+    /// Its command as the log keeps it.
+    pub fn recorded(&self, engine: &Engine) -> String {
+        // A harness, or a script around one, may have been given the prompt as an argument.
+        let may_be_harness = self.call.is_none() && self.actions.is_empty() && self.tests.is_none();
+        match may_be_harness && !engine.records_prompts {
+            true => record::arguments(&engine.scanner, &record::without_operands(&self.command)),
+            false => record::arguments(&engine.scanner, &self.command),
         }
     }
 
