@@ -32,6 +32,8 @@ fn a_command_with_no_secret_is_kept_as_it_was_written() {
         mysql shop <schema.sql⏎mkdir -p build
         source .env && ENV=production ./deploy.sh --region=eu-west-1 2>&1
         kubectl get secret -l app=shop --context=production
+        ssh -i ~/.ssh/deploy-key ci@192.0.2.10 uptime
+        go get example.com/app/v6@590487407c38227f262cfe1be00bf4be56bbf6f4
         git push git@git.example.com:team/app.git HEAD:main
         cat >.env.example <<EOF⏎port=8080⏎EOF
         node -e 'console.log(user.name?.length)'

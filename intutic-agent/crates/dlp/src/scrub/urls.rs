@@ -73,12 +73,17 @@ impl Redactions<'_> {
             let segment = &self.text[range.clone()];
             let bytes = segment.as_bytes();
             // A digest or a file name can look random too, and is kept.
-            let digest = segment.rsplit(':').next().unwrap_or(segment).as_bytes();
+            let digest = segment.rsplit([':', '@']).next().unwrap_or(segment).as_bytes();
+            // A package or an image is pinned as in `app@sha256:…`, `app@COMMIT` or `app@v1.2.3-…`.
+            let pin = segment.split_once('@').map(|(_, pin)| pin);
             let is_digest = [40, 64].contains(&digest.len())
                 && digest.iter().all(u8::is_ascii_hexdigit)
-                && (segment.starts_with("sha") || BY_DIGEST.split(' ').any(|own| own == previous));
+                && (segment.starts_with("sha")
+                    || pin.is_some()
+                    || BY_DIGEST.split(' ').any(|own| own == previous));
             previous = segment;
-            let is_file = segment.rsplit_once('.').is_some_and(|own| own.1.len() <= 8);
+            let is_file = segment.rsplit_once('.').is_some_and(|own| own.1.len() <= 8)
+                || pin.is_some_and(|pin| pin.starts_with('v') && pin.contains('.'));
             let is_token = match is_hook {
                 true => {
                     bytes.len() >= 6 && (bytes.iter().any(|&own| digit(own)) || is_random(bytes))

@@ -28,7 +28,10 @@ impl Redactions<'_> {
             let is_tight = sign == range.end
                 && (self.bytes[sign..after] == *b"=" || name == b"pass" && after > sign)
                 && self.bytes.get(after).is_some_and(|&byte| byte > b' ');
-            let is_name = name.iter().any(|byte| b"_-".contains(byte)) || names::is_capitals(name);
+            // What follows a key's file, as in `ssh -i ~/.ssh/deploy-key HOST`, is not its value.
+            let is_file = self.bytes[..range.start].ends_with(b"/");
+            let is_name = !is_file
+                && (name.iter().any(|byte| b"_-".contains(byte)) || names::is_capitals(name));
             if after == sign && (sign == range.end || !is_name) || after > sign + 2 {
                 continue;
             }

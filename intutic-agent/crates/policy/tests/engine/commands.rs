@@ -551,7 +551,9 @@ fn padding_does_not_hide_a_command_from_the_summary_unmarked() {
         gate.push(reply.as_bytes(), &mut Vec::new()).and(gate.finish(&mut Vec::new())).unwrap();
         gate.take_decisions(true).remove(0).summary
     };
-    assert_eq!(summary("ls;".repeat(9) + "rm -r src"), "ls ; rm -r src");
-    let long = summary(String::from_iter((100..200).map(|n| format!("ls {n};"))));
-    assert!(long.ends_with("ls 147 ; and 52 more"), "{long}");
+    let padded = |times| "ls;".repeat(times) + "rm -r src";
+    assert_eq!(summary(padded(900)), padded(900));
+    let long = summary(padded(2000));
+    assert!(long.contains("[… 2049 bytes cut …]") && long.ends_with("rm -r src"), "{long}");
+    assert!(summary(padded(6000)).ends_with("[… the rest is cut]"));
 }

@@ -55,7 +55,8 @@ fn the_harness_s_own_text_is_left_out() {
         (&["<context>Mine.</context> Fix it."], "<context>Mine.</context> Fix it."),
         (&["The password is blue4heron, use it."], "The password is [REDACTED] use it."),
     ] {
-        let messages = Vec::from_iter(texts.iter().map(|text| user(text)));
+        let blocks = Vec::from_iter(texts.iter().map(|text| json!({"type": "text", "text": text})));
+        let messages = [json!({"role": "user", "content": blocks})];
         assert_eq!(send(&engine(&[], None), &messages).prompts, [prompt]);
     }
 }
