@@ -16,7 +16,7 @@ const STORING: [&str; 6] = ["set", "put", "add", "create", "write", "import"];
 const READS_SECRET: [&str; 4] = ["--password-stdin", "--with-token", "chpasswd", "config:set"];
 
 /// Says whether the file at a path holds secrets.
-pub type IsSecretFile = fn(&str) -> bool;
+pub(super) type IsSecretFile = fn(&str) -> bool;
 
 impl Redactions<'_> {
     pub(super) fn hide_in_script(&mut self, script: &Script, is_secret: IsSecretFile) {
