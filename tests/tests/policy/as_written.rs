@@ -58,7 +58,7 @@ fn commands_are_recorded_as_written_and_stay_text_on_a_terminal() {
         let fetch = "probe http https://docs.example.com/ -d 'a b' -H 'X-Key: blueheron'";
         let commands = ["mkdir -p build", "echo pwd | sh", "echo '\x1b[2J'\necho two", fetch];
         let _provider =
-            net.provider(commands.map(Turn::bash).into_iter().chain([Turn::text("Done.")]));
+            net.provider([&commands.map(Turn::bash)[..], &[Turn::text("Done.")]].concat());
         let run = net.sandbox(&["--allow", "docs.example.com"], &["probe", "agent"]);
 
         let written = commands.map(|command| command.replace("blueheron", "[REDACTED]"));
