@@ -12,10 +12,12 @@ fn texts(records: &[Value], key: &str) -> Vec<String> {
     records.iter().map(|record| record[key].as_str().unwrap().to_owned()).collect()
 }
 
-/// Fails if the evidence or any file of the state folder has `text`.
+/// Fails if the evidence or any record in the state folder has `text`.
 fn assert_kept_nowhere(net: &TestNet, events: &[Value], text: &str) {
     fn search(path: &Path, text: &str) {
         match fs::read_dir(path) {
+            // These are copies of the workspace's files, which hold the tests' requests.
+            Ok(_) if path.ends_with("snapshots") => {}
             Ok(entries) => entries.for_each(|entry| search(&entry.unwrap().path(), text)),
             Err(_) => {
                 let bytes = fs::read(path).unwrap_or_default();
@@ -75,27 +77,26 @@ fn commands_are_recorded_as_written_and_stay_text_on_a_terminal() {
 fn approvals_for_staging_and_for_production_differ_in_the_trail() {
     TestNet::run(|net| {
         let _host = net.host("deploy.example.com").start();
-        let sop = "review_before: action:deploy, mcp__ops__roll";
-        Scene::sop(sop).set_up(net);
-        let mut shell = net.shell(&["--ask", "POST deploy.example.com"]);
-        let mut expected = Vec::new();
-        for stage in ["staging", "production"] {
-            let apply = format!("kubectl --context={stage} apply -f app.yaml");
-            let turn = Turn::bash(&apply)
-                .and_call("exec_command", json!({"cmd": "terraform apply", "workdir": stage}))
-                .and_call("mcp__ops__roll", json!({"to": stage}));
-            let _provider = net.provider([turn]);
-            shell.run(AGENT);
-            let post = format!("probe http https://deploy.example.com/ -d to={stage}");
-            shell.run(&post);
-            expected.extend([
-                apply,
-                format!("terraform apply (in {stage})"),
-                format!(r#"mcp__ops__roll {{"to":"{stage}"}}"#),
-                format!("POST deploy.example.com/, from {post}"),
-            ]);
-        }
-        shell.finish();
+        Scene::sop("review_before: mcp__ops__roll").set_up(net);
+        let delete = |stage| format!("kubectl --context={stage} delete namespace shop");
+        let post = |stage| format!("probe http https://deploy.example.com/ -d to={stage}");
+        let stages = ["staging", "production"];
+        let turn = stages.into_iter().fold(Turn::bash("true"), |turn, stage| {
+            turn.and_call("Bash", json!({"command": delete(stage)}))
+                .and_call("exec_command", json!({"cmd": "terraform destroy", "workdir": stage}))
+                .and_call("mcp__ops__roll", json!({"to": stage}))
+        });
+        let _provider = net.provider([turn, Turn::text("Done.")]);
+        let script = format!("{AGENT}; {}", stages.map(post).join("; "));
+        net.sandbox(&["--ask", "POST deploy.example.com"], &["sh", "-c", &script]);
+
+        let calls = stages.map(|stage| {
+            let roll = format!(r#"mcp__ops__roll {{"to":"{stage}"}}"#);
+            [delete(stage), format!("terraform destroy (in {stage})"), roll]
+        });
+        let requests =
+            stages.map(|stage| format!("POST deploy.example.com/, from {}", post(stage)));
+        let expected = [calls.as_flattened(), &requests].concat();
         let mut trail = net.told_json(&["audit"]);
         trail.retain(|entry| entry["event"] == "approval_requested");
         assert_eq!(texts(&trail, "summary"), expected);
@@ -116,7 +117,7 @@ fn a_prompt_is_scrubbed_titles_the_session_and_is_read_before_its_turn() {
         assert!(text.starts_with("Fix the\nlogin with [REDACTED_SECRET]. Go."), "{text}");
         assert!(text.len() <= 8000 && text.contains(" bytes cut …]"), "{text}");
         let task = run.predicate()["task"].as_str().unwrap().to_owned();
-        assert!(task.starts_with("Fix the login with") && task.ends_with("Go.…"), "{task}");
+        assert!(task.starts_with("Fix the login with") && task.ends_with("Go…"), "{task}");
         assert!(net.told(&["show"]).contains(&task));
         let kinds = texts(net.told_json(&["show"])[0]["timeline"].as_array().unwrap(), "kind");
         assert_eq!(kinds[..3], ["session", "prompt", "turn"]);

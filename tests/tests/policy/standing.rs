@@ -184,8 +184,8 @@ fn the_summary_offers_to_approve_only_what_is_still_unanswered() {
         let run = shell.finish();
         assert_eq!(run.stderr.matches("intutic approve").count(), 1, "{run}");
         for line in [
-            "deploy.example.com/yes (approved by root, but not used; it passes when it is tried again)",
-            "denied    POST deploy.example.com/no (by root)",
+            "deploy.example.com/yes -d 1 (approved by root, but not used; it passes when it is tried again)",
+            "denied    POST deploy.example.com/no, from probe http https://deploy.example.com/no -d 1 (by root)",
         ] {
             assert!(run.stderr.contains(line), "{run}");
         }

@@ -112,7 +112,7 @@ fn the_evidence_has_the_contracts_form_and_says_what_ran() {
                     .args(flags),
             )
         };
-        assert!(verify(&[]).stdout.contains(r"true [REDACTED_SECRET] a\u{1b}[2J (exit 0)"));
+        assert!(verify(&[]).stdout.contains(r"true [REDACTED_SECRET] 'a\u{1b}[2J' (exit 0)"));
         let report: Value = serde_json::from_str(&verify(&["--json"]).stdout).unwrap();
         assert_eq!((&report["valid"], &report["grade"]), (&json!(true), &json!("inspected")));
         let predicate = &report["predicate"];

@@ -55,7 +55,7 @@ fn a_program_that_connects_is_logged_with_its_ancestors_and_the_rest_are_counted
         run.assert_attested("inspected");
         let execs = run.events_of("exec");
         let commands = Vec::from_iter(execs.iter().map(|exec| exec["command"].as_str().unwrap()));
-        let probe = "probe http https://cluster.example.com/ -d …";
+        let probe = "probe http https://cluster.example.com/ -d 'get pods'";
         assert_eq!(commands, ["sh job.sh", "kubectl get pods", probe], "{run}");
         assert_eq!(execs[2]["folder"], net.workspace().join("a b/c").to_str().unwrap());
         let executable = intutic_tests::tools::build_folder().join("probe").canonicalize().unwrap();

@@ -1,5 +1,6 @@
 //! Writes the result in Markdown, for a CI job's step summary.
 
+use intutic_actions::command_line;
 use intutic_evidence::Predicate;
 
 use super::outcome::{CheckedSession, Outcome};
@@ -30,7 +31,7 @@ fn table(session @ CheckedSession { predicate, signer, .. }: &CheckedSession) ->
         ("task", Vec::from_iter(traffic.task.clone())),
         ("session", vec![run.session.clone()]),
         ("signer", Vec::from_iter(signer.clone())),
-        ("command", vec![format!("{} (exit {exit_status})", run.command.join(" "))]),
+        ("command", vec![format!("{} (exit {exit_status})", command_line(&run.command))]),
         ("commit", Vec::from_iter(run.git_commit.clone())),
         ("produced", session.short_commits()),
     ];

@@ -1,5 +1,6 @@
 //! What `verify` found, as text and as JSON.
 
+use intutic_actions::command_line;
 use intutic_evidence::{Grade, Predicate};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -81,7 +82,7 @@ impl CheckedSession {
         lines.extend(predicate.traffic.task.iter().map(|task| format!("  task     {task}")));
         lines.push(format!(
             "  command  {} (exit {})",
-            run.command.join(" "),
+            command_line(&run.command),
             predicate.exit_status
         ));
         lines.push(format!("  log      {records}, from {:.0}", predicate.started));

@@ -150,7 +150,9 @@ impl Redactions<'_> {
             return;
         }
         let name = self.text[name..colon].to_ascii_lowercase();
-        let start = self.run(colon + 1, |byte| byte == b' ' && is_whole_word);
+        // A program's own log may have a command without its quotes.
+        let may_skip = is_whole_word || is_authorisation_header(&name);
+        let start = self.run(colon + 1, |byte| byte == b' ' && may_skip);
         let end = self.run(start, |byte| {
             Some(byte) != closing && (byte > b' ' || byte == b' ' && is_whole_word)
         });

@@ -16,6 +16,7 @@ const COMMANDS: &str = r#"git clone https://bob:§@localhost/app.git
     curl -sSu bob:§ example.com
     curl -sH "Authorization: Bearer §" example.com
     curl -H'X-Api-Key: §' example.com
+    curl -H X-Api-Key: § example.com
     curl -b 'a=1; id=§' example.com
     curl --oauth2-bearer § example.com
     curl -d '{"api_key":"§"}' example.com
