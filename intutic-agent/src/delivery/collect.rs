@@ -4,11 +4,12 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Seek};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use intutic_evidence::event::Event;
-use intutic_evidence::{ATTESTATION_FILE, Reader};
+use intutic_evidence::{ATTESTATION_FILE, Reader, Sealed};
 use intutic_host::read_versioned;
 use serde::{Deserialize, Serialize};
 
@@ -42,8 +43,20 @@ impl Outbox {
         Vec::from_iter(outcomes).into_iter().collect()
     }
 
+    /// Queues a run's own evidence. The log is read through the run's descriptor, since the user
+    /// may have moved its folder.
+    pub(super) fn collect_sealed(&self, log: &File, sealed: &Sealed) -> io::Result<()> {
+        let session = &sealed.predicate.run.session;
+        if let Destination::Store(_) = self.destination {
+            let log = File::open(format!("/proc/self/fd/{}", log.as_raw_fd()))?;
+            self.add(&Part::Log.name(session), log)?;
+            self.add(&Part::Attestation.name(session), &*sealed.attestation)?;
+        }
+        fs::remove_file(self.marker(session))
+    }
+
     /// The caller holds the lock on the marker at `path`.
-    pub(super) fn collect(&self, path: &Path) -> Result<()> {
+    fn collect(&self, path: &Path) -> Result<()> {
         let Some(Marker { folder, about, .. }) = read_versioned(path, VERSION)? else {
             return Ok(());
         };

@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use intutic_evidence::event::{Event, Start};
-use intutic_evidence::{Predicate, SigningKey, StartNotice};
+use intutic_evidence::{Sealed, SigningKey, StartNotice};
 use intutic_host::Follower;
 use jiff::Timestamp;
 
@@ -75,10 +75,10 @@ impl Delivery {
     }
 
     /// Queues the sealed evidence and the last messages.
-    pub(crate) fn end(&self, predicate: &Predicate) {
-        self.report(|reporter| reporter.at_end(predicate));
+    pub(crate) fn end(&self, log: &File, sealed: &Sealed) {
+        self.report(|reporter| reporter.at_end(&sealed.predicate));
         for Route { outbox, marker, sender } in self.routes() {
-            let collected = outbox.collect(&outbox.marker(&predicate.run.session));
+            let collected = outbox.collect_sealed(log, sealed);
             self.or_complain(collected.context("cannot queue the evidence yet"));
             let _ = marker.unlock();
             sender.iter().for_each(Sender::release);

@@ -242,7 +242,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let sealed = journal.seal(&signer.key).with_context(unsealed)?;
     folder.write_attestation(&sealed.attestation).with_context(unsealed)?;
     let delivery = services.delivery.clone();
-    delivery.end(&sealed.predicate);
+    delivery.end(&folder.log()?, &sealed);
     let Control { mut complaints, is_breached, .. } = control;
     complaints.extend(listed.err().map(|error| format!("{error:#}")));
     complaints.extend(reload_remarks.into_iter().chain(state_remarks));

@@ -52,8 +52,11 @@ fn the_start_is_stored_while_the_agent_runs_and_the_folder_is_out_of_its_reach()
         let flags = ["--write", share, "--write", path];
         let running = net.start_sandbox(&mut net.intutic(), &flags, &["sh", "-c", &script]);
         wait_until("the start notice", || names(&folder)[0].ends_with(".v1.start.json"));
+        let moved = net.scratch().join("moved");
+        fs::rename(&running.out, &moved).unwrap();
         net.write("go", "");
-        let run = running.wait();
+        let mut run = running.wait();
+        run.out = moved;
         run.assert_exit(0);
         assert_eq!(run.stdout, "");
         upload(net).assert_exit(0);
