@@ -70,6 +70,10 @@ function approvalCard(approval, changed) {
     const press = () => save(send).then(changed);
     return steadyButton({ class: approved ? "approve" : "deny" }, press, label);
   };
+  const others = approval.approvers?.join(" or ");
+  const approve = others
+    ? h("span", {}, `Only ${others} may approve it; \`intutic approvals ${approval_id}\` says how.`)
+    : button("Approve", true);
   const node = h(
     "article",
     { "data-id": approval_id },
@@ -109,7 +113,7 @@ function approvalCard(approval, changed) {
     shown = `${state} ${now?.lasting}`;
     const tone = { pending: "warning", approved: "good", denied: "bad", closed: "plain" }[state];
     node.className = `approval ${state} ${tone}`;
-    if (state === "pending") fill(answers, [note, button("Deny", false), button("Approve", true)]);
+    if (state === "pending") fill(answers, [note, button("Deny", false), approve]);
     else
       fill(answers, [now && isOpen(now) && button("Withdraw", false), h("span", {}, outcome(now))]);
   };

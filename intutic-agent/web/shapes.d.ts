@@ -195,6 +195,8 @@ interface Approval {
   actor: string | null;
   note: string | null;
   run_is_over: boolean;
+  /** Who alone may approve it, if the managed policy says so. */
+  approvers: string[] | null;
   workspace: string;
   session: string;
   summary: string;

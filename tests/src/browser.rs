@@ -109,10 +109,21 @@ impl Browser {
     /// it is a button. Gives where its middle is.
     #[track_caller]
     pub fn find(&mut self, selector: &str, text: &str) -> (Value, Value) {
+        self.find_if(selector, text, "!own.ariaDisabled")
+    }
+
+    /// The same for a button that need not be ready.
+    #[track_caller]
+    pub fn place_of(&mut self, selector: &str, text: &str) -> (Value, Value) {
+        self.find_if(selector, text, "true")
+    }
+
+    #[track_caller]
+    fn find_if(&mut self, selector: &str, text: &str, condition: &str) -> (Value, Value) {
         let (selector, text) = (Value::from(selector), Value::from(text));
         let mut place = self.wait_for(&format!(
             "(own => {{ own.scrollIntoView({{block: 'nearest'}}); const box = own.getBoundingClientRect();
-                return box.width && !own.ariaDisabled ? [box.x + box.width / 2, box.y + box.height / 2] : null
+                return box.width && {condition} ? [box.x + box.width / 2, box.y + box.height / 2] : null
             }})([...document.querySelectorAll({selector})].find(own => own.textContent.includes({text})))"
         ));
         (place[0].take(), place[1].take())

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use intutic_tests::{Browser, Shell, TestNet, tools};
+use intutic_tests::{Browser, Process, Shell, TestNet, tools};
 use serde_json::{Value, json};
 
 use super::photograph;
@@ -27,6 +27,7 @@ pub(super) fn check(net: &TestNet, browser: &mut Browser) {
     the_autonomy_card_follows_the_files(net, browser);
     a_failed_save_does_not_look_saved(net, browser);
     the_trail_and_the_findings_go_on_past_a_page(net, browser);
+    a_locked_approval_can_only_be_denied(net, browser);
 }
 
 /// The product, in another network namespace than the console's.
@@ -97,8 +98,7 @@ fn a_card_that_slides_takes_no_click_and_no_held_key(
     ));
     browser.point_at(&(1.into(), 1.into()));
     let slid = browser.wait_for("window.slid").as_f64().unwrap();
-    let under_pointer = format!("document.elementFromPoint({}, {})", place.0, place.1);
-    assert_eq!(browser.value(&format!("{under_pointer}.matches('{next}')")), true);
+    let place = browser.place_of(&next, "Approve");
     // The click carries its own time, so a slow machine cannot make it a later one.
     browser.click_at(&place, &json!({"timestamp": slid / 1e3 + 0.3}));
     assert_eq!(answers_sent(browser), 1);
@@ -198,6 +198,23 @@ fn the_trail_and_the_findings_go_on_past_a_page(net: &TestNet, browser: &mut Bro
         browser.value("history.back()");
         starts_with(browser, 249);
     }
+}
+
+fn a_locked_approval_can_only_be_denied(net: &TestNet, browser: &mut Browser) {
+    let mut reviewer = net.intutic();
+    reviewer.env("INTUTIC_HOME", net.home().join("reviewer"));
+    let key = Process::run(reviewer.args(["key", "--name", "reviewer"])).stdout;
+    let managed = format!(
+        "egress.ask = ['deploy.example.com']\n[locks]\nself_approval = true\napprovers = ['{}']",
+        key.trim()
+    );
+    net.write_etc("intutic/policy.toml", &managed, 0o644);
+    let mut shell = net.shell(&[]);
+    let card = card(&hold(net, &mut shell, "locked"));
+    browser.find(&card, "Only reviewer may approve it");
+    assert_eq!(browser.texts(&format!("{card} button")), ["Deny"]);
+    shell.finish();
+    net.write_etc("intutic/policy.toml", "", 0o644);
 }
 
 /// The latest file of a series, in the trail of the workspace that has findings.
