@@ -61,7 +61,7 @@ function approvalCard(approval, changed) {
   const over = h(
     "p",
     "over",
-    "Its run is over. Once approved, the same action passes in a later run in this workspace.",
+    "Its run is over. Once approved, the same action passes in a later run in that workspace.",
   );
   /** @type {(label: string, approved: boolean) => Element} */
   const button = (label, approved) => {

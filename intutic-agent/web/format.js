@@ -69,7 +69,9 @@ export function commandLine([program = "", ...rest]) {
 
 /** @param {string} word */
 export function quoted(word) {
-  return /^[\p{L}\p{N}_@%+=:,./-]+$/u.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  if (/^[\p{L}\p{N}_@%+=:,./^[\]…-]+$/u.test(word)) return word;
+  if (word.includes("'") && !/["$`\\!]/.test(word)) return `"${word}"`;
+  return `'${word.replaceAll("'", "'\\''")}'`;
 }
 
 /** @param {Origin} origin */

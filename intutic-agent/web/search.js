@@ -72,7 +72,7 @@ export async function searchView(path, hasOnlyLogs) {
 function resultNodes({ grounded, passages, unverified, stems, notes }) {
   const count = grounded ? counted(passages.length, "passage") : "No passage matches.";
   // A stem has only letters and digits, so none needs escaping.
-  const pattern = new RegExp(`(${stems.join("|")})`, "iu");
+  const pattern = new RegExp(`((?:${stems.join("|")})[a-z]*)`, "iu");
   return [
     h(
       "p",

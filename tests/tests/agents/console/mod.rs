@@ -131,7 +131,7 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
         photograph(&mut browser, "session", 3000);
         browser.click(".tools button", "Problems");
         browser.find(".timeline .row-call", "sudo systemctl");
-        photograph(&mut browser, "problems", 1020);
+        photograph(&mut browser, "problems", 1200);
         browser.click(".tools button", "All");
         browser.type_in(".tools input", "releases/staging");
         let kinds = browser
@@ -276,8 +276,9 @@ fn a_page_with_no_token_shows_nothing_and_another_site_can_do_nothing_even_with_
         };
         browser.value(&link(&other.origin));
         browser.in_new_tab("a", "Away", |second| {
-            second
-                .value("new BroadcastChannel('token').onmessage = own => window.heard = own.data");
+            second.value(
+                "new BroadcastChannel('token').onmessage = own => own.data && (window.heard = 1)",
+            );
             second.find("#trouble", "open the link that `intutic console` printed");
             second.value(&link(&console.origin));
             second.in_new_tab("a", "Away", |third| drop(third.find(".card", "Sessions")));
