@@ -162,6 +162,29 @@ fn the_key_is_made_once_kept_private_and_never_replaced() {
 }
 
 #[test]
+fn a_signers_file_says_who_signed() {
+    TestNet::run(|net| {
+        let run = net.sandbox(&[], &["true"]);
+        net.on_host(
+            "intutic key --new >other.pem; intutic key --signing-key other.pem --name ci >others
+            cp others signers; intutic key --name dev-1 >>signers",
+        );
+        let out = run.out.to_str().unwrap();
+        let verify = |file| net.direct(&["intutic", "verify", out, "--signers", file]);
+        assert!(verify("signers").stdout.contains("\n  signer   dev-1\n"));
+        let report = net.on_host(&format!("intutic verify {out} --signers signers --json"));
+        assert_eq!(serde_json::from_str::<Value>(&report).unwrap()["signer"], "dev-1");
+        for (file, status, cause) in
+            [("others", 1, "by none of the given keys"), ("other.pem", 2, "it is a PEM file")]
+        {
+            let verdict = verify(file);
+            verdict.assert_exit(status);
+            assert!(verdict.stderr.contains(cause), "{verdict}");
+        }
+    });
+}
+
+#[test]
 fn a_wrong_call_to_verify_exits_2() {
     TestNet::run(|net| {
         let run = net.sandbox(&[], &["true"]);
