@@ -24,6 +24,11 @@ pub(crate) struct RowFilter {
 }
 
 impl RowFilter {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { kind, host, node, grep, problems } = self;
+        kind.is_empty() && !problems && [host, node, grep].iter().all(|own| own.is_none())
+    }
+
     /// Whether `row` passes the filter. A row that marks damage to the log always does, since the
     /// lost records may have matched.
     pub(crate) fn admits(&self, row: &Row) -> bool {

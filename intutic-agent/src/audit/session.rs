@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use intutic_evidence::event::{End, Event, Start};
+use intutic_evidence::event::{End, Event, RunChanges, Start};
 use intutic_evidence::predicate::{Destination, Ledgers};
 use intutic_evidence::{ATTESTATION_FILE, Grade, LOG_FILE, Line, PublicKey};
 use jiff::Timestamp;
@@ -60,6 +60,8 @@ pub(crate) struct Session {
     /// The number of rows in the whole timeline, which `timeline` may have only some of.
     rows: usize,
     pub(crate) timeline: Vec<Row>,
+    /// The files that the run changed, once it has ended.
+    pub(crate) changes: Option<RunChanges>,
 }
 
 #[derive(Default, Serialize)]
@@ -180,6 +182,7 @@ impl Session {
                 self.run = Some(start);
             }
             Event::Llm(llm) => graph.add(time, &llm),
+            Event::Changes(changes) => self.changes = changes.by_run,
             Event::Exec(_) => self.processes.recorded += 1,
             Event::End(End { exit_status, counters }) => {
                 self.exit_status = Some(exit_status);

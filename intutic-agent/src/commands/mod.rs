@@ -93,7 +93,7 @@ pub(crate) enum Command {
     Show(show::ShowArguments),
     /// Print what a session does, as it does it
     #[command(mut_arg("from", |from| from.hide(true)))]
-    Tail(show::ShowArguments),
+    Tail(show::TimelineArguments),
     /// Print this workspace's trail of decisions, approvals and policy changes
     Audit(audit::AuditArguments),
     /// Find cited passages in the SOPs, the session logs and the tracked files

@@ -8,6 +8,7 @@ use intutic_evidence::event::Start;
 use intutic_policy::budget::Usd;
 use jiff::tz::TimeZone;
 
+use crate::audit::changed_files;
 use crate::audit::filter::RowFilter;
 use crate::audit::integrity::Integrity;
 use crate::audit::session::{Named, ProcessCounts, Session, Verification};
@@ -19,6 +20,15 @@ use crate::support::terminal::{self, counted, plain, plain_lines};
 
 #[derive(Args)]
 pub(crate) struct ShowArguments {
+    #[command(flatten)]
+    pub(crate) timeline: TimelineArguments,
+    /// Also print the diff of each file that the run changed
+    #[arg(long)]
+    pub(crate) diff: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct TimelineArguments {
     #[command(flatten)]
     pub(crate) named: Named,
     #[command(flatten)]
@@ -33,7 +43,8 @@ pub(super) struct Printer {
     has_colour: bool,
 }
 
-pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
+pub(crate) fn show(ShowArguments { timeline, diff }: &ShowArguments) -> Result<u8> {
+    let TimelineArguments { named, filter, json } = timeline;
     let source = SessionSource::open(&State::of_a_person()?, &named.source)?;
     let mut session = source.find(named.session.as_deref())?;
     filter.apply(&mut session.timeline);
@@ -43,6 +54,9 @@ pub(crate) fn show(ShowArguments { named, filter, json }: &ShowArguments) -> Res
     let printer = Printer::new();
     let rows = session.timeline.iter().map(|row| printer.line(row) + "\n");
     terminal::print(&(plain_lines(&opening(&session, &printer.zone)) + &String::from_iter(rows)))?;
+    if let Some(changes) = session.changes.as_ref().filter(|_| *diff || filter.is_empty()) {
+        terminal::print(&changed_files::text(changes, *diff))?;
+    }
     Ok(0)
 }
 

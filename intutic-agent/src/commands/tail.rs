@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::show::{Printer, ShowArguments, evidence_status};
+use super::show::{Printer, TimelineArguments, evidence_status};
 use crate::audit::FOLLOW_INTERVAL;
 use crate::audit::integrity::Status;
 use crate::audit::session::Session;
@@ -12,7 +12,7 @@ use crate::home::State;
 use crate::support::terminal;
 
 /// Prints rows until the session ends, and then says whether its evidence verifies.
-pub(crate) fn tail(ShowArguments { named, filter, json }: &ShowArguments) -> Result<u8> {
+pub(crate) fn tail(TimelineArguments { named, filter, json }: &TimelineArguments) -> Result<u8> {
     ensure!(named.source.from.is_none(), "a store has no live session; use `intutic show --from`");
     let state = State::of_a_person()?;
     let folder = sessions::find(&state, named.session.as_deref())?;

@@ -67,11 +67,24 @@ impl Tree {
         progress: &Progress,
     ) -> Result<Self> {
         let mut tree = Self::build(staging, [start; 2], false, progress)?;
-        // An ignored file that the run only added to git was uncommitted work like any other.
+        // What git overlooked at the start was uncommitted work too, if it is in the last tree. That
+        // is an edit to a file that is marked as unchanged, or an ignored file.
+        let node = |path: &[u8]| start.0.first()?.get(OsStr::from_bytes(path));
+        for TreeItem { path, id, .. } in &mut tree.items {
+            let is_marked = staging
+                .first
+                .get(path)
+                .is_some_and(|own| own.is_skipped || own.is_assumed_unchanged);
+            if is_marked
+                && let Some(left) = last.get(path).filter(|left| left.id != *id)
+                && let Some(found) = node(path)
+            {
+                *id = staging.blob(start, path, found).map_or(left.id, |(id, _)| id);
+            }
+        }
         let was_ignored = |item: &&TreeItem| {
-            let node = || start.0.first()?.get(OsStr::from_bytes(&item.path));
             tree.get(&item.path).is_none()
-                && node().is_some_and(|own| own.is_ignored && own.folder().is_none())
+                && node(&item.path).is_some_and(|own| own.is_ignored && own.folder().is_none())
         };
         let added = Vec::from_iter(last.items.iter().filter(was_ignored).cloned());
         tree.items.extend(added);

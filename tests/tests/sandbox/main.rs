@@ -1,6 +1,7 @@
 //! The sandbox, the two ledgers and the evidence, on the real kernel.
 
 mod agent_state;
+mod changed_files;
 mod check;
 mod config;
 mod confinement;
@@ -20,6 +21,7 @@ mod ledgers;
 mod losses;
 mod process;
 mod processes;
+mod produced;
 mod random_work;
 mod read_only;
 mod resources;

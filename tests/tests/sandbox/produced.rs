@@ -60,6 +60,11 @@ fn what_was_there_before_the_run_is_not_its_work() {
                 "changes: M b, T c, A new",
             ),
             ("echo hand >my.log; agent 'git add -f my.log'; commit all", "changes: A my.log"),
+            (
+                "git update-index --skip-worktree a; echo hand >a
+                agent 'git update-index --no-skip-worktree a'; commit all",
+                "changes: M a",
+            ),
             ("echo hand >a; commit hand; agent true", "the run changed nothing"),
             (
                 "echo hand >a; commit hand; git switch -q main; agent 'git switch -q pr'",

@@ -5,6 +5,7 @@ use intutic_evidence::Predicate;
 
 use super::outcome::{CheckedSession, Outcome};
 use crate::audit::summary;
+use crate::audit::title::origin_lines;
 use crate::support::terminal::{counted, plain};
 
 /// These rows are shown even if they are empty, since that is worth knowing.
@@ -35,8 +36,9 @@ fn table(session @ CheckedSession { predicate, signer, .. }: &CheckedSession) ->
         ("commit", Vec::from_iter(run.git_commit.clone())),
         ("produced", session.short_commits()),
     ];
+    let origin = origin_lines(&run.origin).map(|(label, line)| (label, vec![line]));
     let mut text = "| | |\n|---|---|\n".to_owned();
-    for (label, lines) in opening.into_iter().chain(summary::rows(predicate)) {
+    for (label, lines) in opening.into_iter().chain(origin).chain(summary::rows(predicate)) {
         match Vec::from_iter(lines.iter().map(|line| code(line))).join("<br>") {
             cell if !cell.is_empty() => text += &format!("| {label} | {cell} |\n"),
             _ if ALWAYS_SHOWN.contains(&label) => text += &format!("| {label} | none |\n"),
