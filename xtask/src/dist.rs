@@ -1,4 +1,4 @@
-//! The `dist` task: a tarball and a Debian package, and a check of each way to install.
+//! The `dist` task: a tarball, a Debian package and their checksums, and a check of each way to install.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -76,6 +76,10 @@ fn package(binary: &Path, folder: &Path) -> Result<Packages> {
     let mut build = Command::new("dpkg-deb");
     process::output(build.args(["--root-owner-group", "-Zgzip", "--build"]).arg(&stage).arg(&deb))?;
     fs::remove_dir_all(stage)?;
+
+    let mut sum = Command::new("sha256sum");
+    sum.args([&tarball, &deb].into_iter().filter_map(|path| path.file_name()));
+    fs::write(folder.join("SHA256SUMS"), process::output(sum.current_dir(folder))? + "\n")?;
     Ok(Packages { tarball, deb })
 }
 

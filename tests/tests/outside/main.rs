@@ -4,6 +4,7 @@ mod action;
 mod asc;
 mod browsers;
 mod builds;
+mod ci_recipe;
 mod claude;
 mod clients;
 mod cosign;
