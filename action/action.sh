@@ -94,6 +94,7 @@ verify_evidence() {
         *) demands+=("--tested=$line") ;;
         esac
     done < <(lines "${INPUT_TESTED:-}")
+    [[ -z ${INPUT_MANAGED:-} ]] || demands+=(--managed "$INPUT_MANAGED")
     if [[ -n ${INPUT_SIGNERS:-} ]]; then
         demands+=(--signers "$INPUT_SIGNERS")
     else

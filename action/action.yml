@@ -21,6 +21,8 @@ inputs:
     description: A commit, or a range BASE..REV, that runs must have produced. If the agent commits, the default is HEAD, and `false` turns the check off
   signers:
     description: The signers file to verify against. The default is this job's own key
+  managed:
+    description: A copy of the managed policy's folder, which each run must have had
   release:
     description: The address of a release's tarball, to install instead of building intutic
   sha256:
@@ -74,6 +76,7 @@ runs:
         INPUT_REQUIRE: ${{ inputs.require }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_TESTED: ${{ inputs.tested }}
+        INPUT_MANAGED: ${{ inputs.managed }}
         INPUT_RUN: ${{ inputs.run }}
         INPUT_PRODUCED: ${{ inputs.produced }}
         INPUT_SIGNERS: ${{ inputs.signers }}
@@ -83,3 +86,7 @@ runs:
       with:
         name: ${{ inputs.artifact }}
         path: ${{ runner.temp }}/${{ inputs.artifact }}
+    - name: Send what waits for the evidence store
+      if: ${{ always() && steps.run.outcome != 'skipped' }}
+      shell: bash
+      run: intutic upload

@@ -52,7 +52,7 @@ use crate::delivery::Destination;
 use crate::home::{AuditSecrets, Root, Signer, State, new_session_id, run_socket};
 use crate::support::progress::Progress;
 use crate::support::{heap, terminal};
-use crate::workspace::{Ending, LatestSnapshot, Recording, Work};
+use crate::workspace::{Detail, Ending, LatestSnapshot, Recording, Work};
 
 pub(crate) struct Outcome {
     pub(crate) predicate: Predicate,
@@ -214,8 +214,9 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let ended = exit_status.and_then(|status| Ok((status, control.finish()?)));
     let lfs_remark = lfs_hook.and_then(|hook| hook.close());
     let changes = file_watcher.close(&work_folder, &recording.scratch_folder(), &scanner);
+    let detail = Detail { scanner: &scanner, diffs_off: config.oversight.diffs_off };
     let Ending { diff, changed, work, patch_sha256, since_tests, rows } =
-        recording.end(&temporary, !changes.kept_out.is_empty(), &scanner, &signals);
+        recording.end(&temporary, !changes.kept_out.is_empty(), detail, &signals);
     let Work { at_start, by_run, commits } = work;
     let (diff, error) = plan::recorded(diff.or(no_diff.map(Err)), &scanner);
     let ungated = is_gated

@@ -47,6 +47,7 @@ pub(crate) use self::diff::diff;
 pub(crate) use self::isolation::Isolation;
 pub(crate) use self::latest::LatestSnapshot;
 pub(crate) use self::recording::{Ending, Recording, Work};
+pub(crate) use self::run_changes::Detail;
 pub(crate) use self::scope::Scope;
 pub(crate) use self::scratch::TemporaryFolder;
 pub(crate) use self::selection::Selection;

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use intutic_actions::is_secret_path;
-use intutic_dlp::Scanner;
 use intutic_evidence::event::{Diff, GainedCommit, RunChanges, SinceTest};
 use intutic_sandbox::signals::Signals;
 
@@ -20,7 +19,7 @@ use super::listing::{Item, some_of, tally};
 use super::losses::{self, is_build_output, is_in_build_folder};
 use super::record::Record;
 use super::reverts::{self, Edit};
-use super::run_changes::Lister;
+use super::run_changes::{Detail, Lister};
 use super::scope::Scope;
 use super::scratch::{self, TemporaryFolder};
 use super::since_test::{self, FinalTree};
@@ -160,12 +159,12 @@ impl Recording {
         &mut self,
         temporary: &[TemporaryFolder],
         has_kept_out: bool,
-        scanner: &Scanner,
+        detail: Detail<'_>,
         signals: &Signals,
     ) -> Ending {
         self.isolation.iter_mut().for_each(|own| own.has_kept_out = has_kept_out);
         Progress::show("recording what the run changed", Some(signals), |progress| {
-            let mut ending = self.examine(scanner, progress);
+            let mut ending = self.examine(detail, progress);
             let labelled = ending
                 .rows
                 .iter()
@@ -190,7 +189,7 @@ impl Recording {
         })
     }
 
-    fn examine(&mut self, scanner: &Scanner, progress: &Progress) -> Ending {
+    fn examine(&mut self, detail: Detail<'_>, progress: &Progress) -> Ending {
         let tests = self.test_listings.finish();
         let Self { state, store, record: Record { scope, .. }, before, .. } = self;
         let after =
@@ -211,7 +210,7 @@ impl Recording {
             if has_saves {
                 self.record.before = self.store.save(&self.before)?;
             }
-            self.compare(has_saves.then_some(start), after, scanner, progress)
+            self.compare(has_saves.then_some(start), after, detail, progress)
         });
         let ending = ending.unwrap_or_else(|error| self.without_snapshot(&format!("{error:#}")));
         Ending { since_tests, ..ending }
@@ -222,7 +221,7 @@ impl Recording {
         &mut self,
         unsaved: Option<Snapshot>,
         mut after: Snapshot,
-        scanner: &Scanner,
+        detail: Detail<'_>,
         progress: &Progress,
     ) -> Result<Ending> {
         let Self { store, record, before, isolation, .. } = self;
@@ -274,7 +273,7 @@ impl Recording {
         };
         let staging = git.map(|own| &own.staging);
         let commits = staging.map(|own| gained_commits::list(own, &after, record.started));
-        let by_run = Lister::new((scope, store), staging, scanner).list(&changes, snapshots);
+        let by_run = Lister::new((scope, store), staging, detail).list(&changes, snapshots);
         let work = Work { at_start, by_run: Some(by_run), commits: commits.unwrap_or_default() };
         let IsolationReport { patch_sha256, rows } = match (isolation, &staged) {
             (Some(isolation), Some(staged)) => {

@@ -31,11 +31,19 @@ const MAX_TOTAL_READ_BYTES: u64 = 16 << 20;
 const SEARCH_TIME: Duration = Duration::from_secs(3);
 const NO_ROOM: &str = "the run's diffs are over their limit";
 
+/// How much of the changed files the log may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Detail<'a> {
+    pub(crate) scanner: &'a Scanner,
+    pub(crate) diffs_off: bool,
+}
+
 pub(super) struct Lister<'a> {
     scope: &'a Scope,
     store: &'a Store,
     staging: Option<&'a Staging<'a>>,
     scanner: &'a Scanner,
+    diffs_off: bool,
     diff_bytes_left: usize,
     read_bytes_left: u64,
     deadline: Instant,
@@ -45,13 +53,14 @@ impl<'a> Lister<'a> {
     pub(super) fn new(
         (scope, store): (&'a Scope, &'a Store),
         staging: Option<&'a Staging<'a>>,
-        scanner: &'a Scanner,
+        Detail { scanner, diffs_off }: Detail<'a>,
     ) -> Self {
         Self {
             scope,
             store,
             staging,
             scanner,
+            diffs_off,
             diff_bytes_left: MAX_TOTAL_DIFF_BYTES,
             read_bytes_left: MAX_TOTAL_READ_BYTES,
             deadline: Instant::now() + SEARCH_TIME,
@@ -126,6 +135,7 @@ impl<'a> Lister<'a> {
         let size = files().map(|file| file.stamp.size).sum::<u64>();
         let path = self.scope.relative(&change.path);
         match () {
+            () if self.diffs_off => return Err("the policy keeps diffs out"),
             () if is_secret_path(&path.to_string_lossy()) => return Err("a file for secrets"),
             () if self.scope.holds_a_home => return Err("the workspace holds a home folder"),
             () if self.is_ignored(change) => return Err("ignored by git"),

@@ -136,6 +136,11 @@ fn a_pull_request_is_checked_from_its_notes_and_summed_up_as_text() {
         }
         assert!(!summary.contains(['[', '`', '@']) && !summary.contains("<img"), "{summary}");
 
+        net.write("../managed.toml", "version = 1\n");
+        let [managed] =
+            steps(net, ["verify"], &[inputs[0], inputs[1], ("INPUT_MANAGED", "../managed.toml")]);
+        managed.assert_exit(1);
+
         net.on_host("echo by hand >>b; git commit -qam '# By *hand*'");
         steps(net, ["verify"], &inputs)[0].assert_exit(1);
         assert!(net.on_host("cat ~/summary").contains("(&#35; By &#42;hand&#42;)"));

@@ -91,6 +91,23 @@ fn no_secret_and_no_binary_content_reaches_the_log() {
 }
 
 #[test]
+fn only_a_trusted_policy_keeps_diffs_out() {
+    TestNet::run(|net| {
+        net.write(".intutic/policy.toml", "[audit]\ndiffs = false\n");
+        for (flags, line) in [
+            (&[][..], "added   a (+1 -0)"),
+            (
+                &["--policy", ".intutic/policy.toml"],
+                "changed a (no diff: the policy keeps diffs out)",
+            ),
+        ] {
+            let run = net.sandbox(flags, &["sh", "-c", "echo more >>a"]);
+            assert_eq!(shown(net, &run, &[]), format!("1 file changed\n  {line}\n"));
+        }
+    });
+}
+
+#[test]
 fn a_large_change_keeps_the_log_small_and_the_source_files_in_it() {
     TestNet::run(|net| {
         net.on_host(REPOSITORY);

@@ -214,6 +214,7 @@ fn cases() -> Vec<Case> {
         case("approvals.always", GRANT, names, "always {}"),
         case("approvals.never", RESTRICTION, names, "never {}"),
         converted("audit.retention", PROTECTED, times, ("retention Some({})", seconds)),
+        converted("audit.diffs", PROTECTED, ("{}", off_on), ("diffs {}", off_on)),
         converted("audit.prompts", STRICTEST, ("{}", off_on), ("prompts {}", off_on)),
         converted("audit.otlp", PROTECTED, ("'http://{}'", hosts), ("otlp http://{}", hosts)),
         case("audit.upload", PROTECTED, paths, "upload {}"),
@@ -275,6 +276,7 @@ fn in_force(config: &Config) -> String {
     lines.extend(policy.open_actions.iter().map(|action| format!("open {}", action.token())));
     let declared = policy.declared.commands.iter();
     lines.extend(declared.map(|it| format!("{} {}", it.action.token(), it.pattern)));
+    lines.push(format!("diffs {}", !oversight.diffs_off));
     lines.push(format!("prompts {}", !oversight.prompts_off));
     lines.extend(oversight.otlp.iter().map(|collector| format!("otlp {collector}")));
     lines.extend(oversight.upload.iter().map(|store| format!("upload {store}")));

@@ -14,7 +14,7 @@ use crate::evidence_store::Location;
 use crate::support::units;
 
 const APPROVALS: [&str; 4] = ["wait", "expire", "always", "never"];
-const AUDIT: [&str; 5] = ["retention", "otlp", "upload", "webhook", "prompts"];
+const AUDIT: [&str; 6] = ["retention", "otlp", "upload", "webhook", "prompts", "diffs"];
 const SNAPSHOTS: [&str; 3] = ["retention", "max_size", "max_file_size"];
 
 const DEFAULT_EXPIRY: Duration = Duration::from_hours(1);
@@ -77,24 +77,26 @@ pub(crate) struct AuditSection {
     upload: Option<Location>,
     webhook: Option<Webhook>,
     prompts_off: bool,
+    diffs: Option<bool>,
 }
 
 impl Section for AuditSection {
     const KEYS: &[&str] = &AUDIT;
 
     fn read(reader: &mut Reader<'_>, table: Field<'_>) -> Self {
-        let [retention, otlp, upload, webhook, prompts] = reader.table(table, &AUDIT);
+        let [retention, otlp, upload, webhook, prompts, diffs] = reader.table(table, &AUDIT);
         Self {
             retention: reader.one(retention, duration_or_forever),
             otlp: reader.one(otlp, str::parse),
             upload: reader.parsed_text(upload, destinations::store),
             webhook: reader.parsed_text(webhook, str::parse),
             prompts_off: reader.switch(prompts) == Some(false),
+            diffs: reader.switch(diffs),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { retention, otlp, upload, webhook, prompts_off } = file;
+        let Self { retention, otlp, upload, webhook, prompts_off, diffs } = file;
         // Any file may keep prompts out of the record, and none can put them back.
         self.prompts_off |= prompts_off;
         // A managed section replaces the others whole, so a key that it omits gets its default.
@@ -102,6 +104,9 @@ impl Section for AuditSection {
             && (retention.is_some() || otlp.is_some() || upload.is_some() || webhook.is_some());
         merge_audit_key(merge, &mut self.retention, retention.as_ref(), replaces_all, |_| {
             "the retention of evidence".to_owned()
+        });
+        merge_audit_key(merge, &mut self.diffs, diffs.as_ref(), replaces_all, |_| {
+            "audit.diffs".to_owned()
         });
         merge_audit_key(merge, &mut self.otlp, otlp.as_ref(), replaces_all, |collector| {
             format!("export to {collector}")
@@ -188,13 +193,14 @@ pub(crate) struct Oversight {
     pub(crate) upload: Option<Location>,
     pub(crate) webhook: Option<Webhook>,
     pub(crate) prompts_off: bool,
+    pub(crate) diffs_off: bool,
     pub(crate) snapshots: SnapshotLimits,
 }
 
 impl Oversight {
     pub(crate) fn new(
         ApprovalsSection { wait, expire, standing: _ }: ApprovalsSection,
-        AuditSection { retention, otlp, upload, webhook, prompts_off }: AuditSection,
+        AuditSection { retention, otlp, upload, webhook, prompts_off, diffs }: AuditSection,
         snapshots: SnapshotsSection,
     ) -> Self {
         Self {
@@ -205,6 +211,7 @@ impl Oversight {
             upload,
             webhook,
             prompts_off,
+            diffs_off: diffs == Some(false),
             snapshots: SnapshotLimits::new(snapshots),
         }
     }
