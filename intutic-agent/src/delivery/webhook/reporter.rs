@@ -191,7 +191,15 @@ mod tests {
         assert_eq!((1..100).map(|number| told(0, hole(number))).sum::<usize>(), 9);
         let [approval_id, summary, rule, reason] = Default::default();
         let state = ApprovalState::Pending;
-        let approval = Approval { approval_id, state, actor: None, summary, rule, reason };
+        let approval = Approval {
+            approval_id,
+            state,
+            actor: None,
+            summary,
+            rule,
+            reason,
+            countersignature: None,
+        };
         assert_eq!(told(0, Event::Approval(approval.into())), 1);
         assert_eq!([599, 600, 601].map(|second| told(second, hole(second))), [0, 1, 0]);
     }
