@@ -99,8 +99,10 @@ fn a_card_that_slides_takes_no_click_and_no_held_key(
     browser.point_at(&(1.into(), 1.into()));
     let slid = browser.wait_for("window.slid").as_f64().unwrap();
     let place = browser.place_of(&next, "Approve");
+    browser.value("addEventListener('click', own => window.clicked = own.target)");
     // The click carries its own time, so a slow machine cannot make it a later one.
     browser.click_at(&place, &json!({"timestamp": slid / 1e3 + 0.3}));
+    assert_eq!(browser.value(&format!("clicked.matches('{next}')")), true);
     assert_eq!(answers_sent(browser), 1);
 
     browser.find(&next, "Approve");
