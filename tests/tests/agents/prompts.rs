@@ -1,10 +1,11 @@
 //! The log has the prompt that a real CLI was given, and none of the text that the CLI adds.
 
-use intutic_tests::{Run, TestNet};
+use intutic_tests::{Run, TestNet, Tmux};
 use serde_json::Value;
 
 use crate::client::{Client, PROMPT};
 use crate::governed::assert_done;
+use crate::screens::Interface;
 
 table! {
     [records_the_prompt_once_and_the_commands_as_written, keeps_no_prompt_if_the_policy_says_so] for
@@ -48,5 +49,30 @@ fn keeps_no_prompt_if_the_policy_says_so(net: &TestNet, client: Client) {
     assert_eq!(run.events_of("call")[0]["summary"], "mkdir -p build");
     for record in [run.events(), vec![run.predicate()], net.told_json(&["audit"])].concat() {
         assert!(!record.to_string().contains(PROMPT), "{record}");
+    }
+}
+
+#[test]
+fn a_prompt_that_is_typed_during_a_turn_is_recorded_too() {
+    for client in [Client::ClaudeCode, Client::Codex] {
+        TestNet::run(|net| {
+            let Interface { variable, command, ready } = Interface::of(net, client);
+            net.on_host("mkfifo started go");
+            let _provider = client.provider(net, &["echo >started; cat go", "true"]);
+            let tmux = Tmux::start(net, &[variable]);
+            tmux.enter(&format!("clear; intutic run -- {command}"));
+            tmux.expect(ready);
+            tmux.enter(PROMPT);
+            net.on_host("cat started");
+            tmux.enter("And be quick.");
+            tmux.expect("And be quick.");
+            net.on_host("echo >go");
+            tmux.expect("All done.");
+            tmux.quit_agent();
+            tmux.expect("grade     inspected");
+            let rows = net.told_json(&["show", "--kind", "prompt"]).remove(0)["timeline"].take();
+            let titles = Vec::from_iter(rows.as_array().unwrap().iter().map(|row| &row["title"]));
+            assert_eq!(titles, [PROMPT, "And be quick."]);
+        });
     }
 }

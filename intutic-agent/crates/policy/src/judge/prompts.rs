@@ -20,7 +20,7 @@ const HARNESS_TAGS: &str = "reminder context instructions details plugins snapsh
 const EVENT_TAGS: &str = "notification aborted stdout stderr hook";
 /// These start the harnesses' other texts. Most have no tag, and the rest show a command that the
 /// person gave to the harness itself.
-const HARNESS_OPENINGS: [&str; 15] = [
+const HARNESS_OPENINGS: [&str; 17] = [
     "<bash-input>",
     "<command-name>",
     "<user_shell_command>",
@@ -34,13 +34,15 @@ const HARNESS_OPENINGS: [&str; 15] = [
     "Stop hook feedback:",
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
+    "Message Type: ",
     "This is the Gemini CLI.",
+    "[System: ",
     "System: Potential loop detected.",
 ];
 const HARNESS_TEXTS: [&str; 3] = ["Tool loaded.", "Please continue.", "System: Please continue."];
 /// Gemini CLI adds the files that a prompt names after this line.
 const ATTACHED_FILES: &str = "--- Content from referenced files ---";
-/// Claude Code puts a message that is typed during a turn into a reminder, after this.
+/// Claude Code puts this before a message that is typed during a turn.
 const QUEUED: &str = "The user sent a new message while you were working:\n";
 
 impl ScannedRequest<'_> {
@@ -91,11 +93,14 @@ impl ScannedRequest<'_> {
         let mut prompts = Vec::new();
         for message in &request.messages[reply.map_or(0, |at| at + 1)..] {
             for text in message.texts.iter().filter(|_| message.role != Role::Assistant) {
-                if let Some(queued) = text.raw().contains(QUEUED.trim_end()).then(|| text.text()) {
-                    prompts.extend(queued.as_deref().and_then(queued_message).map(str::to_owned));
+                let text = text.text_or_raw();
+                if let Some(queued) = queued_message(&text) {
+                    prompts.push(queued.to_owned());
+                    continue;
                 }
-                let text = (message.role == Role::User).then(|| text.text_or_raw());
-                let Some(text) = text.as_deref().and_then(own_words) else { continue };
+                let Some(text) = own_words(&text).filter(|_| message.role == Role::User) else {
+                    continue;
+                };
                 let (own, attached) = text.split_once(ATTACHED_FILES).unzip();
                 let own = own.unwrap_or(text).trim();
                 if let Some(command) = slash_command(own) {
