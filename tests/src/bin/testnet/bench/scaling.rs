@@ -62,7 +62,7 @@ pub(super) fn measure(net: &TestNet, sources: &Sources) -> Result<bool> {
 
     let (console, mut browser) = (net.console(), net.browser());
     browser.open(&console.url);
-    browser.find("td a", "probe");
+    browser.find("td .named", "probe");
     let ids = runs.map(|run| run.predicate()["session"].take());
     let opening = row("A session opens in Chromium: 10,000 records", &ids, |id| {
         browser.click("nav a", "search");
