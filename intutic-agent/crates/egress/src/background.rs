@@ -25,26 +25,49 @@ const REQUESTS: &str = "github.com/anthropics/claude-plugins-official* \
 
 const PACKAGES: [&str; 3] = ["@anthropic-ai/claude-code", "@openai/codex", "@google/gemini-cli"];
 
-/// Whether an agent makes this request by itself.
-pub fn is_background(host: &Host, path: &str) -> bool {
-    let request = format!("{host}{}", percent_decode_str(path).decode_utf8_lossy());
-    is_telemetry(host) || REQUESTS.split_ascii_whitespace().any(|own| fits(own, &request))
+/// What is known of a connection or a request. Whatever is not known counts against its being
+/// background traffic.
+#[derive(Clone, Copy)]
+pub struct Outgoing<'a> {
+    pub host: &'a Host,
+    pub port: u16,
+    pub path: Option<&'a str>,
+    /// The arguments of the process that sent it, if an agent started that with no tool call.
+    pub unasked_command: Option<&'a [String]>,
 }
 
-/// Whether Claude Code fetches its list of plugins here over SSH. A project's own work goes there
-/// too, so only a connection that no tool call made is background traffic.
-pub fn is_plugin_fetch(host: &str, port: u16) -> bool {
-    (host, port) == ("github.com", 22)
+impl<'a> Outgoing<'a> {
+    pub fn to(host: &'a Host, port: u16) -> Self {
+        Self { host, port, path: None, unasked_command: None }
+    }
+
+    /// A web request, for which the port makes no difference.
+    pub fn request(host: &'a Host, path: &'a str) -> Self {
+        Self { path: Some(path), ..Self::to(host, 443) }
+    }
+
+    /// Whether an agent sends this by itself. Nobody is then asked about it, the model is not told
+    /// of its refusal, and `intutic suggest` leaves it out.
+    pub fn is_background(self) -> bool {
+        let name = self.host.to_string();
+        // A project's own work goes to GitHub over SSH too, and may ask npm about any package.
+        let is_errand =
+            |command| (&*name, self.port) == ("github.com", 22) || checks_for_update(command);
+        HOSTS.split_ascii_whitespace().any(|own| fits(own, &name))
+            || self.is_known_request()
+            || self.unasked_command.is_some_and(is_errand)
+    }
+
+    fn is_known_request(self) -> bool {
+        self.path.is_some_and(|path| {
+            let request = format!("{}{}", self.host, percent_decode_str(path).decode_utf8_lossy());
+            REQUESTS.split_ascii_whitespace().any(|own| fits(own, &request))
+        })
+    }
 }
 
 /// Whether a command asks npm for an agent's latest version. npm then checks its own as well.
-pub fn is_update_check(arguments: &[String]) -> bool {
+fn checks_for_update(arguments: &[String]) -> bool {
     let names_agent = |word: &String| PACKAGES.iter().any(|package| word.starts_with(package));
     arguments.windows(2).any(|pair| pair[0] == "view" && names_agent(&pair[1]))
-}
-
-/// Whether the host serves only background traffic. A host that people use for work too, such as a
-/// forge or a registry, does not count.
-pub fn is_telemetry(host: &Host) -> bool {
-    matches!(host, Host::Name(name) if HOSTS.split_ascii_whitespace().any(|own| fits(own, name)))
 }

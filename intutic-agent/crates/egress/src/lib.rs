@@ -16,7 +16,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use address::Reach;
-pub use background::{is_background, is_plugin_fetch, is_telemetry, is_update_check};
+pub use background::Outgoing;
 use denials::{Denial, Denier};
 pub use host::Host;
 use intutic_wire::Refusal;
@@ -242,7 +242,8 @@ impl Egress {
             Host::Address(address) => address::reach(*address) == Reach::Public,
         };
         // Nobody is asked about telemetry.
-        let is_in_force = |rule: &Rule| !(self.asks.contains(rule) && is_telemetry(host));
+        let is_in_force =
+            |rule: &Rule| !(self.asks.contains(rule) && Outgoing::to(host, port).is_background());
         let rules = self.rules.read().unwrap_or_else(PoisonError::into_inner);
         let own = rules.iter().filter(|rule| rule.is_for_any_host() && rule.has_port(port));
         own.filter(|rule| is_public && is_among_any_host(host, port) && is_in_force(rule))
@@ -360,7 +361,9 @@ impl Grant {
             return Err(own.refusal(&format!("this request to {}", self.host)));
         } else if self.admitting(methods, path).next().is_some() {
             return Ok(());
-        } else if self.asks.iter().any(Rule::is_catch_all) && is_background(&self.host, path) {
+        } else if self.asks.iter().any(Rule::is_catch_all)
+            && Outgoing::request(&self.host, path).is_background()
+        {
             let message = "nobody is asked about an agent's background traffic";
             return Err(self.managed.denial("egress.default_deny", message, &self.host, self.port));
         } else if !self.is_scoped {

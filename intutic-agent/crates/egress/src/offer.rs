@@ -1,7 +1,7 @@
 //! Which refused hosts a person may be asked about.
 
 use crate::address::{Reach, reach};
-use crate::{Egress, Grant, Host, is_telemetry, spelled};
+use crate::{Egress, Grant, Host, Outgoing, spelled};
 
 impl Egress {
     /// The grant that a rule for exactly this host would give. There is none if the policy or a
@@ -12,7 +12,7 @@ impl Egress {
             Err(refusal) => refusal.rule == "egress.default_deny",
         };
         let is_ordinary = match host {
-            Host::Name(_) => !host.is_loopback() && !is_telemetry(host),
+            Host::Name(_) => !host.is_loopback() && !Outgoing::to(host, port).is_background(),
             Host::Address(address) => matches!(reach(*address), Reach::Public | Reach::Private),
         };
         if !is_new || !is_ordinary || self.has_denial(host, port) || self.managed.locks_hosts {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use intutic_egress::{Egress, Host, Rule, is_background, is_plugin_fetch, is_telemetry, spelled};
+use intutic_egress::{Egress, Host, Outgoing, Rule, spelled};
 use intutic_evidence::LOG_FILE;
 use intutic_evidence::event::{Event, Exchange, Fate, Process, Refusal};
 use serde_json::json;
@@ -193,7 +193,12 @@ impl Seen {
             let Ok(event) = serde_json::from_slice::<Event>(&line?) else { continue };
             let is_agents_own = |process: &Process, host: &str, port| {
                 let is_unasked = process.exec.is_some_and(|exec| unasked.contains(&exec));
-                has_agent && is_unasked && is_plugin_fetch(host, port)
+                // The log keeps no command's arguments apart.
+                let unasked_command = Some(&[][..]);
+                let is_background = |host| {
+                    Outgoing { unasked_command, ..Outgoing::to(&host, port) }.is_background()
+                };
+                has_agent && is_unasked && Host::parse(host).is_some_and(is_background)
             };
             match event {
                 Event::Denied { process, host, port, .. }
@@ -203,7 +208,8 @@ impl Seen {
                 Event::Start(_) => self.sessions += 1,
                 Event::Request { flow, request, process, host, method, path, .. } => {
                     denied.entry(flow).and_modify(|(_, is_silent)| *is_silent = false);
-                    if Host::parse(&host).is_some_and(|host| is_background(&host, &path)) {
+                    let is_background = |host| Outgoing::request(&host, &path).is_background();
+                    if Host::parse(&host).is_some_and(is_background) {
                         self.background.insert(host);
                         has_agent = true;
                         continue;
@@ -332,7 +338,7 @@ fn is_egress(refusal: &Refusal) -> bool {
 /// does, and for telemetry.
 fn parsed(place: &Place) -> Option<(&Place, Host)> {
     Host::parse(&place.0)
-        .filter(|host| !host.is_loopback() && !is_telemetry(host))
+        .filter(|host| !host.is_loopback() && !Outgoing::to(host, place.1).is_background())
         .map(|host| (place, host))
 }
 

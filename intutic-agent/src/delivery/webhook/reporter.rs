@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
-use intutic_egress::{Host, is_background, is_telemetry};
+use intutic_egress::{Host, Outgoing};
 use intutic_evidence::event::{
     Approval, ApprovalState, Call, Event, Exchange, Fate, Finding, ProcessAction, Refusal, Verdict,
 };
@@ -97,8 +97,9 @@ impl Reporter {
                 self.stopped.extend(matches!(fate, Fate::Held | Fate::Denied).then_some(flow));
                 stop(*fate, summary, [rule, reason, approval_id], Some(host))
             }
-            Event::Denied { flow, host, refusal, .. } if !self.stopped.contains(flow) => {
-                let is_noise = Host::parse(host).is_some_and(|host| is_telemetry(&host));
+            Event::Denied { flow, host, port, refusal, .. } if !self.stopped.contains(flow) => {
+                let is_noise = Host::parse(host)
+                    .is_some_and(|host| Outgoing::to(&host, *port).is_background());
                 refusal_at(host, refusal).filter(|_| !is_noise)
             }
             Event::Hole { reason } => Some((
@@ -106,7 +107,8 @@ impl Reporter {
                 Report::Degraded { reasons: vec![reason.clone()] },
             )),
             Event::Request { request, host, path, .. } => {
-                let is_own = Host::parse(host).is_some_and(|host| is_background(&host, path));
+                let is_own = Host::parse(host)
+                    .is_some_and(|host| Outgoing::request(&host, path).is_background());
                 self.background.extend(is_own.then_some(request));
                 None
             }

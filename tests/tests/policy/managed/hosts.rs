@@ -1,5 +1,7 @@
 //! Denied hosts, and the locks on what the agent can reach.
 
+use std::os::unix::net::UnixListener;
+
 use intutic_tests::{PROVIDER_HOST, TestNet, messages::history};
 use serde_json::json;
 
@@ -154,5 +156,25 @@ fn each_lock_refuses_its_flag_and_its_key_and_no_other() {
             125,
             "only in the managed policy",
         );
+    });
+}
+
+#[test]
+fn a_grant_of_files_opens_no_managed_path_and_no_socket() {
+    TestNet::run(|net| {
+        let [hidden, fixed] = ["hidden", "fixed"].map(|name| net.write(name, name));
+        let socket = net.scratch().join("host.sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        listener.set_nonblocking(true).unwrap();
+        manage(net, "files = { hide = 'hidden', read_only = 'fixed' }\nlocks.host_sockets = true");
+        let [hidden, fixed, socket] = [&hidden, &fixed, &socket].map(|own| own.to_str().unwrap());
+        let flags = ["--read", hidden, "--write", hidden, "--write", fixed];
+        let (_, said) = net.sandbox_lines(&flags, "inspected", &["cat hidden", "echo new >fixed"]);
+        assert!(!said[0].stdout.contains("hidden") && !said[1].status.success(), "{}", said[0]);
+        for flag in ["--read", "--write"] {
+            let run = net.sandbox(&[flag, socket], &["inside", "unix", socket]);
+            assert!(listener.accept().is_err(), "{run}");
+            eprintln!("{run}");
+        }
     });
 }

@@ -1,7 +1,7 @@
 //! Tells the model of refused traffic other than its own. A client seldom passes the reason on: it
 //! shows a bare 403, or reports that a package does not exist.
 
-use intutic_egress::{Host, MANAGED_POLICY, Rule, is_plugin_fetch, is_telemetry, spelled};
+use intutic_egress::{Host, MANAGED_POLICY, Outgoing, Rule, spelled};
 use intutic_wire::Refusal;
 
 use super::Program;
@@ -28,7 +28,8 @@ impl RefusedTraffic<'_> {
     pub fn tell_model(&self, engine: &Engine) {
         let host = self.host.to_string();
         let started = self.program.and_then(|program| program.call.as_ref());
-        if is_telemetry(self.host) || (started.is_none() && is_plugin_fetch(&host, self.port)) {
+        let unasked_command = started.is_none().then_some(&[][..]);
+        if (Outgoing { unasked_command, ..Outgoing::to(self.host, self.port) }).is_background() {
             return;
         }
         let text = self.wording(engine);

@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use intutic_actions::text;
 use intutic_dlp::Scanner;
-use intutic_egress::{is_plugin_fetch, is_update_check};
 use intutic_evidence::event::Process;
 use intutic_host::{Host, Image};
 use intutic_policy::{Launch, harness};
@@ -67,13 +66,11 @@ impl Sender {
         self.image.as_ref().is_some_and(|image| image.program.call.is_some())
     }
 
-    /// Whether a known agent started the process by itself, to fetch plugins or check for updates.
-    pub(crate) fn is_in_background(&self, host: &str, port: u16) -> bool {
-        self.image.as_ref().is_some_and(|image| {
-            image.program.call.is_none()
-                && (is_plugin_fetch(host, port) || is_update_check(&image.arguments))
-                && image.lineage().any(|own| harness::is_known(&own.harness_name()))
-        })
+    /// The process's arguments, if a known agent started it with no tool call.
+    pub(crate) fn unasked_command(&self) -> Option<&[String]> {
+        let image = self.image.as_ref().filter(|image| image.program.call.is_none())?;
+        let is_agents = image.lineage().any(|own| harness::is_known(&own.harness_name()));
+        is_agents.then_some(&image.arguments[..])
     }
 
     /// Whether the process or an ancestor has actions that have not been let through.

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use http::Request;
 use hyper::body::{Body, Incoming};
-use intutic_egress::{Grant, is_background, spelled};
+use intutic_egress::{Grant, Outgoing, spelled};
 use intutic_host::questions::{NewHost, Topic};
 use intutic_wire::Refusal;
 use tokio::sync::Notify;
@@ -32,7 +32,7 @@ impl Flow {
     /// Admits a new connection, if need be provisionally or after a question.
     pub(super) async fn admit(&self) -> Admission {
         let admission = self.by_rules();
-        match admission.is_err().then(|| self.offer()).flatten() {
+        match admission.is_err().then(|| self.offer(None)).flatten() {
             None => admission,
             Some(offer) if offer.raw_rule().is_some() => self.ask(offer, None).await,
             Some(offer) => {
@@ -63,10 +63,7 @@ impl Flow {
             let with_body = (!request.body().is_end_stream()).then(|| grant.with_body());
             with_body.as_ref().unwrap_or(grant).check_request(&[method], uri.path()).is_ok()
         });
-        if !is_admitted
-            && !is_background(&self.host, uri.path())
-            && let Some(offer) = self.offer()
-        {
+        if !is_admitted && let Some(offer) = self.offer(Some(uri.path())) {
             let target = uri.path_and_query().map_or("", |target| target.as_str());
             let line = format!("{method} {scheme}://{}{target}", spelled(&self.host, self.port));
             admission = self.ask(offer, Some(&line)).await;
@@ -101,11 +98,13 @@ impl Flow {
     }
 
     /// The grant that a person could give. A name that holds a secret is never offered.
-    fn offer(&self) -> Option<Grant> {
+    fn offer(&self, path: Option<&str>) -> Option<Grant> {
+        let unasked_command = self.sender.unasked_command();
+        let outgoing = Outgoing { host: &self.host, port: self.port, path, unasked_command };
         let (proxy, name) = (&self.proxy, self.host.to_string());
         let may_ask = proxy.pipeline.questions.is_open()
             && proxy.pipeline.refuse_if_killed().is_ok()
-            && !self.sender.is_in_background(&name, self.port)
+            && !outgoing.is_background()
             && proxy.scanner.scrub(&name) == name;
         may_ask.then(|| proxy.egress.offer(&self.host, self.port)).flatten()
     }
