@@ -131,7 +131,7 @@ impl Managed {
 
     fn cause(&self, lock: Lock) -> String {
         let because = self.locks.get(&lock).copied().flatten();
-        let because = because.map(|rule| format!(", which could get round {rule}"));
+        let because = because.map(|rule| format!(" to protect {rule}"));
         format!("{MANAGED_POLICY} {} locks `{lock}`{}", self.file(), because.unwrap_or_default())
     }
 

@@ -173,8 +173,7 @@ fn a_grant_of_files_opens_no_managed_path_and_no_socket() {
         assert!(!said[0].stdout.contains("hidden") && !said[1].status.success(), "{}", said[0]);
         for flag in ["--read", "--write"] {
             let run = net.sandbox(&[flag, socket], &["inside", "unix", socket]);
-            assert!(listener.accept().is_err(), "{run}");
-            eprintln!("{run}");
+            assert!(run.stdout == "unreachable\n" && listener.accept().is_err(), "{run}");
         }
     });
 }

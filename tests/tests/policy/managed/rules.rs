@@ -4,7 +4,7 @@ use intutic_tests::messages::history;
 use intutic_tests::{TestNet, wait_until, wasm};
 use serde_json::json;
 
-use super::{assert_fails, assert_locked, manage};
+use super::{assert_fails, manage};
 use crate::scene::{AGENT, obedient, ran};
 
 const SOP: &str = "---\nhook_rule: {\"tools\": [\"Bash\"], \"argContains\": [\"psql\"]}\n\
@@ -53,7 +53,8 @@ fn a_project_can_add_to_the_managed_rules_and_can_take_nothing_from_them() {
         assert!(provider.generations()[0].contains("Follow the company's rules."));
         assert!(run.stderr.contains("/etc/intutic overrides other policies"), "{run}");
         assert_eq!(run.predicate()["guards_off"], json!([]));
-        assert_locked(net, &["--passthrough", "api.anthropic.com"], "passthrough");
+        let unread = net.sandbox(&["--passthrough", "api.anthropic.com"], &["true"]);
+        assert_fails(&unread, 125, "/etc/intutic locks `passthrough` to protect its rules");
 
         let checked = net.told_json(&["check"]).remove(0);
         assert_eq!(checked["in_force"], json!(["managed:base", "base"]));
