@@ -1,6 +1,7 @@
 //! One session, as a row of a list.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use intutic_evidence::Grade;
 use intutic_evidence::event::{Origin, Start};
@@ -12,6 +13,9 @@ use super::fail_on::Class;
 use super::integrity::{Checked, Integrity, OnLine, Status};
 use super::problems::Problems;
 use crate::home::time_of_session;
+
+/// How long after its id was made a run usually writes its first record, at most.
+const SETUP_TIME: Duration = Duration::from_secs(60);
 
 /// Unless `integrity` is `Verified`, the values are only what the evidence claims.
 #[derive(Default, Serialize, Deserialize)]
@@ -75,8 +79,8 @@ impl Brief {
             traffic,
             other_session,
         } = check(&mut |line| line.record.iter().for_each(|(_, event)| problems.add(event)));
-        let is_doubtful =
-            integrity == Integrity::Damaged && attested.is_none() && noticed.is_none();
+        let is_vouched_for = attested.is_some() || noticed.is_some();
+        let is_doubtful = integrity == Integrity::Damaged && !is_vouched_for;
         let is_whole =
             !matches!(integrity, Integrity::Damaged | Integrity::Missing | Integrity::Unreadable);
         // What was signed says more about a session than a log that was changed afterwards.
@@ -87,6 +91,12 @@ impl Brief {
             _ => (noticed.or(start).map(|(time, run)| (time, *run)), &traffic),
         };
         let (started, run) = start.unzip();
+        // A forged time must not move a session out of the range that is searched.
+        let named_time = time_of_session(id);
+        let is_plausible = |time: &Timestamp| {
+            named_time.is_none_or(|named| time.duration_since(named).unsigned_abs() < SETUP_TIME)
+        };
+        let started = started.filter(|time| is_vouched_for || is_plausible(time)).or(named_time);
         let Start { workspace, command, origin, .. } = run.unwrap_or_default();
         let classes =
             Class::found_in(traffic, attested.as_ref().and_then(|own| own.changes.as_ref()));
@@ -102,7 +112,7 @@ impl Brief {
             workspace: if is_doubtful { String::new() } else { workspace },
             command,
             task: traffic.task.clone(),
-            started: started.filter(|_| !is_doubtful).or_else(|| time_of_session(id)),
+            started,
             ended: verified.map(|own| own.ended),
             grade: verified.map(|own| own.grade),
             exit_status: verified.map(|own| own.exit_status),

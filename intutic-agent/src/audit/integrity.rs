@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::is_running;
 
+/// A cause can quote the evidence, which anybody may have written.
+const CAUSE_CHARS: usize = 1000;
+
 /// How far a run has got. This says nothing about whether its evidence is valid.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -131,7 +134,8 @@ impl Checked {
     }
 
     pub(super) fn reject(&mut self, integrity: Integrity, cause: impl fmt::Display) {
-        (self.integrity, self.error) = (integrity, Some(format!("{cause:#}")));
+        let cause = format!("{cause:#}").chars().take(CAUSE_CHARS).collect();
+        (self.integrity, self.error) = (integrity, Some(cause));
     }
 
     fn verify(

@@ -13,7 +13,8 @@ use crate::config::this_workspace;
 use crate::home::State;
 use crate::support::terminal;
 
-const TASK_CHARS: usize = 60;
+/// The most characters of a task or a name, so that one odd session cannot widen every row.
+const CELL_CHARS: usize = 60;
 /// The most sessions that are named below the table as not searched.
 const NAMED_UNSEARCHED: usize = 10;
 
@@ -55,7 +56,7 @@ pub(crate) fn list(
 
 fn table(sessions: &[Brief], filter: &SessionFilter, is_stored: bool) -> Vec<String> {
     fn cell(value: Option<impl ToString>) -> String {
-        value.map_or("-".to_owned(), |value| value.to_string())
+        value.map_or("-".to_owned(), |value| format!("{:.CELL_CHARS$}", value.to_string()))
     }
     let zone = TimeZone::system();
     let started = |own: &Brief| Some(zone.to_datetime(own.started?).strftime("%F %R").to_string());
@@ -71,7 +72,7 @@ fn table(sessions: &[Brief], filter: &SessionFilter, is_stored: bool) -> Vec<Str
         ("COST", true, &|own| cell(own.cost_usd.and_then(Usd::from_dollars))),
         ("PROBLEMS", true, &|own| cell(own.problems)),
         ("HOST", filter.host.is_some(), &|own| contact(own, filter).to_owned()),
-        ("TASK", true, &|own| format!("{:.TASK_CHARS$}", task(own))),
+        ("TASK", true, &|own| cell(Some(task(own)))),
         ("WORKSPACE", !is_stored, &|own| own.workspace.clone()),
         ("REPO", is_stored, &|own| cell(own.origin.git_remote.as_ref())),
     ];

@@ -86,6 +86,8 @@ fn opening(session: &Session, zone: &TimeZone) -> Vec<String> {
     if let Some(run) = run {
         lines.push(format!("  processes {}", processes(&session.processes, run)));
     }
+    let Verification { valid, signer, .. } = &session.verification;
+    lines.extend(signer.iter().filter(|_| !valid).map(|name| format!("  signer    {name}")));
     lines.push(format!("  evidence  {}", evidence_status(session)));
     lines.extend(session.verification.reasons.iter().map(|reason| format!("            {reason}")));
     lines.push(String::new());

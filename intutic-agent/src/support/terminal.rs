@@ -33,7 +33,10 @@ pub(crate) fn columns(rows: &[impl AsRef<[String]>]) -> Vec<String> {
     let widest = |at: usize| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0);
     let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(widest));
     let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  "));
+        // `format!` panics on a width of over 65,535.
+        let padding = |cell: &str, width| " ".repeat(width + 2 - cell.chars().count());
+        let cells =
+            row.iter().zip(&widths).map(|(cell, width)| cell.clone() + &padding(cell, width));
         String::from_iter(cells).trim_end().to_owned()
     };
     rows.iter().map(line).collect()

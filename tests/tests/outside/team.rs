@@ -126,7 +126,12 @@ fn three_users_sessions_arrive_through_an_outage_and_a_kill_and_are_found() {
         }
 
         let all = listed(&[]);
-        assert_eq!(all.ids(), [&later[1], &later[0], &stray, &leaker, &killed, &reader], "{:#?}", s3.names());
+        assert_eq!(
+            all.ids(),
+            [&later[1], &later[0], &stray, &leaker, &killed, &reader],
+            "{:#?}",
+            s3.names()
+        );
         for (id, name) in [(&reader, "dev-1"), (&leaker, "dev-2"), (&stray, "ci")] {
             let row = ["integrity", "grade", "user", "signer"].map(|key| &all.row(id)[key]);
             assert_eq!(json!(row), json!(["verified", "inspected", name, name]));

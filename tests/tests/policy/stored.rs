@@ -128,13 +128,14 @@ fn each_kind_of_tampering_with_a_store_shows_whether_or_not_it_was_indexed() {
             ),
         ];
         let ids = Vec::from_iter((1..=changes.len()).map(|number| share.add(number)));
-        let [deleted, replaced] = [20, 21].map(|number| share.add(number));
+        let [deleted, replaced, forged] = [20, 21, 22].map(|number| share.add(number));
         wait_until_indexable(&share.folder);
-        assert_eq!(share.listed(&["--grade", "inspected"]).0["total"], ids.len() + 3);
+        assert_eq!(share.listed(&["--grade", "inspected"]).0["total"], ids.len() + 4);
 
         changes.iter().zip(&ids).for_each(|((change, ..), id)| change(id));
         remove(&deleted, &PARTS);
         seal_again(&replaced, &share.signers[0]);
+        share.template.store(&share.folder, 22, &stranger, &[("drop.", "docs.")]);
         let check = |all: &Listed| {
             for ((_, integrity, cause), id) in changes.iter().zip(&ids) {
                 all.assert_unverified(id, integrity, cause);
@@ -143,15 +144,16 @@ fn each_kind_of_tampering_with_a_store_shows_whether_or_not_it_was_indexed() {
             }
             assert_eq!(all.row(&intact)["integrity"], "verified");
         };
-        // Only the index can tell these two. It also remembers the host that they were refused.
+        // Only the index can tell these three. It also remembers the host that they were refused.
         let found = share.listed(&["--host", "drop.example.com"]);
         found.assert_unverified(&deleted, "missing", "deleted from the store");
         found.assert_unverified(&replaced, "damaged", "replaced");
+        found.assert_unverified(&forged, "damaged", "replaced");
         assert!(share.shown(&deleted).contains("deleted from the store"));
         check(&share.listed(&[]));
         assert_eq!(
             share.listed(&["--host", "other.example.com"]).unsearched().len(),
-            ids.len() + 2
+            ids.len() + 3
         );
 
         fs::remove_dir_all(net.state().join("index")).unwrap();
@@ -198,6 +200,24 @@ fn the_index_saves_reading_but_follows_the_signers_file_and_is_rebuilt_if_damage
             assert_eq!(query(both()), json!([verified("dev-1"), verified("dev-2"), 6]));
             assert_eq!(query(both())[2], 0);
         }
+    });
+}
+
+#[test]
+fn a_stranger_s_claims_neither_hide_a_session_nor_spoil_the_table() {
+    TestNet::run(|net| {
+        let share = Share::new(net);
+        let user = format!(r#""user":"\u001b[2J{}""#, "x".repeat(70_000));
+        let claims = [(r#""user":"root""#, &*user), (r#""time":"20"#, r#""time":"19"#)];
+        let id = share.template.store(&share.folder, 1, &Signer::new("stranger"), &claims);
+        share.listed(&["--since", "1h"]).assert_unverified(&id, "unknown_signer", "none of the");
+        let table = Process::run(&mut share.command(&["sessions"]));
+        table.assert_exit(0);
+        assert!(
+            table.stdout.contains("unknown signer") && !table.stdout.contains('\x1b'),
+            "{table}"
+        );
+        assert!(table.stdout.lines().all(|line| line.len() < 300), "{table}");
     });
 }
 

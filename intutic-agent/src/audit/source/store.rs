@@ -75,11 +75,18 @@ impl Store {
                 downloaded.with_context(|| format!("cannot read {}", part.name(id)))?;
             }
             let mut checked = stored.check(copy.path(), id, keys, on_line);
-            if checked.integrity == Integrity::Verified {
+            let is_verified = checked.integrity == Integrity::Verified;
+            if stored.0.contains_key(&Part::Attestation) {
                 let found = digest::of_stream(File::open(copy.path().join(ATTESTATION_FILE))?)?;
-                if *first.get_or_insert_with(|| found.clone()) != found {
-                    checked
-                        .reject(Integrity::Damaged, "it was replaced after it had been verified");
+                match first {
+                    None if is_verified => *first = Some(found),
+                    Some(first) if *first != found && checked.integrity != Integrity::Damaged => {
+                        checked.reject(
+                            Integrity::Damaged,
+                            "it was replaced after it had been verified",
+                        );
+                    }
+                    _ => {}
                 }
             }
             Ok(checked)
