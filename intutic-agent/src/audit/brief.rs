@@ -83,23 +83,16 @@ impl Brief {
         let is_doubtful = integrity == Integrity::Damaged && !is_vouched_for;
         let is_whole =
             !matches!(integrity, Integrity::Damaged | Integrity::Missing | Integrity::Unreadable);
-        // What was signed says more about a session than a log that was changed afterwards.
-        let (start, traffic) = match &attested {
-            Some(own) if !is_whole && noticed.is_none() => {
-                (Some((own.started, own.run.clone())), &own.traffic)
-            }
-            _ => (noticed.or(start).map(|(time, run)| (time, *run)), &traffic),
-        };
-        let (started, run) = start.unzip();
+        let (started, run) = noticed.or(start).unzip();
         // A forged time must not move a session out of the range that is searched.
         let named_time = time_of_session(id);
         let is_plausible = |time: &Timestamp| {
             named_time.is_none_or(|named| time.duration_since(named).unsigned_abs() < SETUP_TIME)
         };
         let started = started.filter(|time| is_vouched_for || is_plausible(time)).or(named_time);
-        let Start { workspace, command, origin, .. } = run.unwrap_or_default();
+        let Start { workspace, command, origin, .. } = *run.unwrap_or_default();
         let classes =
-            Class::found_in(traffic, attested.as_ref().and_then(|own| own.changes.as_ref()));
+            Class::found_in(&traffic, attested.as_ref().and_then(|own| own.changes.as_ref()));
         let named = problems.names.into_iter().filter(|_| other_session.is_none());
         let verified = attested.as_ref().filter(|_| integrity == Integrity::Verified);
         Self {
@@ -111,7 +104,7 @@ impl Brief {
             signer,
             workspace: if is_doubtful { String::new() } else { workspace },
             command,
-            task: traffic.task.clone(),
+            task: traffic.task,
             started,
             ended: verified.map(|own| own.ended),
             grade: verified.map(|own| own.grade),

@@ -61,7 +61,7 @@ pub(super) struct Checked {
     pub(super) signer: Option<String>,
     /// What a start notice with a trusted signature says of a session that is not verified.
     pub(super) noticed: Option<(Timestamp, Box<Start>)>,
-    /// The log's first record. This field and the next are unverified unless the session is.
+    /// The log's first record. This field and the next are only claims unless there is `attested`.
     pub(super) start: Option<(Timestamp, Box<Start>)>,
     pub(super) traffic: Traffic,
     /// The session whose evidence was found in place of this one's.
@@ -123,6 +123,12 @@ impl Checked {
             own = Self { status: own.status, ..Self::default() };
             own.reject(Integrity::Damaged, format!("its evidence is that of session {other}"));
             own.other_session = Some(other);
+        }
+        // What was signed says more about a session than a log that was changed afterwards.
+        if let Some(signed) = own.attested.as_ref().filter(|_| own.integrity != Integrity::Verified)
+        {
+            own.start = Some((signed.started, Box::new(signed.run.clone())));
+            own.traffic = signed.traffic.clone();
         }
         own
     }

@@ -41,7 +41,7 @@ pub(crate) struct Session {
     pub(crate) verification: Verification,
     /// The start of the first prompt that a person gave.
     pub(crate) task: Option<String>,
-    /// The first record, or what was signed about the run if the log has none.
+    /// The first record, or what was signed about the run if the log is damaged or missing.
     pub(crate) run: Option<Box<Start>>,
     pub(crate) started: Option<Timestamp>,
     /// The time of the latest record.
@@ -127,8 +127,7 @@ impl Session {
         }
         let Checked { status, integrity, error, attested, signer, noticed, start, traffic, .. } =
             checked;
-        let signed = attested.as_ref().map(|own| (own.started, Box::new(own.run.clone())));
-        if let Some((time, run)) = noticed.or(signed).or(start).filter(|_| own.run.is_none()) {
+        if let Some((time, run)) = noticed.or(start) {
             (own.started, own.run) = (Some(time), Some(run));
         }
         let (valid, checked) = (integrity == Integrity::Verified, Timestamp::now());

@@ -157,6 +157,9 @@ fn each_kind_of_tampering_with_a_store_shows_whether_or_not_it_was_indexed() {
         );
 
         fs::remove_dir_all(net.state().join("index")).unwrap();
+        // The attestation still names the host that was edited out of the log.
+        share.listed(&["--host", "drop.example.com"]).row(&ids[0]);
+        assert!(share.listed(&["--host", "docs.example.com"]).unsearched().contains(&&*ids[0]));
         check(&share.listed(&[]));
     });
 }

@@ -53,7 +53,7 @@ enum Part {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let bwrap = tools::system("bwrap", "bubblewrap");
+    let bwrap = || tools::system("bwrap", "bubblewrap");
     let prose = fs::read_to_string(args.checkout.join(PROSE)).context(PROSE)?;
     let sources = conversation::Sources::read(&args.checkout)?;
     let code = sources.code();
@@ -61,7 +61,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let mut all_met = true;
     for part in if args.parts.is_empty() { Part::value_variants() } else { &args.parts } {
         all_met &= TestNet::run(|net| match part {
-            Part::Startup => Ok(startup::measure(net, &bwrap, &args.checkout)),
+            Part::Startup => Ok(startup::measure(net, &bwrap(), &args.checkout)),
             Part::Processes => Ok(processes::measure(net)),
             Part::Latency => latency::measure(net, &sources),
             Part::Scaling => scaling::measure(net, &sources),
