@@ -108,14 +108,18 @@ fn is_at_prompt(screen: &str) -> bool {
     screen.trim_end().ends_with("ready>")
 }
 
-/// Each line of `shown` must be on the screen, in order. A line of `…` stands for others.
 #[track_caller]
 fn assert_shows(net: &TestNet, tmux: &Tmux<'_>, shown: &str) {
     let screen = tmux.ask(&["capture-pane", "-pJ"]);
     let screen = screen.replace(net.workspace().to_str().unwrap(), "/home/you/app");
     let screen = screen.replace(net.home().to_str().unwrap(), "/home/you");
     let screen = screen.replace(net.scratch().to_str().unwrap(), "/home/you");
-    let screen = screen.replace("(by tester)", "(by you)");
+    assert_has_lines(&screen.replace("(by tester)", "(by you)"), shown);
+}
+
+/// Each line of `shown` must be on the screen, in order. A line of `…` stands for others.
+#[track_caller]
+pub(crate) fn assert_has_lines(screen: &str, shown: &str) {
     let mut lines = screen.lines().map(steady_words);
     for line in shown.lines().filter(|line| !["", "…"].contains(&line.trim())) {
         assert!(lines.any(|own| own == steady_words(line)), "no line {line:?} in:\n{screen}");

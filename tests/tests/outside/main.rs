@@ -17,6 +17,7 @@ mod guide;
 mod lookups;
 mod pushes;
 mod questions;
+mod security_team;
 mod signing;
 mod ssh;
 mod sudo;
