@@ -163,8 +163,23 @@ fn refusal_at(host: &str, refusal: &Refusal) -> Option<(Topic, Report)> {
     (!is_held && rule != MODEL_WEBSOCKET).then(|| {
         let (topic, action) =
             (Topic::Stop(rule.clone(), host.into()), format!("traffic to {host}"));
-        (topic, Report::Refusal { action, rule, reason: message, host: Some(host.into()) })
+        let reason = cause(&message, &rule).to_owned();
+        (topic, Report::Refusal { action, rule, reason, host: Some(host.into()) })
     })
+}
+
+/// A refusal's message is written for the agent: it names the rule, gives the cause, and then says
+/// what to do. A person is told only the cause.
+fn cause<'a>(message: &'a str, rule: &str) -> &'a str {
+    let openings = [format!("{rule}): "), format!("rule {rule}: "), "this request: ".to_owned()];
+    let rest = openings.iter().find_map(|opening| Some(message.split_once(opening)?.1));
+    let rest = rest.unwrap_or(message);
+    let mut is_quoted = false;
+    let end = rest.char_indices().find(|&(at, character)| {
+        is_quoted ^= character == '`';
+        !is_quoted && matches!(character, ';' | '.') && rest[at + 1..].starts_with(' ')
+    });
+    end.map_or(rest, |(at, _)| &rest[..at])
 }
 
 fn leak(Exchange { host, verdict, .. }: &Exchange, finding: &Finding) -> (Topic, Report) {
@@ -181,6 +196,20 @@ fn leak(Exchange { host, verdict, .. }: &Exchange, finding: &Finding) -> (Topic,
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_person_is_told_a_refusals_cause_without_the_advice_to_the_agent() {
+        let why = "the policy refuses `git add . ; ship` at example.com";
+        for message in [
+            format!("intutic refused this (a.b): {why}; go on without it"),
+            format!("intutic refused this request [loop], rule a.b: {why}. Attempts left: 2."),
+            format!("This request was not sent (rule a.b): {why}. Ask the person; do not retry."),
+            format!("intutic refused this request: {why}. Start a new run to go on."),
+            why.to_owned(),
+        ] {
+            assert_eq!(cause(&message, "a.b"), why);
+        }
+    }
 
     #[test]
     fn the_webhooks_allowance_comes_back_with_time_and_is_not_shared_between_kinds() {
