@@ -134,9 +134,12 @@ impl<'a> Lister<'a> {
         let files = || sides.iter().flatten().filter_map(|node| node.file());
         let size = files().map(|file| file.stamp.size).sum::<u64>();
         let path = self.scope.relative(&change.path);
+        let name = path.to_string_lossy();
+        // Terraform's state holds every password that it manages, under any name.
+        let is_secret = is_secret_path(&name) || name.contains(".tfstate");
         match () {
             () if self.diffs_off => return Err("the policy keeps diffs out"),
-            () if is_secret_path(&path.to_string_lossy()) => return Err("a file for secrets"),
+            () if is_secret => return Err("a file for secrets"),
             () if self.scope.holds_a_home => return Err("the workspace holds a home folder"),
             () if self.is_ignored(change) => return Err("ignored by git"),
             () if files().any(|file| file.content.as_ref().is_some_and(|own| own.has_nul)) => {
@@ -155,7 +158,7 @@ impl<'a> Lister<'a> {
         let (old, new) = (read(sides[0])?, read(sides[1])?);
         // Whole files are scrubbed, since a hunk may hold too little of a secret to recognise it.
         let [old_text, new_text] =
-            [&old, &new].map(|own| self.scanner.scrub_keeping_lines(&String::from_utf8_lossy(own)));
+            [&old, &new].map(|own| self.scanner.scrub_file(&String::from_utf8_lossy(own)));
         if old_text == new_text && old != new {
             return Err("only redacted or unreadable text changed");
         }

@@ -29,6 +29,8 @@ fn a_command_with_no_secret_is_kept_as_it_was_written() {
     let table = r#"psql -c 'DROP TABLE users'
         mkdir -p build
         cat a | sh
+        PASS=0 TOKEN_FILE=/run/token SECRET_NAME=production ./check
+        grep -r password src/v2/ && git commit -m "Fix the password reset"
         mysql shop <schema.sql⏎mkdir -p build
         source .env && ENV=production ./deploy.sh --region=eu-west-1 2>&1
         kubectl get secret -l app=shop --context=production
@@ -50,6 +52,17 @@ fn a_secret_that_no_pattern_knows_stays_out_however_deeply_it_is_quoted() {
         mysql \⏎ -p§ shop
         tool --password §
         PGPASSWORD=§ psql
+        SSHPASS=§ sshpass -e ssh db
+        USER=a PASS=§ ./check
+        export DB_PASSWORD_PROD='a §'
+        psql -c "alter user a with password '§'"
+        log in with the password §7
+        mongorestore -u a -p § dump
+        ssh-keygen -N § -f key
+        echo § | gpg --passphrase-fd 0 -d a.gpg
+        cat >compose.yml <<EOF⏎    POSTGRES_PASSWORD: §⏎EOF
+        cat >my.cnf <<EOF⏎password = §⏎EOF
+        kubectl apply -f - <<EOF⏎kind: Secret⏎stringData:⏎  db: §⏎EOF
         docker run -e "DB_PASSWORD=a §" app
         curl -u a:§ example.com
         curl -H 'Authorization: Basic §' example.com

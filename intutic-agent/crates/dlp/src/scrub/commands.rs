@@ -13,7 +13,8 @@ const DEPTH: usize = 4;
 const STORES: [&str; 5] = ["secret", "secrets", "kv", "env", "vault"];
 const STORING: [&str; 6] = ["set", "put", "add", "create", "write", "import"];
 /// A command with one of these words reads a secret from its input.
-const READS_SECRET: [&str; 4] = ["--password-stdin", "--with-token", "chpasswd", "config:set"];
+const READS_SECRET: [&str; 6] =
+    ["--password-stdin", "--passphrase-fd", "--with-token", "chpasswd", "passwd", "config:set"];
 
 /// Says whether the file at a path holds secrets.
 pub(super) type IsSecretFile = fn(&str) -> bool;
@@ -126,7 +127,7 @@ impl Redactions<'_> {
     }
 
     /// Unlike [`Self::add`], this hides JSON and any other text that only contains a template.
-    fn add_unless_variable(&mut self, range: Range<usize>) {
+    pub(super) fn add_unless_variable(&mut self, range: Range<usize>) {
         let value = self.text[range.clone()].trim().trim_matches(['"', '\'']);
         let is_name = |name: &str| name.trim_matches(['{', '}']).bytes().all(word);
         let says_nothing = value.replace("%s", "").replace("\\n", "").trim().is_empty()

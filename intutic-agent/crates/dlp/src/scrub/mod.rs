@@ -6,6 +6,7 @@
 
 mod commands;
 mod options;
+mod plain;
 mod redactions;
 mod script;
 mod urls;
@@ -36,13 +37,27 @@ impl Scanner {
     /// Like [`Self::scrub`], but keeps the line numbers: a secret of several lines leaves empty
     /// lines behind.
     pub fn scrub_keeping_lines(&self, text: &str) -> String {
+        scrub_by_place(&self.replace_hits_keeping_lines(text)).into_owned()
+    }
+
+    /// Scrubs a file for a record, and keeps its line numbers. As in a command, that removes the
+    /// whole of a quoted password, and query strings.
+    pub fn scrub_file(&self, text: &str) -> String {
+        let text = self.replace_hits_keeping_lines(text);
+        let mut redactions = Redactions::new(&text, Detail::Least);
+        redactions.hide_by_place();
+        redactions.hide_stand_ins();
+        redactions.apply().into_owned()
+    }
+
+    fn replace_hits_keeping_lines(&self, text: &str) -> String {
         let (raw, mut out, mut copied) = (text.as_bytes(), Vec::new(), 0);
         for hit in self.scan_window(Window::at_rest(raw)).hits {
             out.extend([&raw[copied..hit.range.start], hit.replacement()].concat());
             out.extend(raw[hit.range.clone()].iter().filter(|byte| **byte == b'\n'));
             copied = hit.range.end;
         }
-        scrub_by_place(&String::from_utf8_lossy(&[&out, &raw[copied..]].concat())).into_owned()
+        String::from_utf8_lossy(&[&out, &raw[copied..]].concat()).into_owned()
     }
 
     /// Scrubs a command, a prompt or a URL for a record. That also removes query strings, header
@@ -116,5 +131,8 @@ impl Redactions<'_> {
         self.hide_in_words();
         self.hide_named_values();
         self.hide_random_runs();
+        if self.detail == Detail::Least {
+            self.hide_plain_secrets();
+        }
     }
 }

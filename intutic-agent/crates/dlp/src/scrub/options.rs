@@ -10,12 +10,15 @@ use crate::text::token;
 
 /// Options that take a password although their names do not say so. Each row has the words that
 /// identify the program, and then its options.
-const PASSWORD_OPTIONS: [(&str, &str); 10] = [
+const PASSWORD_OPTIONS: [(&str, &str); 13] = [
     ("curl", "--oauth2-bearer"),
     ("login sshpass mysql mysqldump mysqladmin mariadb mongo mongosh mongodump 7z", "-p"),
+    ("mysqlimport mysqlsh mariadb-dump mariadb-admin cqlsh cypher-shell", "-p"),
+    ("mongorestore mongoimport mongoexport 7za unrar", "-p"),
     ("login", "-t"),
+    ("ssh-keygen", "-N -P"),
     ("redis-cli valkey-cli", "-a"),
-    ("zip unzip sqlcmd mosquitto_pub mosquitto_sub", "-P"),
+    ("zip unzip sqlcmd bcp ipmitool mosquitto_pub mosquitto_sub", "-P"),
     ("ldapsearch ldapadd ldapmodify", "-w"),
     ("openssl", "-k -K -passin -passout"),
     ("keytool jarsigner", "-storepass -keypass"),

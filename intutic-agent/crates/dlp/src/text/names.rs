@@ -51,6 +51,9 @@ const SECRET_KEYS: &str = "api secret access private account auth signing encryp
 const OTHER_KEYS: &str = "pub gpg pgp cache idempotency primary foreign sort partition routing row \
     object s3 project site index dedup";
 
+/// A variable whose name ends in one of these only describes a secret.
+const ABOUT_A_SECRET: &str = "file path dir url uri endpoint name id arn type limit count budget";
+
 pub(crate) fn holds(name: &[u8]) -> Option<Holds> {
     let ending = ending(name)?;
     let stem = &name[..name.len() - ending.len()];
@@ -73,6 +76,15 @@ pub(crate) fn holds(name: &[u8]) -> Option<Holds> {
         }
         _ => Some(Holds::Token),
     }
+}
+
+/// Whether any word of a variable's name says that it is a secret, as in `SSHPASS` or `TOKEN_PROD`.
+pub(crate) fn is_secret_variable(name: &str) -> bool {
+    let is_secret = |word: &str| {
+        ["PASSWORD", "PASSWD", "PW", "SECRET", "TOKEN"].contains(&word)
+            || word.ends_with("PASS") && !["BYPASS", "COMPASS", "ASKPASS"].contains(&word)
+    };
+    name.split('_').any(is_secret) && !ends_in(name.as_bytes(), ABOUT_A_SECRET)
 }
 
 /// Whether the name could just as well belong to an ordinary setting, as `SSH_KEY` and `AUTH`

@@ -102,6 +102,16 @@ fn what_a_reader_needs_is_kept() {
 }
 
 #[test]
+fn a_recorded_file_loses_its_passwords_and_keeps_its_code() {
+    let file = "password: \"a §\"\r\nJWT_SECRET: §\r\nspring.datasource.password = §\n\
+        kind: Secret\ndata:\n\n  db: §\ntype: Opaque\n";
+    let hidden = file.replace("a §", "§").replace('§', "[REDACTED]");
+    assert_eq!(SCANNER.scrub_file(&file.replace('§', "blueheron")), hidden);
+    let code = "self.password = password\ntoken = next_word\n  password: string\nauth: enabled\n";
+    assert_eq!(SCANNER.scrub_file(code), code);
+}
+
+#[test]
 fn the_id_of_a_session_is_kept() {
     let text = "Node 20261231T062011Z-fe32d25a was stopped.";
     assert_eq!(SCANNER.scrub(text), text);
@@ -162,6 +172,7 @@ proptest! {
     fn any_text_keeps_its_lines_and_its_words(words in prop::collection::vec(scraps(), 1..4)) {
         let text = words.join(" ");
         prop_assert_eq!(SCANNER.scrub_keeping_lines(&text).matches('\n').count(), text.matches('\n').count());
+        prop_assert_eq!(SCANNER.scrub_file(&text).matches('\n').count(), text.matches('\n').count());
         prop_assert_eq!(SCANNER.scrub_arguments(&words, |_| true).len(), words.len());
         prop_assert_eq!(SCANNER.scrub_command(&text, |_| true).is_empty(), text.is_empty());
         prop_assert_eq!(SCANNER.scrub_path(&text).is_empty(), text.is_empty());
