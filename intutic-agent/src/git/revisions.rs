@@ -65,22 +65,29 @@ impl Repository {
 
     fn object_named(&self, objects: &ObjectStore, name: &str) -> Result<Id> {
         let name = if ["", "@"].contains(&name) { "HEAD" } else { name };
-        let mut refs = REF_PLACES.iter().map(|(start, end)| format!("{start}{name}{end}"));
+        let is_full = name == "HEAD" || name.starts_with("refs/");
         if let Some(id) =
-            Id::from_hex(name.as_bytes()).or_else(|| refs.find_map(|own| self.target(&own)))
+            Id::from_hex(name.as_bytes()).or_else(|| self.target(name).filter(|_| is_full))
         {
             return Ok(id);
         }
+        let refs = REF_PLACES.iter().map(|(start, end)| format!("{start}{name}{end}"));
+        let mut meanings = Vec::from_iter(refs.filter_map(|own| Some((self.target(&own)?, own))));
         let is_hex = name.len() >= MIN_ID_DIGITS && name.bytes().all(|own| own.is_ascii_hexdigit());
         let ids = is_hex.then(|| objects.ids_from(&name.to_ascii_lowercase(), self.algorithm()));
         let commits = ids.into_iter().flatten().filter(|id| peeled(objects, *id).is_ok());
-        match Vec::from_iter(commits)[..] {
-            [id] => Ok(id),
+        meanings.extend(commits.map(|id| (id, id.to_string())));
+        // Git would take the first, so a fetched tag `main` could move the base of a range.
+        meanings.dedup_by_key(|(id, _)| peeled(objects, *id).ok());
+        match &meanings[..] {
+            [(id, _)] => Ok(*id),
             [] if self.common.join("reftable").is_dir() => {
                 bail!("refs in a reftable cannot be read; give the commit's id")
             }
             [] => bail!("no branch, tag or commit is named {name:?}; `git rev-parse` gives an id"),
-            _ => bail!("several commits start with {name}; give more of the id"),
+            [(_, one), (_, other), ..] => {
+                bail!("{name} may mean {one} or {other}; write the one that you mean in full")
+            }
         }
     }
 }

@@ -1,17 +1,19 @@
 //! Lists the commits that `HEAD` gained during a run, for `verify --produced`.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use intutic_evidence::event::GainedCommit;
 use intutic_wire::git::Id;
 use jiff::Timestamp;
 
 use super::history::head;
-use super::snapshot::Snapshot;
+use super::snapshot::{Node, Snapshot};
 use super::staging::Staging;
-use crate::git::commits_between;
+use crate::git::{RangeCommit, commits_between};
 
 const MAX_COMMITS: usize = 1_000;
+const MAX_FETCHED: usize = 100_000;
 
 /// The newest come first. The list is empty if the history cannot be read, and a commit that is not
 /// listed never counts as the run's. The refs of `after` must be unpacked.
@@ -28,16 +30,61 @@ pub(super) fn list(
     let last = head(after, store, &repository.git, &repository.common);
     let read = |id| history.read(id).ok();
     let gained = last.and_then(|last| commits_between(read, first, last).ok()).unwrap_or_default();
+    if gained.is_empty() {
+        return Vec::new();
+    }
     let reflog = store.text(after.get(&repository.git.join("logs/HEAD"))).unwrap_or_default();
-    let committed_here = reflog.lines().filter(|line| line.contains("\tcommit"));
-    let committed_here =
-        HashSet::<_>::from_iter(committed_here.filter_map(|line| line.split(' ').nth(1)));
-    let listed = gained.into_iter().take(MAX_COMMITS).map(|commit| {
-        let id = commit.id.to_string();
-        // A commit that the run fetched is new to the repository too, but its date is older.
-        let is_recent = commit.time >= started.as_second() || committed_here.contains(&*id);
-        let made = is_recent && !history.had_at_start(commit.id);
-        GainedCommit { id, tree: commit.tree.to_string(), made }
-    });
+    let committed_here = entries(&reflog).filter(|(_, message)| is_making(message));
+    let committed_here = HashSet::<_>::from_iter(committed_here.map(|(id, _)| id));
+    let fetched = fetched(staging, after.get(&repository.common.join("logs/refs/remotes")));
+    let listed =
+        gained.into_iter().take(MAX_COMMITS).map(|RangeCommit { id, tree, time, .. }| {
+            // Not every commit is in this reflog. Another one is the run's if it is recent and was
+            // not fetched, since someone else may have pushed it during the run.
+            let is_own = committed_here.contains(&id)
+                || time >= started.as_second() && !fetched.contains(&id);
+            let made = is_own && !history.had_at_start(id);
+            GainedCommit { id: id.to_string(), tree: tree.to_string(), made }
+        });
     listed.collect()
+}
+
+/// The new commits that came from a remote, by the reflogs of the remote branches.
+fn fetched(Staging { store, history, .. }: &Staging<'_>, reflogs: Option<&Node>) -> HashSet<Id> {
+    let (mut pending, mut pushed) = (Vec::new(), HashSet::new());
+    if let Some(reflogs) = reflogs {
+        reflogs.each(&mut PathBuf::new(), &mut |_, reflog| {
+            for (id, message) in entries(&store.text(Some(reflog)).unwrap_or_default()) {
+                match message.starts_with("update by push") {
+                    true => _ = pushed.insert(id),
+                    false => pending.push(id),
+                }
+            }
+        });
+    }
+    let mut fetched = HashSet::new();
+    while let Some(id) = pending.pop().filter(|_| fetched.len() < MAX_FETCHED) {
+        if !history.had_at_start(id) && !pushed.contains(&id) && fetched.insert(id) {
+            pending.extend(history.commit(id).into_iter().flat_map(|commit| commit.parents));
+        }
+    }
+    fetched
+}
+
+/// The commit and the message of each line of a reflog.
+fn entries(reflog: &str) -> impl Iterator<Item = (Id, &str)> {
+    reflog.lines().filter_map(|line| {
+        let (head, message) = line.split_once('\t')?;
+        Some((Id::from_hex(head.split(' ').nth(1)?.as_bytes())?, message))
+    })
+}
+
+/// Whether a reflog's message says that git made the commit, and did not only move to it.
+fn is_making(message: &str) -> bool {
+    let (command, outcome) = message.split_once(": ").unwrap_or((message, ""));
+    let steps = ["(pick)", "(reword)", "(squash)", "(fixup)", "(continue)"];
+    command.starts_with("commit")
+        || outcome.starts_with("Merge made by")
+        || steps.iter().any(|step| command.ends_with(step))
+        || ["cherry-pick", "revert", "am"].contains(&command) && outcome != "fast-forward"
 }

@@ -45,6 +45,8 @@ fn honest_work_passes_whoever_commits_it() {
         ("agent 'echo 1 >a'; agent 'echo 2 >b'; commit both; agent 'echo 3 >c; git commit -qam third'", ""),
         ("git switch -q main; echo 1 >c; commit upstream; git switch -q pr
         agent 'echo 1 >a; git commit -qam own; git merge -q --no-edit main'", ""),
+        ("agent 'echo 1 >a; git commit -qam own'; git switch -q main; echo 1 >c; commit upstream
+        git switch -q pr; agent 'git rebase -q main'", ""),
         ("export GIT_COMMITTER_DATE='2001-01-01 00:00Z'; agent 'echo 1 >a; git commit -qam dated'", ""),
     ]);
 }
@@ -89,6 +91,38 @@ fn what_happens_after_the_run_is_not_its_work() {
         ("agent 'echo 1 >a'; git switch -q --detach; git checkout -q --orphan other; commit all", "which is not an ancestor"),
         ("git config filter.same.clean cat; agent 'echo \"a filter=same\" >.gitattributes; echo 1 >a'; commit all", "not known at a: its filter"),
     ]);
+}
+
+#[test]
+fn what_others_push_while_the_run_lasts_is_not_its_work() {
+    // The date of the other person's commit is after the start of the run.
+    let remote = "git clone -q . .git/other; git remote add origin .git/other; (cd .git/other
+        echo hand >c; GIT_COMMITTER_DATE='2099-01-01 00:00Z' commit 'By hand')";
+    let [pulled, merged] = [
+        "git pull -q origin pr; echo 1 >a; git commit -qam own",
+        "echo 1 >a; git commit -qam own; git pull -q --no-rebase --no-edit origin pr",
+    ]
+    .map(|script| format!("{remote}; agent '{script}'"));
+    assert_cases("main..pr", &[(&pulled, "(By hand)"), (&merged, "(By hand)")]);
+    let built_on = format!(
+        "{remote}; agent 'echo 1 >a; git commit -qam own; git pull -q --no-rebase --no-edit origin pr
+        git -C .git/other pull -q; git fetch -q origin'"
+    );
+    assert_cases("pr", &[(&pulled, ""), (&built_on, "")]);
+}
+
+#[test]
+fn a_tag_with_the_name_of_the_base_hides_no_commit() {
+    TestNet::run(|net| {
+        let script = "echo hand >a; commit hand; git tag main; agent 'echo 1 >b'; commit own";
+        work(net, &format!("{HISTORY}\n{script}"));
+        let verdict = verify(net, "../evidence/* --produced main..pr");
+        verdict.assert_exit(2);
+        assert!(verdict.stderr.contains("refs/tags/main or refs/heads/main"), "{verdict}");
+        verify(net, "../evidence/* --produced refs/heads/main..pr").assert_exit(1);
+        net.on_host("git tag -fam same main refs/heads/main");
+        verify(net, "../evidence/* --produced main..pr").assert_exit(1);
+    });
 }
 
 #[test]

@@ -27,6 +27,9 @@ impl MergedPolicies {
             (locks_approval || !file.gate.closed_lanes.is_empty()).then_some("closed_lanes"),
         );
         file.detectors.0.keep_on(&keys, rules.has_wasm, file.budget.has_caps());
+        if judges_calls {
+            file.detectors.0.keep_unread_commands_withheld();
+        }
 
         let merged = &mut self.policy;
         let mut left_out = merged.merge(&file, Layer::Managed { owns_command_gate, judges_calls });

@@ -67,6 +67,19 @@ fn a_project_can_add_to_the_managed_rules_and_can_take_nothing_from_them() {
 }
 
 #[test]
+fn a_lower_limit_does_not_take_a_command_past_the_managed_rules_unread() {
+    TestNet::run(|net| {
+        let _provider = obedient(net);
+        net.write_etc("intutic/sops/base.md", SOP, 0o644);
+        net.write("lax.toml", "limits.command_bytes = 8\ndetectors.unparsed_command = 'off'");
+        let lines = ["pytest", "gh release create v1"].map(|own| format!("{AGENT} '{own}'"));
+        let (run, _) = net.sandbox_lines(&["--policy", "lax.toml"], "inspected", &lines);
+        assert_eq!(run.tool_calls()[1]["withheld_by"], "limits.command_bytes", "{run}");
+        assert!(!ran(net).iter().any(|own| own.contains("release")), "{run}");
+    });
+}
+
+#[test]
 fn a_managed_budget_is_not_switched_off_or_priced_away() {
     TestNet::run(|net| {
         let provider = net.provider([]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::detectors::{DETECTORS, Detector, command_gate, wasm_rule};
+use crate::detectors::{DETECTORS, Detector, command_gate, unparsed_command, wasm_rule};
 use crate::rules::sop::nearest;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -167,6 +167,12 @@ impl Tuning {
                 self.values.entry((id, threshold.name)).or_insert(threshold.default);
             }
         }
+    }
+
+    /// Like [`Self::keep_on`], for any rule on commands. No rule sees what is in a command that is
+    /// past a limit, so such a command must stay withheld.
+    pub fn keep_unread_commands_withheld(&mut self) {
+        self.modes.entry(unparsed_command::DETECTOR.id).or_default();
     }
 
     /// The settings that let through something that the defaults catch.
