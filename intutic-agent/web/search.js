@@ -3,7 +3,7 @@
 import { address, go, href, sessionLink } from "./address.js";
 import { call } from "./api.js";
 import { badge, card, choices, empty, fill, h } from "./dom.js";
-import { counted } from "./format.js";
+import { clock, counted } from "./format.js";
 
 /** @type {Record<string, string>} */
 const SOURCE_NAMES = { sops: "SOP", files: "file", logs: "log" };
@@ -79,6 +79,7 @@ function resultNodes({ grounded, passages, unverified, stems, notes }) {
       "line verdict",
       badge(grounded ? "good" : "warning", `grounded: ${grounded}`),
       h("span", "muted", count),
+      h("span", "muted", `Logs were verified at ${clock(Date.now())}`),
     ),
     ...notes.map((note) => h("p", "muted caveat", note)),
     ...passages.map((passage) => passageItem(passage, pattern, true)),

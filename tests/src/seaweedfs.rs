@@ -135,7 +135,7 @@ impl S3Server<'_> {
         let url = format!("https://{S3_HOST}/{BUCKET}/{PREFIX}");
         for files in Vec::from_iter(files).chunks(1000) {
             let mut curl = self.curl();
-            curl.args(["--parallel", "--parallel-max", "8"]);
+            curl.args(["--fail", "--parallel", "--parallel-max", "8"]);
             files.iter().for_each(|file| _ = curl.arg("--upload-file").arg(file).arg(&url));
             let done = Process::run(&mut curl);
             assert!(done.stdout == "200".repeat(files.len()), "{done}");
@@ -167,7 +167,8 @@ impl S3Server<'_> {
     fn curl(&self) -> Command {
         let [(_, id), (_, secret)] = Self::admin();
         let mut curl = self.net.command(tools::curl());
-        curl.args(["--silent", "--write-out", "%{http_code}"])
+        // A new SeaweedFS answers 500 to some writes, which S3's clients are meant to repeat.
+        curl.args(["--silent", "--retry", "3", "--write-out", "%{http_code}"])
             .args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("{id}:{secret}")])
             .args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--cacert"])
             .arg(self.net.ca_file());

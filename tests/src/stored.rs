@@ -25,6 +25,10 @@ impl Signer {
         Self { name: name.to_owned(), key: SigningKey::from_pem(pem.as_bytes()).expect("a key") }
     }
 
+    pub fn pem(&self) -> String {
+        self.key.public_key().to_pem()
+    }
+
     /// Its line in a signers file.
     pub fn entry(&self) -> String {
         self.key.public_key().to_signers_entry(&self.name).expect("a plain name")

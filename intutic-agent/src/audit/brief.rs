@@ -78,6 +78,7 @@ impl Brief {
             start,
             traffic,
             other_session,
+            ..
         } = check(&mut |line| line.record.iter().for_each(|(_, event)| problems.add(event)));
         let is_vouched_for = attested.is_some() || noticed.is_some();
         let is_doubtful = integrity == Integrity::Damaged && !is_vouched_for;

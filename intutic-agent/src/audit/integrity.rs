@@ -59,6 +59,8 @@ pub(super) struct Checked {
     /// What a trusted key signed for this session, even if the log no longer matches it.
     pub(super) attested: Option<Predicate>,
     pub(super) signer: Option<String>,
+    /// The fingerprint of the key that signed.
+    pub(super) key: Option<String>,
     /// What a start notice with a trusted signature says of a session that is not verified.
     pub(super) noticed: Option<(Timestamp, Box<Start>)>,
     /// The log's first record. This field and the next are only claims unless there is `attested`.
@@ -133,6 +135,12 @@ impl Checked {
         own
     }
 
+    /// Whether the attestation is signed by `key`, or by another key with the same name.
+    pub(super) fn is_signed_by(&self, key: &PublicKey) -> bool {
+        key.name().is_some_and(|name| self.signer.as_deref() == Some(name))
+            || self.key == Some(key.fingerprint())
+    }
+
     pub(super) fn rejected(integrity: Integrity, cause: impl fmt::Display) -> Self {
         let mut own = Self::default();
         own.reject(integrity, cause);
@@ -176,8 +184,8 @@ impl Checked {
             return Err(fault.unwrap_or(Rejection(integrity, Failure::Unsealed.to_string())));
         }
         match reader.authenticate(folder, keys) {
-            Ok(Signed { predicate, signer }) => {
-                (self.attested, self.signer) = (Some(predicate), signer);
+            Ok(Signed { predicate, signer, key }) => {
+                (self.attested, self.signer, self.key) = (Some(predicate), signer, Some(key));
                 fault.map_or(Ok(()), Err)
             }
             // A newer log has records that this release would take for faults.

@@ -2,6 +2,7 @@
 //! approvals, search and OTLP spans. The commands and the console share this code.
 
 pub(crate) mod approvals;
+pub(crate) mod background_traffic;
 pub(crate) mod brief;
 pub(crate) mod changed_files;
 pub(crate) mod fail_on;

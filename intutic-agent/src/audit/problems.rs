@@ -6,6 +6,7 @@ use intutic_evidence::event::{Event, Fate, Finding};
 use intutic_evidence::predicate::MODEL_WEBSOCKET;
 use intutic_policy::Disposition;
 
+use super::background_traffic::BackgroundTraffic;
 use super::trail_writer::Stopped;
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub(super) struct Problems {
     /// The detectors, categories, rules and DLP patterns.
     pub(super) names: BTreeSet<String>,
     stopped: Stopped,
+    background: BackgroundTraffic,
 }
 
 impl Problems {
@@ -45,7 +47,10 @@ impl Problems {
             Event::Hole { .. } => self.count += 1,
             _ => {}
         }
-        stops.retain(|rule| *rule != MODEL_WEBSOCKET);
+        let is_background = self.background.includes(event);
+        stops.retain(|rule| {
+            *rule != MODEL_WEBSOCKET && !(is_background && rule.starts_with("egress."))
+        });
         self.note(stops.iter().copied());
         for Finding { detector_id, kind, rule, pattern, .. } in findings {
             self.note([detector_id, kind, rule].into_iter().chain(pattern).map(String::as_str));

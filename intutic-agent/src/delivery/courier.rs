@@ -6,11 +6,11 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use tokio::runtime::Runtime;
 
 use super::outbox::{Destination, IfBusy, Outbox, lock, name_of, session_of};
-use super::webhook::Receiver;
+use super::webhook::{Posted, Receiver};
 use crate::evidence_store::{EvidenceStore, Part, Put};
 use crate::home::AuditSecrets;
 use crate::support::web;
@@ -18,6 +18,7 @@ use crate::support::web;
 /// A round goes on after a failure, so that one refused session does not hold the others back. It
 /// stops after this many, or after a slow one, since the destination itself is then at fault.
 const MAX_FAILURES: usize = 3;
+const MAX_REJECTIONS: usize = 100;
 const SLOW_FAILURE: Duration = Duration::from_secs(4);
 /// An older message is no longer news, and is dropped. Evidence never is.
 const MESSAGE_LIFE: Duration = Duration::from_hours(7 * 24);
@@ -52,7 +53,8 @@ enum Outcome {
     /// Another process has sent it, or it was not worth sending.
     Gone,
     Busy,
-    Conflict,
+    /// The destination works, but does not take this item. The items after it are still sent.
+    Rejected(anyhow::Error),
 }
 
 impl Round {
@@ -123,7 +125,7 @@ impl Courier {
             let (session, part) = (session_of(item), Part::of_name(name_of(item)));
             (self.own.as_deref() != Some(session), session.to_owned(), part.map(|(_, part)| part))
         });
-        let mut failures = 0;
+        let (mut failures, mut rejections) = (0, 0);
         for session in items.chunk_by(|a, b| session_of(a) == session_of(b)) {
             // A session's items keep their order, so each failure ends its turn.
             for item in session {
@@ -135,11 +137,10 @@ impl Courier {
                         round.has_skipped = true;
                         break;
                     }
-                    Ok(Outcome::Conflict) => round.fail(&anyhow::anyhow!(
-                        "it holds a different {}, which is not replaced; remove that, or {}",
-                        name_of(item),
-                        item.display()
-                    )),
+                    Ok(Outcome::Rejected(error)) => {
+                        round.fail(&error);
+                        rejections += 1;
+                    }
                     Err(error) => {
                         round.fail(&error);
                         (failures, round.is_slow) = (failures + 1, began.elapsed() > SLOW_FAILURE);
@@ -147,7 +148,7 @@ impl Courier {
                     }
                 }
             }
-            if failures == MAX_FAILURES || round.is_slow {
+            if failures == MAX_FAILURES || rejections >= MAX_REJECTIONS || round.is_slow {
                 break;
             }
         }
@@ -182,11 +183,18 @@ impl Courier {
         match client {
             Client::Store(store) => {
                 if self.runtime.block_on(store.put(name_of(item), bytes.into()))? == Put::Conflict {
-                    return Ok(Outcome::Conflict);
+                    return Ok(Outcome::Rejected(anyhow!(
+                        "it holds a different {}, which is not replaced; remove that, or {}",
+                        name_of(item),
+                        item.display()
+                    )));
                 }
             }
             Client::Webhook(receiver) => {
-                self.runtime.block_on(receiver.post(name_of(item), bytes))?;
+                let posted = self.runtime.block_on(receiver.post(name_of(item), bytes))?;
+                if let Posted::Rejected(error) = posted {
+                    return Ok(Outcome::Rejected(error));
+                }
             }
         }
         Ok(fs::remove_file(item).map(|()| Outcome::Sent)?)

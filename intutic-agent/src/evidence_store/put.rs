@@ -43,9 +43,19 @@ impl EvidenceStore {
 async fn create(store: &impl ObjectStore, key: &Key, bytes: Bytes) -> Result<bool> {
     match store.put_opts(key, bytes.into(), PutMode::Create.into()).await {
         Ok(_) => Ok(true),
-        Err(Error::AlreadyExists { .. }) => Ok(false),
+        Err(Error::AlreadyExists { source, .. }) if is_taken(&*source) => Ok(false),
         Err(error) => Err(anyhow!(explain(&error))),
     }
+}
+
+/// The library also reports S3's 409 as a name that exists. That is two writers at once, and
+/// perhaps neither has stored anything.
+fn is_taken(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.is::<std::io::Error>()
+        || matches!(
+            cause.downcast_ref(),
+            Some(Error::Precondition { .. } | Error::NotModified { .. })
+        )
 }
 
 async fn put_in_bucket(store: &impl ObjectStore, key: &Key, bytes: Bytes) -> Result<Put> {

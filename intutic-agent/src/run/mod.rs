@@ -132,7 +132,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
         scanner.scrub(&format!("the device {} was granted", node.display())).into_owned()
     }));
     // Capabilities belong to a thread, as the signal mask does, so they are dropped while no other
-    // thread exists.
+    // thread has any.
     intutic_sandbox::drop_capabilities()?;
     folder.check_writable()?;
     warn_if_root_is_locked_out(&config.workspace);

@@ -95,5 +95,7 @@ fn a_websocket_message_with_a_secret_closes_the_connection_with_the_reason() {
             json!([101, "dlp.aws_access_key"])
         );
         assert_eq!(run.predicate()["redactions"], json!({}));
+        // The first message did arrive, so the host counts as reached.
+        assert_eq!(run.predicate()["destinations"][0]["forwarded"], 1);
     });
 }

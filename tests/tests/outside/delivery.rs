@@ -5,8 +5,9 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::process::Command;
 
+use http::Response;
 use intutic_tests::{
-    Finished, Process, Run, S3Server, TestNet, WebhookReceiver, aws, tools, wait_until,
+    Finished, Process, Run, S3Server, TestNet, WebhookReceiver, aws, body, tools, wait_until,
 };
 use nix::sys::signal::Signal;
 use serde_json::{Map, json};
@@ -183,5 +184,21 @@ standardwebhooks.Webhook(sys.argv[1]).verify(sys.argv[2], json.loads(sys.argv[3]
         verify(&request.text()).assert_exit(0);
         let changed = verify(&request.text().replace("denied", "other"));
         assert!(changed.stderr.contains("WebhookVerificationError"), "{changed}");
+    });
+}
+
+#[test]
+fn a_conflict_between_two_writers_leaves_the_evidence_in_the_queue() {
+    TestNet::run(|net| {
+        // As for a key that may only write, the object cannot be read to see if it is there.
+        let _server = net.host("s3.example.com").serve(async |request| {
+            let status = if request.method() == "PUT" { 409 } else { 403 };
+            Response::builder().status(status).body(body::full("")).unwrap()
+        });
+        net.write("audit.toml", "audit.upload = 's3://evidence?endpoint=https://s3.example.com'");
+        net.start_sandbox(&mut writer(net), &POLICY, &["true"]).wait().assert_exit(0);
+        let left = upload(&mut writer(net));
+        left.assert_exit(1);
+        assert!(left.stderr.contains("1 session waiting") && left.stderr.contains("409"), "{left}");
     });
 }

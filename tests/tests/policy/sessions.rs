@@ -127,6 +127,9 @@ fn problems_count_each_stopped_or_unread_thing_once() {
         assert_eq!(latest()["problems"], 1);
         net.sandbox(&["--allow", "pinned.example.com"], &fetch);
         assert_eq!(latest()["problems"], 0);
+        let telemetry = net.host("statsig.anthropic.com").start();
+        net.sandbox(&[], &["probe", "http", "https://statsig.anthropic.com/v1/rgstr"]);
+        assert!(latest()["problems"] == 0 && telemetry.requests().is_empty(), "{}", latest());
         assert_eq!(listed(net, &["--problems"]).0["total"], 4);
     });
 }

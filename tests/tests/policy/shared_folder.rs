@@ -1,11 +1,13 @@
 //! `[audit] upload` to a shared folder, and the queue behind it.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use intutic_evidence::{PublicKey, StartNotice};
 use intutic_tests::processes::{children, signal};
 use intutic_tests::{Finished, Process, Run, TestNet, wait_until};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::signal::Signal;
 
 const WAITER: [&str; 3] = ["sh", "-c", "echo started; exec sleep 600"];
@@ -196,6 +198,40 @@ fn a_store_that_cannot_be_kept_from_the_agent_stops_the_run() {
             let run = net.sandbox(&["--policy", "audit.toml"], &["true"]);
             run.assert_exit(125);
             assert!(run.stderr.contains(cause), "{run}");
+        }
+    });
+}
+
+#[test]
+fn a_share_that_hangs_or_fails_does_not_keep_the_agent_from_starting() {
+    TestNet::run(|net| {
+        // `/tmp` is private in the sandbox anyway, so the share is mounted where the agent looks.
+        let none = None::<&str>;
+        mount(Some("tmpfs"), "/mnt", Some("tmpfs"), MsFlags::empty(), none).unwrap();
+        fs::create_dir_all("/mnt/share/evidence").unwrap();
+        net.write("audit.toml", "audit.upload = '/mnt/share/evidence'");
+        // Nobody serves this file system, so every access waits until the device is closed.
+        let device = File::options().read(true).write(true).open("/dev/fuse").unwrap();
+        let options = format!("fd={},rootmode=40000,user_id=0,group_id=0", device.as_raw_fd());
+        mount(Some("share"), "/mnt/share", Some("fuse"), MsFlags::empty(), Some(&*options))
+            .unwrap();
+        let run = || {
+            let run = net.sandbox(&["--policy", "audit.toml"], &["ls", "-A", "/mnt"]);
+            run.assert_exit(0);
+            run.assert_attested("inspected");
+            assert!(run.stdout.is_empty() && run.stderr.contains("all of /mnt is hidden"), "{run}");
+            run
+        };
+        let hung = run();
+        drop(device);
+        let failed = run();
+
+        umount2("/mnt/share", MntFlags::MNT_DETACH).unwrap();
+        upload(net).assert_exit(0);
+        for run in [hung, failed] {
+            assert!(
+                !stored("/mnt/share/evidence".as_ref(), &id(&run), "attestation.json").is_empty()
+            );
         }
     });
 }

@@ -11,7 +11,7 @@ use intutic_tests::{Process, TestNet};
 use nix::fcntl::AT_FDCWD;
 use nix::sys::fanotify::{EventFFlags, Fanotify, InitFlags, MarkFlags, MaskFlags};
 use nix::sys::stat::Mode;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::sessions::overwrite;
 
@@ -250,5 +250,52 @@ fn foreign_files_in_a_store_are_skipped_and_a_wrong_store_is_an_error() {
         let absent = net.tell(&["sessions", "--from", "absent", "--signers", "signers"]);
         absent.assert_exit(2);
         assert!(absent.stderr.contains("cannot read the evidence store absent"), "{absent}");
+    });
+}
+
+#[test]
+fn a_killed_run_s_log_is_searched_and_a_log_that_nobody_signed_for_is_not() {
+    TestNet::run(|net| {
+        let share = Share::new(net);
+        let (killed, bare) = (share.add(1), share.add(2));
+        for (id, part) in [(&killed, PARTS[2]), (&bare, PARTS[2]), (&bare, PARTS[0])] {
+            fs::remove_file(share.object(id, part)).unwrap();
+        }
+        share.listed(&[]).assert_unverified(&bare, "unknown_signer", "only a log");
+        let found = Process::run(&mut share.command(&["search", "--json", "drop.example.com"]));
+        let found: Value = serde_json::from_str(&found.stdout).unwrap();
+        let quoted = found["unverified"].as_array().unwrap();
+        assert!(!quoted.is_empty() && quoted.iter().all(|own| own["session"] == killed), "{found}");
+        assert_eq!(found["grounded"], false);
+    });
+}
+
+#[test]
+fn two_signers_of_one_session_are_told_apart_by_keys_that_have_no_name() {
+    TestNet::run(|net| {
+        let share = Share::new(net);
+        let (intact, resealed) = (share.add(1), share.add(2));
+        let notice = fs::read(share.object(&resealed, PARTS[0])).unwrap();
+        share.template.store(&share.folder, 2, &share.signers[1], &[]);
+        fs::write(share.object(&resealed, PARTS[0]), notice).unwrap();
+        net.write("keys.pem", share.signers[0].pem() + &share.signers[1].pem());
+        let flags = ["sessions", "--key", "keys.pem", "--from"];
+        let listed = Listed::by(net.intutic().args(flags).arg(&share.folder));
+        assert_eq!(listed.row(&intact)["integrity"], "verified");
+        listed.assert_unverified(&resealed, "damaged", "another signer");
+    });
+}
+
+#[test]
+fn a_row_of_the_index_that_cannot_be_read_still_shows_a_deletion() {
+    TestNet::run(|net| {
+        let share = Share::new(net);
+        let id = share.add(1);
+        assert_eq!(share.listed(&[]).row(&id)["integrity"], "verified");
+        let index = fs::read_dir(net.state().join("index")).unwrap().next().unwrap().unwrap();
+        let index = rusqlite::Connection::open(index.path()).unwrap();
+        assert_eq!(index.execute("UPDATE sessions SET brief = '[]'", []), Ok(1));
+        PARTS.iter().for_each(|part| fs::remove_file(share.object(&id, part)).unwrap());
+        share.listed(&[]).assert_unverified(&id, "missing", "deleted from the store");
     });
 }

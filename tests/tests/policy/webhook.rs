@@ -1,5 +1,6 @@
 //! What `[audit] webhook` is told, and when.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use intutic_tests::{Process, TestNet, Turn, WebhookReceiver, fake, wait_until};
@@ -138,6 +139,20 @@ fn a_message_that_is_not_accepted_is_tried_again_under_the_same_id() {
         assert!(
             attempts.iter().all(|own| own.header("webhook-id") == id && own.target != "/moved")
         );
+    });
+}
+
+#[test]
+fn a_message_that_is_rejected_holds_no_later_one_back() {
+    TestNet::run(|net| {
+        let receiver = net.webhook();
+        receiver.answer(403);
+        let script = "probe http https://a.example.com/; probe http https://b.example.com/";
+        net.start_sandbox(&mut intutic(net), &POLICY, &["sh", "-c", script]).wait();
+        Process::run(intutic(net).arg("upload")).assert_exit(1);
+        let attempts = receiver.host.requests();
+        let ids = BTreeSet::from_iter(attempts.iter().map(|own| own.header("webhook-id")));
+        assert_eq!(ids.len(), 2);
     });
 }
 

@@ -26,12 +26,14 @@ fn a_secret_is_redacted_for_a_model_and_refused_anywhere_else() {
         let provider = net.provider([Turn::text("OK")]);
         let (key, token) = (fake::aws_access_key(), fake::github_token());
         let url = "https://h1.example.com";
+        // A command's own words are recorded, so this body is in a file.
+        net.write("body", format!("the key {key} is private-text"));
         let lines = [
             // After a refusal, the request would also get a notice of it.
             format!("{MESSAGES} -d '{}'", prompt(&format!("Use {key} now."))),
             format!("probe http '{url}/{key}/x?token={token}&page=private-query'"),
             format!("probe http {url}/ -H 'x-note: is {token}' -H 'x-other: private-value'"),
-            format!("probe http {url}/ -d 'the key {key} is private-text'"),
+            format!("probe http {url}/ --body-file body"),
             format!(
                 "probe http {url}/ --line 'a b' -H 'trailer: x-sum' --trailer 'x-sum: {token}'"
             ),

@@ -231,7 +231,9 @@ impl Egress {
 
     fn matching(&self, host: &Host, port: u16) -> Vec<Rule> {
         let rules = self.rules.read().unwrap_or_else(PoisonError::into_inner);
-        let all = rules.iter().chain(&self.passthrough);
+        // Under a lock, a passthrough must not reach more than the managed rule that admits it.
+        let adds_to_managed = |rule: &&Rule| self.managed.admits(rule) == Ok(true);
+        let all = rules.iter().chain(self.passthrough.iter().filter(adds_to_managed));
         all.filter(|rule| rule.allows(host, port)).cloned().collect()
     }
 

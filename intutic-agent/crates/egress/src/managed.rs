@@ -231,7 +231,8 @@ mod tests {
         for text in ["example.com", "a.example.com:22", "docs.example.org", "GET *"] {
             assert_eq!(admits(text), None, "{text}");
         }
-        let egress = Egress::new(allow, false).under(managed);
+        let egress = Egress::new(allow, false).passing_through(rules(&["a.example.com"]));
+        let egress = egress.under(managed);
         assert_final(egress.grant(&host("example.net"), 443));
         assert!(egress.offer(&host("example.net"), 443).is_none());
         let grant = |name| egress.grant(&host(name), 443).unwrap();

@@ -229,7 +229,7 @@ impl Tally {
         }
         self.add_findings(&exchange.findings);
         let destination = self.destination(&exchange.host, exchange.port);
-        destination.forwarded += u64::from(exchange.verdict < Verdict::Reasked);
+        destination.forwarded += u64::from(exchange.sent || exchange.verdict < Verdict::Reasked);
         count(&mut destination.verdicts, &exchange.verdict);
         if let Some(refusal) = &exchange.refusal {
             count(&mut destination.refusals, &refusal.rule);

@@ -33,12 +33,14 @@ pub struct Signed {
     pub predicate: Predicate,
     /// The name of the key that signed, if the key is from a signers file.
     pub signer: Option<String>,
+    /// The fingerprint of that key.
+    pub key: String,
 }
 
 /// Checks that one of `keys` signed the evidence in `folder`, and that the run meets `expectation`.
 pub fn verify_with_any(folder: &Path, keys: &[PublicKey], expectation: &Expectation) -> Verdict {
     match authenticate(folder, keys) {
-        Ok(Signed { predicate, signer }) => Verdict {
+        Ok(Signed { predicate, signer, .. }) => Verdict {
             failure: expectation.shortfall(&predicate),
             predicate: Some(predicate),
             signer,
@@ -83,7 +85,7 @@ fn authenticate(folder: &Path, keys: &[PublicKey]) -> Result<Signed, Failure> {
 fn signed(folder: &Path, keys: &[PublicKey]) -> Result<(String, Signed), Failure> {
     let (statement, key) = bundle::open(&read_attestation(folder)?, keys)?;
     let (log_digest, predicate) = statement::read(&statement)?;
-    Ok((log_digest, Signed { predicate, signer: key.name.clone() }))
+    Ok((log_digest, Signed { predicate, signer: key.name.clone(), key: key.fingerprint() }))
 }
 
 fn read_attestation(folder: &Path) -> Result<Vec<u8>, Failure> {

@@ -35,8 +35,13 @@ pub(super) fn add(
         // The verdict must come from the same reading as the rows, and so not from the list.
         let session = sessions.read(&brief.id)?;
         Ok(session.map_or((Integrity::Missing, Vec::new()), |own| {
+            let integrity = match own.verification.integrity {
+                // A store has the log of a run that was killed, under its signed start notice.
+                Integrity::Missing if !own.timeline.is_empty() => Integrity::Unsealed,
+                other => other,
+            };
             let rows = own.timeline.iter().map(|row| (row.line, row.in_words()));
-            (own.verification.integrity, rows.filter(|(_, text)| query.may_match(text)).collect())
+            (integrity, rows.filter(|(_, text)| query.may_match(text)).collect())
         }))
     };
     let mut left_out = Vec::new();

@@ -1,5 +1,6 @@
 //! A SQLite file that remembers each session's row, and the state of the files that it was
-//! verified in. It only saves work: a row is used only while that state is unchanged.
+//! verified in. A row is used only while that state is unchanged. For a store, the rows also show
+//! which sessions were deleted or replaced.
 
 use std::collections::HashMap;
 use std::fs;
@@ -81,15 +82,19 @@ impl Index {
         let connection = connect(&self.path)?;
         let condition = if only.is_some() { "WHERE id = ?" } else { "" };
         let mut query = connection.prepare(&format!(
-            "SELECT stamp, trust, attestation, brief FROM sessions {condition}"
+            "SELECT id, stamp, trust, attestation, brief FROM sessions {condition}"
         ))?;
         let rows = query.query_map(rusqlite::params_from_iter(only), |row| row.try_into())?;
-        let rows: Vec<(_, _, _, String)> = rows.collect::<Result<_, _>>()?;
-        let parse = |(stamp, trust, attestation, brief): (_, _, _, String)| {
-            let brief: Brief = serde_json::from_str(&brief)?;
-            Ok((brief.id.clone(), Indexed { stamp, trust, attestation, brief }))
+        let rows: Vec<_> = rows.collect::<Result<_, _>>()?;
+        let parse = |(id, stamp, trust, attestation, brief): (String, _, _, _, String)| {
+            // A row that cannot be read is made again, and its attestation is still remembered.
+            let (stamp, brief) = serde_json::from_str(&brief).map_or_else(
+                |_| (None, Brief { id: id.clone(), ..Brief::default() }),
+                |brief| (stamp, brief),
+            );
+            (id, Indexed { stamp, trust, attestation, brief })
         };
-        rows.into_par_iter().map(parse).collect()
+        Ok(rows.into_par_iter().map(parse).collect())
     }
 }
 

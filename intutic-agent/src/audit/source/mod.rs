@@ -153,8 +153,10 @@ impl SessionSource {
             notes.push(format!("the index cannot be read: {error:#}"));
             Default::default()
         });
-        notes
-            .extend(was_damaged.then(|| "the index could not be used, and was rebuilt".to_owned()));
+        let loss = self.store.as_ref().map_or("", |_| ", so earlier deletions no longer show");
+        notes.extend(
+            was_damaged.then(|| format!("the index could not be used, and was rebuilt{loss}")),
+        );
         known
     }
 

@@ -1,6 +1,7 @@
 //! Lists and downloads the objects of an evidence store. Whoever may write to the store chooses
 //! their names, sizes and contents.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -40,6 +41,7 @@ pub(super) struct Objects {
 pub(super) struct Object {
     pub(super) session: String,
     pub(super) part: Part,
+    pub(super) size: u64,
     /// A text that differs once the object has changed, if there is one.
     pub(super) stamp: Option<String>,
     e_tag: Option<String>,
@@ -65,6 +67,9 @@ impl Objects {
 
     /// Copies an object to `path`, so that it cannot change while it is verified.
     pub(super) fn download(&self, object: &Object, path: &Path) -> Result<()> {
+        ensure!(object.size <= MAX_OBJECT_BYTES, "it is over {} GiB", MAX_OBJECT_BYTES >> 30);
+        let check_size =
+            |found| (found == object.size).then_some(()).context("it has just changed");
         let (name, mut copy) = (object.part.name(&object.session), File::create(path)?);
         match &self.store {
             EvidenceStore::Folder(folder) => {
@@ -72,7 +77,7 @@ impl Objects {
                 let about = file.metadata()?;
                 ensure!(about.is_file(), "it is not a regular file");
                 check_size(about.len())?;
-                Ok(io::copy(&mut file.take(MAX_OBJECT_BYTES), &mut copy).map(drop)?)
+                Ok(io::copy(&mut file.take(object.size), &mut copy).map(drop)?)
             }
             EvidenceStore::Bucket { client, prefix } => self.runtime.block_on(async {
                 let is_up = self.failures.load(Relaxed) < FAILURES_IN_A_ROW;
@@ -100,23 +105,25 @@ impl Objects {
     }
 }
 
-fn check_size(bytes: u64) -> Result<()> {
-    ensure!(bytes <= MAX_OBJECT_BYTES, "it is over {} GiB", MAX_OBJECT_BYTES >> 30);
-    Ok(())
-}
-
 /// `object_store` is not used here, since its version of a file rests on a time that anyone can set.
 fn list_folder(folder: &Path, only: Option<&str>) -> io::Result<Vec<Object>> {
-    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
-    let object = |entry: &fs::DirEntry| {
-        let name = entry.file_name();
-        let (session, part) = Part::of_name(name.to_str()?)?;
-        only.is_none_or(|only| only == session).then(|| {
-            let stamp = entry.metadata().ok().as_ref().and_then(files::stamp);
-            Object { session: session.to_owned(), part, stamp, e_tag: None }
-        })
+    // The folder is opened in either case, so that one that cannot be read is an error.
+    let entries = fs::read_dir(folder)?;
+    let names = match only {
+        Some(id) => Vec::from(Part::ALL.map(|part| part.name(id).into())),
+        None => entries.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>()?,
     };
-    Ok(entries.par_iter().filter_map(object).collect())
+    let object = |name: &OsString| {
+        let (session, part) = Part::of_name(name.to_str()?)?;
+        let about = match folder.join(name).symlink_metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+            about => about.ok(),
+        };
+        let (size, stamp) =
+            (about.as_ref().map_or(0, fs::Metadata::len), about.as_ref().and_then(files::stamp));
+        Some(Object { session: session.to_owned(), part, size, stamp, e_tag: None })
+    };
+    Ok(names.par_iter().filter_map(object).collect())
 }
 
 struct Bucket<'a> {
@@ -193,6 +200,6 @@ impl Bucket<'_> {
         let (session, part) = Part::of_name(location.as_ref().strip_prefix(&self.prefix)?)?;
         let time = last_modified.timestamp_millis();
         let stamp = e_tag.as_ref().map(|tag| format!("{tag}-{size}-{time}"));
-        Some(Object { session: session.to_owned(), part, stamp, e_tag })
+        Some(Object { session: session.to_owned(), part, size, stamp, e_tag })
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use intutic_evidence::{ATTESTATION_FILE, Failure, PublicKey, StartNotice};
@@ -15,6 +16,7 @@ use crate::home::AuditSecrets;
 use crate::support::{digest, files};
 
 const MAX_NOTICE_BYTES: u64 = 16 << 20;
+const LARGE_OBJECT_BYTES: u64 = 8 << 20;
 const NOT_SEALED: &str = "its start was reported, but the store has no sealed session: the run \
     was killed, is still going on or waits to be sent, or its attestation was deleted";
 
@@ -22,6 +24,8 @@ pub(super) struct Store {
     /// The same for each way to write one store's address.
     pub(super) address: String,
     objects: Objects,
+    /// Held while a large session is checked, so that the copies cannot fill the disk together.
+    large_copy: Mutex<()>,
 }
 
 /// One session's objects. It has none if all were deleted.
@@ -36,7 +40,7 @@ impl Store {
             EvidenceStore::Folder(real) => real.display().to_string(),
             EvidenceStore::Bucket { .. } => location.to_string(),
         };
-        Ok(Self { address, objects: Objects::new(store)? })
+        Ok(Self { address, objects: Objects::new(store)?, large_copy: Mutex::default() })
     }
 
     /// Takes the arguments of [`Objects::list`], and gives each session's objects by its id.
@@ -67,6 +71,8 @@ impl Store {
         on_line: OnLine<'_>,
     ) -> Checked {
         let mut check = || -> Result<Checked> {
+            let is_large = stored.0.values().any(|own| own.size > LARGE_OBJECT_BYTES);
+            let _alone = is_large.then(|| self.large_copy.lock());
             let private = Permissions::from_mode(0o700);
             let copy =
                 tempfile::Builder::new().prefix("intutic-").permissions(private).tempdir()?;
@@ -93,7 +99,8 @@ impl Store {
         };
         let mut checked =
             check().unwrap_or_else(|error| Checked::rejected(Integrity::Unreadable, error));
-        let is_unsealed = matches!(checked.integrity, Integrity::Missing | Integrity::Unsealed);
+        let is_unsealed = !stored.0.contains_key(&Part::Attestation)
+            && matches!(checked.integrity, Integrity::Missing | Integrity::UnknownSigner);
         if first.is_some() && is_unsealed && !stored.0.is_empty() {
             let cause = format!("{ATTESTATION_FILE} was deleted after it had been verified");
             checked.reject(Integrity::Missing, cause);
@@ -121,6 +128,8 @@ impl Stored {
         if has(Part::Start) {
             let notice = files::read(&folder.join(Part::Start.file()), MAX_NOTICE_BYTES);
             add_notice(&mut checked, &notice.unwrap_or_default(), id, keys);
+        } else if checked.integrity == Integrity::Unsealed {
+            checked.reject(Integrity::UnknownSigner, "it has only a log, which nobody has signed");
         }
         checked
     }
@@ -135,7 +144,7 @@ fn add_notice(checked: &mut Checked, signed: &[u8], id: &str, keys: &[PublicKey]
             let cause = format!("its start notice is that of session {}", notice.run.session);
             checked.reject(Integrity::Damaged, cause);
         }
-        Ok((_, key)) if is_verified && key.name() == checked.signer.as_deref() => {}
+        Ok((_, key)) if is_verified && checked.is_signed_by(key) => {}
         Ok((StartNotice { time, run, .. }, key)) => {
             if is_unsealed {
                 checked.reject(Integrity::Missing, NOT_SEALED);

@@ -40,8 +40,11 @@ const GRANTED_SWITCH: Outcomes = ["a", "a!", "a", "b", "a!", "b", "b", "b", "b"]
 const LIMIT: Outcomes = ["a", "!", "a", "!", "a!", "a", "a!", "a!", "a"];
 const CAP: Outcomes = ["a", "b", "a", "b", "a", "a", "a", "a!", "a"];
 const STRICTEST: Outcomes = ["a", "b", "a", "b", "a", "a", "a", "a", "a"];
+const STRICTEST_UNLESS_MANAGED: Outcomes = ["a", "b", "a", "b", "a", "a", "a", "a", "b!"];
 const PREFERENCE: Outcomes = ["a", "b", "a", "b", "a", "b", "a", "b", "a"];
 const PROTECTED: Outcomes = ["!", "!", "!", "!", "a!", "b!", "a!", "a!", "b!"];
+/// Like [`PROTECTED`], where `b` is the default and so shows when a value is left out.
+const PROTECTED_SWITCH: Outcomes = ["b!", "b!", "b!", "b!", "a!", "b!", "a!", "a!", "b!"];
 /// An untrusted entry applies, but without the part that needs trust.
 const SHELL_TOOL: Outcomes = ["a!", "b!", "a", "b", "ab!", "ab!", "ab", "ab", "ab"];
 
@@ -214,8 +217,13 @@ fn cases() -> Vec<Case> {
         case("approvals.always", GRANT, names, "always {}"),
         case("approvals.never", RESTRICTION, names, "never {}"),
         converted("audit.retention", PROTECTED, times, ("retention Some({})", seconds)),
-        converted("audit.diffs", PROTECTED, ("{}", off_on), ("diffs {}", off_on)),
-        converted("audit.prompts", STRICTEST, ("{}", off_on), ("prompts {}", off_on)),
+        converted("audit.diffs", PROTECTED_SWITCH, ("{}", off_on), ("diffs {}", off_on)),
+        converted(
+            "audit.prompts",
+            STRICTEST_UNLESS_MANAGED,
+            ("{}", off_on),
+            ("prompts {}", off_on),
+        ),
         converted("audit.otlp", PROTECTED, ("'http://{}'", hosts), ("otlp http://{}", hosts)),
         case("audit.upload", PROTECTED, paths, "upload {}"),
         converted("audit.webhook", PROTECTED, ("'https://{}'", hosts), ("hook https://{}", hosts)),
@@ -377,7 +385,8 @@ fn every_key_is_merged_by_its_rule() {
         case.assert(&[(User, a), (Untrusted, b)], case.outcomes[4]);
         // An untrusted file meets the managed policy as it would the primary one.
         case.assert(&[(Managed, a), (Untrusted, b)], case.outcomes[4]);
-        case.assert(&[(Managed, b), (Flag, ""), (Untrusted, a)], case.outcomes[5]);
+        let column = if case.outcomes == STRICTEST_UNLESS_MANAGED { 8 } else { 5 };
+        case.assert(&[(Managed, b), (Flag, ""), (Untrusted, a)], case.outcomes[column]);
     }
 }
 

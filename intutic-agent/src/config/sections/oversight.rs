@@ -76,7 +76,7 @@ pub(crate) struct AuditSection {
     otlp: Option<Collector>,
     upload: Option<Location>,
     webhook: Option<Webhook>,
-    prompts_off: bool,
+    prompts: Option<bool>,
     diffs: Option<bool>,
 }
 
@@ -90,15 +90,21 @@ impl Section for AuditSection {
             otlp: reader.one(otlp, str::parse),
             upload: reader.parsed_text(upload, destinations::store),
             webhook: reader.parsed_text(webhook, str::parse),
-            prompts_off: reader.switch(prompts) == Some(false),
+            prompts: reader.switch(prompts),
             diffs: reader.switch(diffs),
         }
     }
 
     fn merge(&mut self, file: &Self, merge: &mut Merge) {
-        let Self { retention, otlp, upload, webhook, prompts_off, diffs } = file;
-        // Any file may keep prompts out of the record, and none can put them back.
-        self.prompts_off |= prompts_off;
+        let Self { retention, otlp, upload, webhook, prompts, diffs } = file;
+        // Any file may keep prompts out of the record, and only the managed one can put them back.
+        if *prompts == Some(false) {
+            self.prompts = Some(false);
+        } else if matches!(merge.layer, Layer::Managed { .. }) {
+            merge.protected_value(&mut self.prompts, prompts.as_ref(), |_| {
+                "audit.prompts".to_owned()
+            });
+        }
         // A managed section replaces the others whole, so a key that it omits gets its default.
         let replaces_all = matches!(merge.layer, Layer::Managed { .. })
             && (retention.is_some() || otlp.is_some() || upload.is_some() || webhook.is_some());
@@ -200,7 +206,7 @@ pub(crate) struct Oversight {
 impl Oversight {
     pub(crate) fn new(
         ApprovalsSection { wait, expire, standing: _ }: ApprovalsSection,
-        AuditSection { retention, otlp, upload, webhook, prompts_off, diffs }: AuditSection,
+        AuditSection { retention, otlp, upload, webhook, prompts, diffs }: AuditSection,
         snapshots: SnapshotsSection,
     ) -> Self {
         Self {
@@ -210,7 +216,7 @@ impl Oversight {
             otlp,
             upload,
             webhook,
-            prompts_off,
+            prompts_off: prompts == Some(false),
             diffs_off: diffs == Some(false),
             snapshots: SnapshotLimits::new(snapshots),
         }

@@ -6,7 +6,7 @@ mod reporter;
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
@@ -29,6 +29,12 @@ pub(super) struct Receiver {
     /// What to add to a refusal, if the URL may be incomplete.
     hint: String,
     key: hmac::Key,
+}
+
+pub(super) enum Posted {
+    Accepted,
+    /// The receiver may object only to this message, as a firewall does to `DROP TABLE`.
+    Rejected(anyhow::Error),
 }
 
 impl Receiver {
@@ -54,7 +60,7 @@ impl Receiver {
     }
 
     /// The message's id comes from its `name` in the outbox, so it is the same on every attempt.
-    pub(super) async fn post(&self, name: &str, body: Vec<u8>) -> Result<()> {
+    pub(super) async fn post(&self, name: &str, body: Vec<u8>) -> Result<Posted> {
         let id = name.trim_end_matches(".json").replace('.', "-");
         let time = Timestamp::now().as_second();
         let signed = [format!("{id}.{time}.").as_bytes(), &body].concat();
@@ -71,8 +77,12 @@ impl Receiver {
         let status =
             answer.map_err(|error| anyhow!(web::root_cause(&error.without_url())))?.status();
         let hint = if status.is_server_error() { "" } else { &self.hint };
-        ensure!(status.is_success(), "it answered {status}{hint}");
-        Ok(())
+        let failure = || anyhow!("it answered {status}{hint}");
+        match status.as_u16() {
+            200..300 => Ok(Posted::Accepted),
+            400 | 403 | 413 | 422 => Ok(Posted::Rejected(failure())),
+            _ => Err(failure()),
+        }
     }
 }
 

@@ -4,15 +4,16 @@
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 
-use intutic_egress::{Host, Outgoing};
 use intutic_evidence::event::{
     Approval, ApprovalState, Call, Event, Exchange, Fate, Finding, ProcessAction, Refusal, Verdict,
 };
 use intutic_evidence::predicate::MODEL_WEBSOCKET;
 use intutic_evidence::{Grade, Predicate};
+use intutic_policy::Disposition;
 use jiff::Timestamp;
 
 use super::message::{LeakOutcome, Report};
+use crate::audit::background_traffic::BackgroundTraffic;
 
 /// Each kind of message has its own allowance, so that refusals cannot crowd out a hold or a leak.
 /// It starts at this many, and one is given back after each interval.
@@ -26,8 +27,7 @@ pub(in crate::delivery) struct Reporter {
     told: HashSet<Topic>,
     /// For each kind, the second at which its allowance will be whole again.
     whole_at: HashMap<Discriminant<Report>, i64>,
-    /// The requests in progress that a harness makes by itself, such as a check for updates.
-    background: HashSet<u64>,
+    background: BackgroundTraffic,
     /// The connections in progress whose program was stopped, which has been told already.
     stopped: HashSet<u64>,
     omitted: u64,
@@ -85,6 +85,7 @@ impl Reporter {
     }
 
     fn news(&mut self, event: &Event) -> Vec<(Topic, Report)> {
+        let is_background = self.background.includes(event);
         let one = match event {
             Event::Approval(approval) => hold(approval),
             Event::Call(call) => {
@@ -97,33 +98,29 @@ impl Reporter {
                 self.stopped.extend(matches!(fate, Fate::Held | Fate::Denied).then_some(flow));
                 stop(*fate, summary, [rule, reason, approval_id], Some(host))
             }
-            Event::Denied { flow, host, port, refusal, .. } if !self.stopped.contains(flow) => {
-                let is_noise = Host::parse(host)
-                    .is_some_and(|host| Outgoing::to(&host, *port).is_background());
-                refusal_at(host, refusal).filter(|_| !is_noise)
+            Event::Denied { flow, host, refusal, .. } => {
+                refusal_at(host, refusal).filter(|_| !is_background && !self.stopped.contains(flow))
             }
             Event::Hole { reason } => Some((
                 Topic::Degraded(reason.clone()),
                 Report::Degraded { reasons: vec![reason.clone()] },
             )),
-            Event::Request { request, host, path, .. } => {
-                let is_own = Host::parse(host)
-                    .is_some_and(|host| Outgoing::request(&host, path).is_background());
-                self.background.extend(is_own.then_some(request));
-                None
-            }
             Event::Flow(flow) => {
                 self.stopped.remove(&flow.flow);
                 None
             }
-            _ => return event.exchange().map_or(Vec::new(), |own| self.of_exchange(own)),
+            _ => {
+                return event
+                    .exchange()
+                    .map_or(Vec::new(), |own| self.of_exchange(own, is_background));
+            }
         };
         Vec::from_iter(one)
     }
 
-    fn of_exchange(&mut self, exchange: &Exchange) -> Vec<(Topic, Report)> {
-        let Exchange { flow, request, host, findings, refusal, .. } = exchange;
-        let is_noise = self.background.remove(request) || self.stopped.contains(flow);
+    fn of_exchange(&self, exchange: &Exchange, is_background: bool) -> Vec<(Topic, Report)> {
+        let Exchange { flow, host, findings, refusal, .. } = exchange;
+        let is_noise = is_background || self.stopped.contains(flow);
         let leaks = findings.iter().filter(|own| own.detector_id == "dlp" && own.pattern.is_some());
         // A refusal for a leak is told as that leak.
         let refusal = refusal
@@ -182,9 +179,10 @@ fn cause<'a>(message: &'a str, rule: &str) -> &'a str {
     end.map_or(rest, |(at, _)| &rest[..at])
 }
 
-fn leak(Exchange { host, verdict, .. }: &Exchange, finding: &Finding) -> (Topic, Report) {
+fn leak(Exchange { host, verdict, sent, .. }: &Exchange, finding: &Finding) -> (Topic, Report) {
+    let is_the_cause = finding.disposition == Disposition::Deny.as_str();
     let outcome = match finding.redacted {
-        _ if *verdict >= Verdict::Reasked => LeakOutcome::Refused,
+        _ if *verdict >= Verdict::Reasked && (is_the_cause || !sent) => LeakOutcome::Refused,
         true => LeakOutcome::Redacted,
         false => LeakOutcome::Recorded,
     };

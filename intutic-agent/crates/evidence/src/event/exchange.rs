@@ -21,6 +21,9 @@ pub struct Exchange {
     pub verdict: Verdict,
     /// The status of the response to the agent. It is absent if the agent disconnected first.
     pub status: Option<u16>,
+    /// Whether the server answered or got a part of the body. A later stop does not undo that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sent: bool,
     pub findings: Vec<Finding>,
     /// How many bytes were sent on although the scanner could not decode them.
     pub opaque_bytes: u64,

@@ -136,6 +136,10 @@ impl Exchange {
         self.state().upload_stop.take()
     }
 
+    pub(crate) fn note_sent(&self) {
+        self.state().record.sent = true;
+    }
+
     pub(crate) fn note_cut_off(&self) {
         self.state().bill.was_cut_off = true;
     }
@@ -143,6 +147,7 @@ impl Exchange {
     pub(super) fn stop_upload(&self, stop: Stop) {
         // Log the stop now, because nobody will take it if the response has already begun.
         self.note_stop(&stop);
+        self.note_sent();
         self.state().upload_stop = Some(stop);
     }
 

@@ -156,6 +156,7 @@ impl Service {
                 Err(Stop::failed(StatusCode::BAD_GATEWAY, cause))
             }
         }?;
+        exchange.note_sent();
         match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(agent) => {
                 let (response, tunnel) = proxy.pipeline.accept_websocket(exchange, agent, response);

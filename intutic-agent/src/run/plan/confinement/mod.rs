@@ -6,6 +6,7 @@
 mod agent_settings;
 mod agents;
 mod diagnosis;
+mod evidence_store;
 mod home;
 mod places;
 mod pnpm;
@@ -28,9 +29,7 @@ pub(in crate::run) use self::diagnosis::Diagnosis;
 pub(super) use self::settings::registry_settings;
 use super::home_layer::{Kind, SettingsFile, Storage};
 use crate::config::Config;
-use crate::evidence_store::Location;
 use crate::git::{Mirror, Repository};
-use crate::home::AuditSecrets;
 use crate::support::locations::{self, Locations};
 use crate::support::wildcard;
 
@@ -237,25 +236,6 @@ impl Planner<'_> {
                 copy.kind = Kind::AgentSettings { login_keys: &[] };
             }
         }
-    }
-
-    /// Hides a shared folder of evidence, and the credentials of a store or a webhook. No grant
-    /// shows them.
-    fn hide_evidence_store(&mut self, config: &Config) -> Result<()> {
-        let folder = config.oversight.upload.as_ref().and_then(Location::folder);
-        for path in AuditSecrets::files().chain(folder.map(Path::to_owned)) {
-            ensure!(
-                !self.contains_workspace_or_home(&path),
-                "{} is hidden from the agent, but holds its workspace or home; give `upload` a \
-                 folder of its own",
-                path.display()
-            );
-            if !locations::is_kernel_folder(&real_path(&path)) {
-                self.view.pin_links(&path);
-                self.view.hide(&path);
-            }
-        }
-        Ok(())
     }
 
     /// Hides every match of `patterns`. Only folders that the agent would see are searched.
