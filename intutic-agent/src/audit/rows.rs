@@ -182,7 +182,7 @@ impl Row {
             |title: String| Self::new(Kind::Connection, title).marked(Tone::Bad, "refused");
         let row = match event {
             Event::Lookup { process, name, allowed: false } => {
-                let row = Self::new(Kind::Lookup, name).with("no rule allows this host");
+                let row = Self::new(Kind::Lookup, name).with("this host is not allowed");
                 return Some((Self { host: Some(name.clone()), ..row }, process.as_ref()));
             }
             Event::RefusedDatagram { process, destination } => {

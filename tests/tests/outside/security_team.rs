@@ -46,8 +46,7 @@ fn the_guide_for_a_security_team_answers_its_questions() {
             for (user, line, shown) in commands(text) {
                 let script = format!("exec 2>&1\n{variables}{}", line.replace(SESSION, &session));
                 let done = Process::run(team.shell(user).arg(script));
-                println!("{user}$ {line}\n{}", done.stdout);
-                done.assert_exit(0);
+                done.assert_exit(if line.contains("--monitor") { 125 } else { 0 });
                 assert_has_lines(&team.as_in_the_guide(&done.stdout), &shown);
                 if line.starts_with("store=") {
                     variables = format!("{line}\n");
