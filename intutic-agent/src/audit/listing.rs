@@ -56,6 +56,9 @@ pub(crate) struct Listing {
     version: u32,
     /// How many sessions match, on all pages.
     pub(crate) total: usize,
+    /// How many there are, whatever the filter.
+    #[serde(skip)]
+    pub(crate) known: usize,
     /// Newest first.
     pub(crate) sessions: Vec<Brief>,
     /// The sessions that the filter left out, although their evidence cannot show that they do not
@@ -86,6 +89,7 @@ impl Listing {
         filter: &SessionFilter,
         mut notes: Vec<String>,
     ) -> Self {
+        let known = all.len();
         notes.extend(filter.unknown_finding(&all));
         all.retain(|own| filter.is_in_time(own) && workspace.is_none_or(|at| may_be_in(own, at)));
         all.sort_unstable_by(|one, other| (other.started, &other.id).cmp(&(one.started, &one.id)));
@@ -97,7 +101,7 @@ impl Listing {
         notes.extend(note_on(&unsearched));
         let total = matching.len();
         let sessions = matching.into_iter().skip(filter.offset).take(filter.limit).collect();
-        Self { version: REPORT_VERSION, total, sessions, unsearched, notes }
+        Self { version: REPORT_VERSION, total, known, sessions, unsearched, notes }
     }
 }
 

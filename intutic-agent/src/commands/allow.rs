@@ -45,10 +45,13 @@ pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) ->
     let is_one_project = *save && live.iter().all(|(_, other)| other == workspace);
     match (session, sessions.len()) {
         (Some(session), 0) => bail!(no_such_run(session)),
-        (None, 0) if !save => bail!(
-            "there is no live run; add --save to allow it from now on, or start one with `intutic \
-             run --allow RULE`"
-        ),
+        (None, 0) if !save => {
+            check_managed(&Config::read_in(&here, None, None, None), rules)?;
+            bail!(
+                "there is no live run; add --save to allow it from now on, or start one with \
+                 `intutic run --allow RULE`"
+            )
+        }
         (None, 2..) if !is_one_project => {
             bail!("several runs are live; add --session and one of {}", sessions.join(", "))
         }
@@ -61,13 +64,15 @@ pub(crate) fn allow(AllowArguments { rules, session, save }: &AllowArguments) ->
     Ok(0)
 }
 
-fn save_rules(workspace: &Path, rules: &[Rule]) -> Result<()> {
-    let Config { access, managed, .. } = Config::read_in(workspace, None, None, None);
+fn check_managed(Config { managed, .. }: &Config, rules: &[Rule]) -> Result<()> {
     let objection = |rule| managed.egress.overrides(rule).or(managed.egress.admits(rule).err());
-    if let Some(cause) = rules.iter().find_map(objection) {
-        bail!(cause);
-    }
-    if let Some(rule) = rules.iter().find(|rule| access.deny.contains(rule)) {
+    rules.iter().find_map(objection).map_or(Ok(()), |cause| Err(Error::msg(cause)))
+}
+
+fn save_rules(workspace: &Path, rules: &[Rule]) -> Result<()> {
+    let config = Config::read_in(workspace, None, None, None);
+    check_managed(&config, rules)?;
+    if let Some(rule) = rules.iter().find(|rule| config.access.deny.contains(rule)) {
         bail!(
             "a policy has {rule} under `deny`, which wins; remove it there, and run `intutic trust`"
         );

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use intutic_evidence::event::Input;
 use intutic_policy::Autonomy;
@@ -98,6 +98,13 @@ pub(crate) fn check(arguments: &CheckArguments) -> Result<u8> {
         exec_denied_by: gate.exec_denied_by,
         guards_off: config.guards_off(role),
     };
+    if let Some(draft) = arguments.managed.as_ref().filter(|_| errors == 0) {
+        ensure!(
+            !report.managed.is_empty(),
+            "{} has no policy.toml, SOP or WASM rule",
+            draft.display()
+        );
+    }
     let text = match arguments.json {
         true => terminal::json_line(&report)?,
         false => plain_lines(&report.lines()),

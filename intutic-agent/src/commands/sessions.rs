@@ -10,8 +10,9 @@ use crate::audit::listing::{Listing, SessionFilter};
 use crate::audit::source::{SessionSource, SourceArguments};
 use crate::audit::title::title;
 use crate::config::this_workspace;
+use crate::evidence_store::Location;
 use crate::home::State;
-use crate::support::terminal;
+use crate::support::terminal::{self, counted};
 
 /// The most characters of a task or a name, so that one odd session cannot widen every row.
 const CELL_CHARS: usize = 60;
@@ -46,12 +47,24 @@ pub(crate) fn list(
     }
     let is_stored = source.from.is_some();
     terminal::print_lines(&match listing.sessions.is_empty() {
-        true if is_stored => vec!["the store has no such session".to_owned()],
-        true => vec!["there is no such session; `intutic run -- COMMAND` records one".to_owned()],
+        true => vec![why_empty(&listing, source.from.as_ref())],
         false => table(&listing.sessions, filter, is_stored),
     })?;
     terminal::print_lines(&remarks(&listing, filter))?;
     Ok(0)
+}
+
+/// A mistyped store must not pass for a clean result.
+fn why_empty(Listing { total, known, .. }: &Listing, store: Option<&Location>) -> String {
+    match (known, total, store) {
+        (0, _, Some(store)) => format!("{store} holds no session at all; check the address"),
+        (0, _, None) => "there is no session; `intutic run -- COMMAND` records one".to_owned(),
+        (_, 0, _) => format!("no session matches, out of {known}"),
+        _ => format!(
+            "this page is empty, since the list has only {}",
+            counted(*total as u64, "session")
+        ),
+    }
 }
 
 fn table(sessions: &[Brief], filter: &SessionFilter, is_stored: bool) -> Vec<String> {

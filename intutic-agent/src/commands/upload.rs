@@ -49,8 +49,9 @@ fn send(outbox: Outbox) -> Result<()> {
         Destination::Store(_) => "file",
         Destination::Webhook(_) => "message",
     };
-    let line =
-        format!("nothing waits for {} ({} sent)", outbox.destination, counted(round.sent, noun));
+    // A run's own sender may have sent it all meanwhile.
+    let sent = (round.sent > 0).then(|| format!(" ({} sent)", counted(round.sent, noun)));
+    let line = format!("nothing waits for {}{}", outbox.destination, sent.unwrap_or_default());
     Ok(terminal::print_lines(&[line])?)
 }
 

@@ -213,7 +213,7 @@ impl Config {
     pub(super) fn admit_flags(&mut self, allow: &[Rule], access: &Access) -> Result<Vec<Rule>> {
         let (managed, mut rules, mut asked) = (&self.managed, allow.to_vec(), access.ask.clone());
         if let Some((lock, what)) = managed.remove_locked(&mut rules, &mut access.clone()).first() {
-            managed.check(*lock, &format!("the flag for {what}"))?;
+            managed.check(*lock, &format!("`{what}` on the command line"))?;
         }
         let mut only_asks = Access { ask: asked.clone(), ..Access::default() };
         self.notes.extend(managed.notes(managed.remove_locked(&mut asked, &mut only_asks)));

@@ -183,8 +183,10 @@ impl<'a> ScanBuilder<'a> {
                 self.report(&folder, source::unreadable(&self.name(&folder), &error));
             }
             self.misnamed(&folder);
-            if let Some(policy) = folder.existing("policy.toml") {
-                self.file(Kind::ManagedPolicy, &policy);
+            match folder.existing("policy.toml") {
+                Some(policy) => self.file(Kind::ManagedPolicy, &policy),
+                None if path.is_dir() => self.stray_policies(&folder),
+                None => {}
             }
             folder.existing("sops").iter().for_each(|sops| self.sops(sops, MANAGED_PREFIX));
             folder.existing("wasm").iter().for_each(|rules| self.rules(rules));
@@ -282,6 +284,17 @@ impl<'a> ScanBuilder<'a> {
                 && folder.existing(meant).is_none()
             {
                 self.ignore(&location, &format!("did you mean `{meant}`?"));
+            }
+        }
+    }
+
+    /// A managed policy under any other name would leave the machine unmanaged without a word.
+    fn stray_policies(&mut self, folder: &Location) {
+        for (name, location) in self.list(folder) {
+            let is_reported = MISNAMED.iter().any(|(own, _)| *own == name);
+            let name = name.to_ascii_lowercase();
+            if !is_reported && (name.starts_with("polic") || name.ends_with("ml")) {
+                self.ignore(&location, "did you mean `policy.toml`?");
             }
         }
     }

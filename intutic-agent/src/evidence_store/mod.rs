@@ -61,7 +61,9 @@ impl EvidenceStore {
         };
         // Without a key, `object_store` would ask the cloud's metadata address for one.
         let key = secrets.find(|values| values.contains_key(KEY_ID))?;
-        let key = key.with_context(|| format!("{KEY_ID} and {SECRET_KEY} are not set"))?;
+        let key = key.with_context(|| {
+            format!("{KEY_ID} and {SECRET_KEY} are not set, in the environment or an audit.env")
+        })?;
         let secret = key.get(SECRET_KEY);
         let secret = secret.with_context(|| format!("{KEY_ID} is set without {SECRET_KEY}"))?;
         // These go into headers, and `object_store` panics on a value that cannot.

@@ -57,5 +57,5 @@ fn read_signers(path: &Path) -> Result<Vec<PublicKey>> {
     let mut text = Vec::new();
     let length = File::open(path)?.take(MAX_SIGNERS_BYTES + 1).read_to_end(&mut text)?;
     ensure!(length as u64 <= MAX_SIGNERS_BYTES, "it is over {} MiB", MAX_SIGNERS_BYTES >> 20);
-    Ok(PublicKey::all_from_signers(&text)?)
+    Ok(PublicKey::all_from_signers(encoding_rs::UTF_8.decode(&text).0.as_bytes())?)
 }

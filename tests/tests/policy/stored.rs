@@ -299,3 +299,27 @@ fn a_row_of_the_index_that_cannot_be_read_still_shows_a_deletion() {
         share.listed(&[]).assert_unverified(&id, "missing", "deleted from the store");
     });
 }
+
+#[test]
+fn a_stored_session_can_be_held_to_the_requirements_of_verify() {
+    TestNet::run(|net| {
+        let share = Share::new(net);
+        let empty = Process::run(&mut share.command(&["sessions"]));
+        assert!(empty.stdout.contains("holds no session at all"), "{empty}");
+        let (id, copied) = (share.add(1), share.add(2));
+        let other = Process::run(&mut share.command(&["sessions", "--user", "dev1"]));
+        assert_eq!(other.stdout, "no session matches, out of 2\n");
+
+        let verify = |words: &[&str]| Process::run(share.command(&["verify"]).args(words));
+        let verified = verify(&[&id[id.len() - 8..]]);
+        assert!(verified.stdout.starts_with(&format!("verified: session {id}")), "{verified}");
+        verify(&[&id, "--fail-on", "egress"]).assert_exit(1);
+        verify(&["ffffffff"]).assert_exit(2);
+        for part in PARTS {
+            fs::copy(share.object(&id, part), share.object(&copied, part)).unwrap();
+        }
+        let swapped = verify(&[&copied]);
+        swapped.assert_exit(1);
+        assert!(swapped.stderr.contains(&id), "{swapped}");
+    });
+}

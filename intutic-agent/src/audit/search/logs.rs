@@ -1,5 +1,6 @@
 //! Searches the sessions' logs. Only a verified log can ground an answer.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -41,7 +42,9 @@ pub(super) fn add(
                 other => other,
             };
             let rows = own.timeline.iter().map(|row| (row.line, row.in_words()));
-            (integrity, rows.filter(|(_, text)| query.may_match(text)).collect())
+            // The timeline repeats a process's row above each later group of its connections.
+            let rows = BTreeSet::from_iter(rows.filter(|(_, text)| query.may_match(text)));
+            (integrity, Vec::from_iter(rows))
         }))
     };
     let mut left_out = Vec::new();

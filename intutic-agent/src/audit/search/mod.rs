@@ -144,7 +144,10 @@ impl Candidates<'_> {
             let own = all.filter(|(_, is_verified)| *is_verified == wanted);
             Vec::from_iter(own.take(limit).map(|(passage, _)| passage.clone()))
         });
-        let (grounded, stems, notes) = (!passages.is_empty(), self.query.stems(), self.notes);
+        let (grounded, stems, mut notes) = (!passages.is_empty(), self.query.stems(), self.notes);
+        let (shown, all) = (passages.len() + unverified.len(), found.len());
+        notes
+            .extend((shown < all).then(|| format!("these are the best {shown} of {all} passages")));
         Ok(Results { version: REPORT_VERSION, grounded, passages, unverified, stems, notes })
     }
 

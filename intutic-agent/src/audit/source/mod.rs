@@ -10,10 +10,11 @@ mod trust;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use intutic_evidence::PublicKey;
 use rayon::prelude::*;
+use tempfile::TempDir;
 
 use self::index::{Index, Indexed};
 use self::store::{Store, Stored};
@@ -30,6 +31,7 @@ use crate::support::terminal::counted;
 
 /// The index is written after each so many sessions, so that an interrupted query is not wasted.
 const BATCH: usize = 512;
+const NO_SUCH_SESSION: &str = "there is no such session; `intutic sessions` lists them";
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct SourceArguments {
@@ -46,8 +48,8 @@ pub(crate) struct SessionSource {
     store: Option<Store>,
     index: Index,
     key_files: TrustedKeys,
-    /// The keys, if they came through a pipe and so cannot be read again.
-    piped_keys: Option<Vec<PublicKey>>,
+    /// The keys, if they are not to be read again, as when they came through a pipe.
+    fixed_keys: Option<Vec<PublicKey>>,
     always_trusts_own_key: bool,
 }
 
@@ -71,7 +73,20 @@ impl SessionSource {
             index: Index::at(state.index_file(store.as_ref().map(|own| &*own.address))),
             store,
             key_files,
-            piped_keys: is_piped.then_some(keys),
+            fixed_keys: is_piped.then_some(keys),
+            always_trusts_own_key: false,
+        })
+    }
+
+    /// A store, with keys that have been read already.
+    pub(crate) fn of_store(state: &State, location: &Location, keys: &[PublicKey]) -> Result<Self> {
+        let store = Store::open(location)?;
+        Ok(Self {
+            state: state.clone(),
+            index: Index::at(state.index_file(Some(&store.address))),
+            store: Some(store),
+            key_files: TrustedKeys::default(),
+            fixed_keys: Some(keys.to_vec()),
             always_trusts_own_key: false,
         })
     }
@@ -125,22 +140,37 @@ impl SessionSource {
                 return Ok(Session::read(folder, &self.trust()?.keys)?.annotated(&self.state));
             }
             (None, name) => Some(sessions::named(&self.state, name)?.id),
-            (Some(_), name) => {
-                let all = self.entries(None, &self.known(None, &mut Vec::new()))?;
-                let ids = all.iter().map(|entry| entry.id().to_owned());
-                match name {
-                    Some(part) => sessions::only_match(ids, |id| id, &part.to_string_lossy())?,
-                    None => ids.max_by_key(|id| crate::home::time_of_session(id)),
-                }
-            }
+            (Some(_), name) => self.stored_id(name)?,
         };
-        let session = id.map(|id| self.read(&id)).transpose()?.flatten();
-        session.context("there is no such session; `intutic sessions` lists them")
+        id.map(|id| self.read(&id)).transpose()?.flatten().context(NO_SUCH_SESSION)
+    }
+
+    /// A copy of the stored session that a person names, or why that session is not verified.
+    pub(crate) fn copy(&self, name: &Path) -> Result<Result<TempDir, String>> {
+        let id = self.stored_id(Some(name))?.context(NO_SUCH_SESSION)?;
+        let mut known = self.known(Some(&id), &mut Vec::new());
+        let Some(Entry::Stored(store, _, stored)) = self.entries(Some(&id), &known)?.pop() else {
+            bail!(NO_SUCH_SESSION);
+        };
+        let (copy, mut first) =
+            (store.copy(&id, &stored)?, known.remove(&id).and_then(|own| own.attestation));
+        let checked =
+            stored.check((&id, copy.path()), &mut first, &self.trust()?.keys, &mut drop)?;
+        Ok(checked.error.map_or(Ok(copy), |cause| Err(format!("session {id}: {cause}"))))
+    }
+
+    fn stored_id(&self, name: Option<&Path>) -> Result<Option<String>> {
+        let all = self.entries(None, &self.known(None, &mut Vec::new()))?;
+        let ids = all.iter().map(|entry| entry.id().to_owned());
+        match name {
+            Some(part) => sessions::only_match(ids, |id| id, &part.to_string_lossy()),
+            None => Ok(ids.max_by_key(|id| crate::home::time_of_session(id))),
+        }
     }
 
     /// The keys are read again each time, since they may change while the console is running.
     fn trust(&self) -> Result<Trust> {
-        let mut keys = self.piped_keys.clone().map_or_else(|| self.key_files.read(), Ok)?;
+        let mut keys = self.fixed_keys.clone().map_or_else(|| self.key_files.read(), Ok)?;
         if keys.is_empty() || self.always_trusts_own_key {
             keys.extend(self.state.public_key()?);
         }

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use intutic_evidence::{ATTESTATION_FILE, Failure, PublicKey, StartNotice};
+use tempfile::TempDir;
 
 use super::objects::{Object, Objects};
 use crate::audit::integrity::{Checked, Integrity, OnLine, Rejection};
@@ -61,8 +62,7 @@ impl Store {
         Ok(sessions)
     }
 
-    /// Checks a session's objects. `first` is the digest of an attestation that was verified for
-    /// it earlier, and is set if this is the first.
+    /// Downloads a session's objects and checks them, as [`Stored::check`] does.
     pub(super) fn check(
         &self,
         (id, stored): (&str, &Stored),
@@ -70,42 +70,23 @@ impl Store {
         keys: &[PublicKey],
         on_line: OnLine<'_>,
     ) -> Checked {
-        let mut check = || -> Result<Checked> {
-            let is_large = stored.0.values().any(|own| own.size > LARGE_OBJECT_BYTES);
-            let _alone = is_large.then(|| self.large_copy.lock());
-            let private = Permissions::from_mode(0o700);
-            let copy =
-                tempfile::Builder::new().prefix("intutic-").permissions(private).tempdir()?;
-            for (part, object) in &stored.0 {
-                let downloaded = self.objects.download(object, &copy.path().join(part.file()));
-                downloaded.with_context(|| format!("cannot read {}", part.name(id)))?;
-            }
-            let mut checked = stored.check(copy.path(), id, keys, on_line);
-            let is_verified = checked.integrity == Integrity::Verified;
-            if stored.0.contains_key(&Part::Attestation) {
-                let found = digest::of_stream(File::open(copy.path().join(ATTESTATION_FILE))?)?;
-                match first {
-                    None if is_verified => *first = Some(found),
-                    Some(first) if *first != found && checked.integrity != Integrity::Damaged => {
-                        checked.reject(
-                            Integrity::Damaged,
-                            "it was replaced after it had been verified",
-                        );
-                    }
-                    _ => {}
-                }
-            }
-            Ok(checked)
-        };
-        let mut checked =
-            check().unwrap_or_else(|error| Checked::rejected(Integrity::Unreadable, error));
-        let is_unsealed = !stored.0.contains_key(&Part::Attestation)
-            && matches!(checked.integrity, Integrity::Missing | Integrity::UnknownSigner);
-        if first.is_some() && is_unsealed && !stored.0.is_empty() {
-            let cause = format!("{ATTESTATION_FILE} was deleted after it had been verified");
-            checked.reject(Integrity::Missing, cause);
+        let is_large = stored.0.values().any(|own| own.size > LARGE_OBJECT_BYTES);
+        let _alone = is_large.then(|| self.large_copy.lock());
+        let checked = self
+            .copy(id, stored)
+            .and_then(|copy| stored.check((id, copy.path()), first, keys, on_line));
+        checked.unwrap_or_else(|error| Checked::rejected(Integrity::Unreadable, error))
+    }
+
+    /// Makes a private evidence folder of a session's objects.
+    pub(super) fn copy(&self, id: &str, stored: &Stored) -> Result<TempDir> {
+        let private = Permissions::from_mode(0o700);
+        let copy = tempfile::Builder::new().prefix("intutic-").permissions(private).tempdir()?;
+        for (part, object) in &stored.0 {
+            let downloaded = self.objects.download(object, &copy.path().join(part.file()));
+            downloaded.with_context(|| format!("cannot read {}", part.name(id)))?;
         }
-        checked
+        Ok(copy)
     }
 }
 
@@ -117,8 +98,40 @@ impl Stored {
         Some([start?, log?, attestation?].join(" "))
     }
 
-    /// Checks the copies of the objects in `folder`.
-    fn check(&self, folder: &Path, id: &str, keys: &[PublicKey], on_line: OnLine<'_>) -> Checked {
+    /// Checks the copies of the objects in `folder`. `first` is the digest of an attestation that
+    /// was verified for the session earlier, and is set if this is the first.
+    pub(super) fn check(
+        &self,
+        (id, folder): (&str, &Path),
+        first: &mut Option<String>,
+        keys: &[PublicKey],
+        on_line: OnLine<'_>,
+    ) -> Result<Checked> {
+        let mut checked = self.check_alone(folder, id, keys, on_line);
+        if self.0.contains_key(&Part::Attestation) {
+            let found = digest::of_stream(File::open(folder.join(ATTESTATION_FILE))?)?;
+            match first {
+                None if checked.integrity == Integrity::Verified => *first = Some(found),
+                Some(first) if *first != found && checked.integrity != Integrity::Damaged => {
+                    checked
+                        .reject(Integrity::Damaged, "it was replaced after it had been verified");
+                }
+                _ => {}
+            }
+        } else if first.is_some() && !self.0.is_empty() && checked.integrity != Integrity::Damaged {
+            let cause = format!("{ATTESTATION_FILE} was deleted after it had been verified");
+            checked.reject(Integrity::Missing, cause);
+        }
+        Ok(checked)
+    }
+
+    fn check_alone(
+        &self,
+        folder: &Path,
+        id: &str,
+        keys: &[PublicKey],
+        on_line: OnLine<'_>,
+    ) -> Checked {
         let has = |part| self.0.contains_key(&part);
         let mut checked = match has(Part::Log) || has(Part::Attestation) {
             true => Checked::read(folder, Some(id), keys, on_line),

@@ -5,6 +5,7 @@ mod managed;
 mod markdown;
 mod outcome;
 mod produced;
+mod stored;
 mod tested;
 
 use std::fs::File;
@@ -21,6 +22,7 @@ use self::demands::Demands;
 use self::outcome::{CheckedSession, Outcome};
 use self::tested::{ANY_COMMAND, Tested};
 use crate::audit::fail_on::Class;
+use crate::evidence_store::Location;
 use crate::home::TrustedKeys;
 use crate::support::{terminal, units};
 
@@ -32,6 +34,9 @@ pub(crate) struct VerifyArguments {
     /// [default: the evidence in the commits' git notes]
     #[arg(value_name = "DIR", required_unless_present_any = ["tested", "produced"])]
     pub(crate) folders: Vec<PathBuf>,
+    /// Take each DIR as the id of a session in this evidence store, or as the end of one
+    #[arg(long, value_name = "STORE", requires = "folders")]
+    pub(crate) from: Option<Location>,
     #[command(flatten)]
     pub(crate) keys: TrustedKeys,
     /// The lowest grade to accept: inspected, proxy-only or degraded
@@ -128,18 +133,22 @@ pub(crate) fn verify(mut arguments: VerifyArguments) -> Result<u8> {
     let VerifyArguments { keys, require, accept_monitor, produced, json, summary, .. } = arguments;
     let keys = keys.read()?;
     ensure!(!keys.is_empty(), "say who may have signed, with --key PUBLIC.pem or --signers FILE");
-    for folder in folders {
+    for folder in folders.iter().filter(|_| arguments.from.is_none()) {
         ensure!(
             folder.is_dir(),
-            "{} is not a folder; give the run's --out folder",
+            "{} is not a folder; give the run's --out folder, or its store with --from",
             folder.display()
         );
     }
     let expectation = Expectation { grade: *require, accept_monitor: *accept_monitor };
     let checker = Checker { keys, expectation, demands: Demands::read(arguments)? };
-    let outcome = match produced {
-        Some(revisions) => produced::check(revisions, folders, &checker)?,
-        None => checker.check(&folders[0]),
+    let check = |folders: &[PathBuf]| match produced {
+        Some(revisions) => produced::check(revisions, folders, &checker),
+        None => Ok(checker.check(&folders[0])),
+    };
+    let outcome = match &arguments.from {
+        Some(store) => stored::check(store, folders, &checker.keys, check)?,
+        None => check(folders)?,
     };
 
     let of_the_job = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());

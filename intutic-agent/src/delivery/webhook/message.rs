@@ -6,6 +6,7 @@ use intutic_evidence::event::{Origin, Start};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::config::Lock;
 use crate::delivery::Outbox;
 use crate::support::terminal::{counted, plain};
 
@@ -20,6 +21,8 @@ pub(in crate::delivery) struct About {
     workspace: String,
     #[serde(flatten)]
     origin: Origin,
+    #[serde(skip)]
+    needs_second_person: bool,
 }
 
 /// What happened. The tag is not `type`, which some chat servers read as their own.
@@ -54,8 +57,14 @@ struct Message<'a> {
 }
 
 impl About {
-    pub(in crate::delivery) fn of(Start { session, workspace, origin, .. }: &Start) -> Self {
-        Self { session: session.clone(), workspace: workspace.clone(), origin: origin.clone() }
+    pub(in crate::delivery) fn of(start: &Start) -> Self {
+        let Start { session, workspace, origin, .. } = start.clone();
+        Self {
+            session,
+            workspace,
+            origin,
+            needs_second_person: start.is_locked(&Lock::SelfApproval.to_string()),
+        }
     }
 
     /// `number` is unique among the session's messages, and orders them.
@@ -65,7 +74,7 @@ impl About {
         number: &str,
         report: &Report,
     ) -> Result<()> {
-        let text = format!("{}\n{}", report.text(), self.text());
+        let text = format!("{}\n{}", report.text(self.needs_second_person), self.text());
         let message =
             Message { version: VERSION, time: Timestamp::now(), text, report, about: self };
         let name = format!("{}.{number}.json", self.session);
@@ -83,10 +92,16 @@ impl About {
 }
 
 impl Report {
-    fn text(&self) -> String {
+    fn text(&self, needs_second_person: bool) -> String {
         match self {
             Self::Hold { action, reason, approval_id, .. } => {
-                let answer = quote(&format!("intutic approve {approval_id}"));
+                let answer = match needs_second_person {
+                    true => {
+                        let request = quote(&format!("intutic approvals {approval_id} --request"));
+                        format!("send an approver the output of {request}, while the run is open")
+                    }
+                    false => quote(&format!("intutic approve {approval_id}")),
+                };
                 let (action, reason) = (quote(action), quote(reason));
                 format!(
                     "intutic holds {action} for approval.\nWhy: {reason}\nTo allow it: {answer}"

@@ -1,6 +1,6 @@
 //! The lock on approving one's own agent. The tests' user is root, who owns every run.
 
-use intutic_tests::{Asked, Finished, Process, Shell, TestNet};
+use intutic_tests::{Asked, Finished, Process, Shell, TestNet, WebhookReceiver};
 use serde_json::json;
 
 use super::{FILE, assert_fails, manage};
@@ -111,5 +111,19 @@ fn a_held_call_waits_for_the_second_person_whatever_its_owner_has_set() {
         net.write("gate.toml", "commands = {}");
         let checked = net.told_json(&["check", "--policy", "gate.toml", "--autonomy", "autopilot"]);
         assert_eq!(checked[0]["autonomy"], "test_gated");
+    });
+}
+
+#[test]
+fn the_webhook_says_how_a_second_person_approves() {
+    TestNet::run(|net| {
+        let (receiver, _host) = (net.webhook(), net.host("deploy.example.com").start());
+        lock(net, &format!("egress.ask = ['deploy.example.com']\n{}", WebhookReceiver::policy()));
+        let fetch = ["probe", "http", "https://deploy.example.com/"];
+        let mut intutic = net.intutic();
+        intutic.envs(WebhookReceiver::variables());
+        net.start_sandbox(&mut intutic, &["--approval-wait", "0"], &fetch).wait();
+        let text = receiver.wait_for("hold")["text"].to_string();
+        assert!(text.contains("--request") && !text.contains("intutic approve "), "{text}");
     });
 }

@@ -150,6 +150,21 @@ fn verify_demands_the_managed_files_as_such_and_for_the_whole_run() {
 }
 
 #[test]
+fn a_managed_policy_under_another_name_does_not_go_unnoticed() {
+    TestNet::run(|net| {
+        for name in ["policy.tml", "managed.toml"] {
+            net.write(&format!("fleet/{name}"), "locks.allow = true");
+            net.write_etc(&format!("intutic/{name}"), "locks.allow = true", 0o644);
+            let run = net.sandbox(&[], &["true"]);
+            assert!(run.stderr.contains(&format!("/etc/intutic/{name} is not read")), "{run}");
+        }
+        let draft = net.tell(&["check", "--managed", "fleet"]);
+        draft.assert_exit(2);
+        assert!(draft.stderr.contains("fleet has no policy.toml"), "{draft}");
+    });
+}
+
+#[test]
 fn the_manuals_example_is_checked_installed_and_verified() {
     TestNet::run(|net| {
         let page = include_str!("../../../../docs/managed.md");

@@ -87,7 +87,7 @@ impl Search<'_> {
                 Err(own) => cause = Some(session.blamed(&own)),
             }
         }
-        Err(cause.unwrap_or_else(|| self.none_left(&tree)))
+        Err(cause.unwrap_or_else(|| self.none_left(commit)))
     }
 
     fn that_left<'s>(&'s self, tree: &'s str) -> impl Iterator<Item = usize> + 's {
@@ -96,11 +96,26 @@ impl Search<'_> {
         (0..self.sessions.len()).filter(has_left)
     }
 
-    fn none_left(&self, tree: &str) -> String {
-        let [only] = self.sessions else { return "no session left its tree".to_owned() };
-        let error = only.changes().and_then(|changes| changes.error.as_ref());
-        only.blamed(&match (only.left(), error) {
-            (Some(left), _) => format!("the run left the tree {:.12}, not {tree:.12}", left.tree),
+    /// Explains it by the session that comes nearest: the last that started from its parent.
+    fn none_left(&self, RangeCommit { tree, parents, .. }: &RangeCommit) -> String {
+        let is_from_parent = |own: &&Candidate| {
+            let start = own.predicate.run.git_commit.as_ref();
+            parents.iter().any(|parent| start == Some(&parent.to_string()))
+        };
+        let only = self
+            .sessions
+            .first()
+            .filter(|_| self.sessions.len() == 1 && self.target.commits.len() == 1);
+        let Some(nearest) = self.sessions.iter().rfind(is_from_parent).or(only) else {
+            return "no session left its tree".to_owned();
+        };
+        let error = nearest.changes().and_then(|changes| changes.error.as_ref());
+        nearest.blamed(&match (nearest.left(), error) {
+            (Some(left), _) => format!(
+                "the run left the tree {:.12}, not {tree:.12}, so a file was edited afterwards or \
+                 was not committed",
+                left.tree
+            ),
             (None, Some(error)) => format!("the tree that the run left is not known: {error}"),
             (None, None) => "the run was not in a git repository".to_owned(),
         })

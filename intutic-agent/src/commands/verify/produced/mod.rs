@@ -34,20 +34,21 @@ pub(super) fn check(
     }
     // Anyone who can push can add to a note, so what does not verify there is only left out.
     let lines = if folders.is_empty() { target.noted_evidence()? } else { Default::default() };
-    for line in &lines {
+    for (line, commit) in &lines {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let unpacked = note::unpack(line, folder.path()).map_err(|error| format!("{error:#}"));
         match unpacked.and_then(|()| candidate(checker.verdict(folder.path()), checker)) {
             Ok(session) => sessions.push(session),
             Err(cause) if remarks.len() < NAMED_COMMITS => {
-                remarks.push(format!("evidence in a note was left out: {cause}"));
+                remarks.push(format!("evidence in the note of {commit:.12} was left out: {cause}"));
             }
             Err(_) => {}
         }
     }
     if folders.is_empty() && lines.is_empty() {
         remarks.push(format!(
-            "no note holds evidence; give its folder, or run `git fetch origin {NOTES_REF}:{NOTES_REF}`"
+            "no note holds evidence; give its folder, attach it to the commit with `intutic note`, \
+             or run `git fetch origin {NOTES_REF}:{NOTES_REF}`"
         ));
     }
     sessions.sort_by_key(|own| own.predicate.ended);

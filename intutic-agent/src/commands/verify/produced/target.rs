@@ -1,6 +1,6 @@
 //! The commits that `--produced` names, in the repository around the working folder.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -57,10 +57,10 @@ impl Target {
         both.is_some_and(|(done, left)| done.keys().all(|path| !left.contains_key(path)))
     }
 
-    /// The different lines of evidence in the commits' notes.
-    pub(super) fn noted_evidence(&self) -> Result<BTreeSet<String>> {
-        let Some(notes) = self.repository.target(NOTES_REF) else { return Ok(BTreeSet::new()) };
-        let mut lines = BTreeSet::new();
+    /// The different lines of evidence in the commits' notes, each with a commit that has it.
+    pub(super) fn noted_evidence(&self) -> Result<BTreeMap<String, Id>> {
+        let Some(notes) = self.repository.target(NOTES_REF) else { return Ok(BTreeMap::new()) };
+        let mut lines = BTreeMap::new();
         for RangeCommit { id, .. } in &self.commits {
             let unreadable =
                 || format!("the note of {id:.12} in {NOTES_REF} is missing or damaged");
@@ -70,8 +70,8 @@ impl Target {
                 let entry = self.objects.entry_at(notes, path.as_ref()).with_context(unreadable)?;
                 if let Some((_, blob)) = entry {
                     let content = self.objects.read_checked(blob).with_context(unreadable)?.content;
-                    lines
-                        .extend(note::lines(&String::from_utf8_lossy(&content)).map(str::to_owned));
+                    let note = String::from_utf8_lossy(&content);
+                    lines.extend(note::lines(&note).map(|line| (line.to_owned(), *id)));
                     break;
                 }
             }
