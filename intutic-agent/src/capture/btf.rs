@@ -16,6 +16,8 @@ const DEPTH: usize = 8;
 pub(super) struct Btf<'a> {
     /// The description of each type. The first has the id 1.
     types: Vec<&'a [u8]>,
+    /// The structures among them that have a name, which are few.
+    structures: Vec<&'a [u8]>,
     strings: &'a [u8],
 }
 
@@ -31,7 +33,7 @@ impl<'a> Btf<'a> {
             sections.get(word(file, index) as usize..)?.get(..word(file, index + 1) as usize)
         };
         let (mut rest, strings) = section(2).zip(section(4)).context("it is cut short")?;
-        let mut types = Vec::new();
+        let (mut types, mut structures) = (Vec::new(), Vec::new());
         while !rest.is_empty() {
             let (kind, members) = kind_and_members(rest);
             let more = match kind {
@@ -46,14 +48,17 @@ impl<'a> Btf<'a> {
             let own;
             (own, rest) = rest.split_at_checked(TYPE_BYTES + more).context("it is cut short")?;
             types.push(own);
+            if kind == STRUCT && word(own, 0) != 0 {
+                structures.push(own);
+            }
         }
-        Ok(Self { types, strings })
+        Ok(Self { types, structures, strings })
     }
 
     /// The offset in bytes of `field` in the structure `name`.
     pub(super) fn offset(&self, name: &str, field: &str) -> Result<u32> {
-        let is_it = |own: &&&[u8]| kind_and_members(own).0 == STRUCT && self.is_named(own, name);
-        let bits = self.types.iter().filter(is_it).find_map(|own| self.bits(own, field, DEPTH));
+        let mut named = self.structures.iter().filter(|own| self.is_named(own, name));
+        let bits = named.find_map(|own| self.bits(own, field, DEPTH));
         Ok(bits.with_context(|| format!("it has no field {name}.{field}"))? / 8)
     }
 
@@ -86,7 +91,10 @@ fn kind_and_members(description: &[u8]) -> (u32, usize) {
 
 /// The 32-bit word with this index, or 0 past the end.
 fn word(bytes: &[u8], index: usize) -> u32 {
-    bytes.as_chunks().0.get(index).map_or(0, |word| u32::from_ne_bytes(*word))
+    match bytes.get(4 * index..) {
+        Some(&[a, b, c, d, ..]) => u32::from_ne_bytes([a, b, c, d]),
+        _ => 0,
+    }
 }
 
 #[cfg(test)]
