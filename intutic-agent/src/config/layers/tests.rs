@@ -411,7 +411,8 @@ fn an_untrusted_edit_of_any_key_only_tightens() {
             assert_eq!(after_edit(file, file), trusted, "{file}");
             assert_eq!(after_edit("", file).contains(sign), untrusted.contains(sign), "{file}");
             // Removing a setting takes away only what needed trust.
-            let is_kept_whole = outcomes == PROTECTED || key == "credentials";
+            let is_kept_whole =
+                [PROTECTED, PROTECTED_SWITCH].contains(&outcomes) || key == "credentials";
             let stays = is_kept_whole || untrusted.contains(sign);
             assert_eq!(after_edit(file, "").contains(sign), stays, "{file}");
         }
