@@ -8,12 +8,14 @@ use intutic_wire::git::Id;
 use super::changes::{Comparison, STASH_LIST};
 use super::history::{History, TreeItem, head, logged};
 use super::scope::Scope;
-use super::snapshot::Snapshot;
+use super::snapshot::{Node, Snapshot};
 use super::store::Store;
 use crate::git::{Index, Repository};
 
 /// How many of the newest stashes are searched, since the agent may have stashed the user's work.
 const STASHES: usize = 16;
+/// How many of the run's commits are searched, since it may have committed the user's work.
+const NEW_COMMITS: usize = 256;
 
 pub(super) struct Committed<'a> {
     pub(super) repository: Repository,
@@ -22,7 +24,8 @@ pub(super) struct Committed<'a> {
     pub(super) indexes: [&'a Index; 2],
     /// The files of the commit at the start.
     first: &'a [TreeItem],
-    /// The blobs of the commit at the start, of the commit at the end, and of the stashes.
+    /// The blobs of the commits at the start and at the end, of the branches' new commits, and of
+    /// the stashes.
     pub(super) blobs: HashSet<Id>,
 }
 
@@ -47,7 +50,8 @@ impl<'a> Committed<'a> {
         let parents = |id| history.commit(id).map(|own| own.parents).unwrap_or_default();
         let commits = stashes.flat_map(|id| parents(id).into_iter().skip(1).chain([id]));
         let last = head(after, store, &repository.git, &repository.common);
-        let mut blobs = history.blobs_of(commits.chain(last));
+        let new = new_commits(history, after.get(&repository.common.join("refs/heads")), store);
+        let mut blobs = history.blobs_of(commits.chain(last).chain(new));
         blobs.extend(first.iter().map(|item| item.id));
         Self { repository, history, indexes, first, blobs }
     }
@@ -86,6 +90,22 @@ impl Nested {
         let parts = (&self.history, self.indexes.each_ref(), &self.first[..]);
         Committed::new(self.repository.clone(), parts, after, store)
     }
+}
+
+/// The commits that the run added and that one of the `branches` still has.
+fn new_commits(history: &History, branches: Option<&Node>, store: &Store) -> HashSet<Id> {
+    let (mut pending, mut new) = (Vec::new(), HashSet::new());
+    if let Some(branches) = branches {
+        branches.each(&mut PathBuf::new(), &mut |_, branch| {
+            pending.extend(store.text(Some(branch)).and_then(|id| Id::from_hex(id.as_bytes())));
+        });
+    }
+    while let Some(id) = pending.pop().filter(|_| new.len() < NEW_COMMITS) {
+        if !history.had_at_start(id) && new.insert(id) {
+            pending.extend(history.commit(id).into_iter().flat_map(|commit| commit.parents));
+        }
+    }
+    new
 }
 
 /// The repository at `root`, if the snapshot has its git folder.

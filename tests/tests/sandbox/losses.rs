@@ -69,6 +69,23 @@ fn with_no_session_named_only_a_run_in_the_workspace_is_undone() {
 }
 
 #[test]
+fn work_that_the_run_committed_is_destroyed_only_if_no_branch_has_it() {
+    for (then, lost) in [
+        ("git checkout -q -", &[][..]),
+        ("echo other >notes; git commit -qam again", &[]),
+        ("git rm -q notes; git commit -qm again; git checkout -q -; git gc -q", &[]),
+        ("git checkout -q -; git branch -qD saved", &["uncommitted work: notes"]),
+    ] {
+        TestNet::run(|net| {
+            net.on_host(&format!("{REPOSITORY}; git commit -qam mine"));
+            let save = "git checkout -qb saved; git add notes; git commit -qm saved";
+            let run = agent(net, &format!("{save}; {then}"));
+            assert_eq!(row(&run, "destroyed"), lost, "{then}\n{run}");
+        });
+    }
+}
+
+#[test]
 fn a_kept_file_that_became_too_large_comes_back() {
     TestNet::run(|net| {
         net.on_host(REPOSITORY);
