@@ -3,7 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, PipeWriter, Read, Seek};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,14 +14,13 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, setsid};
 
 use crate::error::{Error, Result, Step};
-use crate::freezer::Freezer;
 use crate::{mountinfo, sys};
 
 const PREFIX: &str = "intutic-";
 const EMPTYING_TIMEOUT_MS: u16 = 10_000;
 
 pub struct Cgroup {
-    path: PathBuf,
+    pub(crate) path: PathBuf,
     /// The cgroup's folder. It is locked while the run lives, so that other runs do not remove it
     /// as stale.
     folder: File,
@@ -39,11 +38,6 @@ impl Cgroup {
         let janitor = Janitor::spawn(&path).step("start the janitor")?;
         let folder = create_locked(&path).step(format_args!("create {}", path.display()))?;
         Ok(Self { path, folder, _janitor: janitor })
-    }
-
-    /// Opens the files of a [`Freezer`].
-    pub fn freezer(&self) -> Result<[OwnedFd; 3]> {
-        Freezer::open(&self.path).step("open the cgroup's freezer")
     }
 
     /// Ends every process in the cgroup with SIGKILL, and returns once none is left.

@@ -1,5 +1,6 @@
 //! Gives up privileges, in steps that cannot be undone.
 
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::caller::Caller;
 use crate::error::{Result, Step};
-use crate::plan::Plan;
+use crate::view::View;
 
 /// Switches to the caller's user and groups, and keeps only the capabilities that building the
 /// mounts needs.
@@ -59,7 +60,7 @@ impl Landlock {
     /// Refuses the same writes as the mounts do. It also covers ways around the mounts, such as
     /// opening a standard stream again through `/proc`. If the kernel supports it, signals to
     /// outside processes are refused too.
-    pub(crate) fn apply(self, Plan { view, devices, .. }: &Plan) -> Result<()> {
+    pub(crate) fn apply(self, view: &View, devices: &[(OsString, OsString)]) -> Result<()> {
         if self == Self::Absent {
             return Ok(());
         }

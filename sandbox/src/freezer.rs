@@ -7,11 +7,11 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use nix::unistd::{Pid, getpgid};
 
-use crate::cgroup::await_event;
+use crate::cgroup::{Cgroup, await_event};
+use crate::error::{Result, Step};
 
 /// A process that waits for a slow disk cannot be frozen until that wait ends.
 const FREEZING_TIMEOUT_MS: u16 = 5000;
@@ -26,13 +26,16 @@ pub struct Freezer {
 pub struct Frozen<'a>(&'a Freezer);
 
 impl Freezer {
-    pub(crate) fn open(cgroup: &Path) -> io::Result<[OwnedFd; 3]> {
-        let switch = File::options().write(true).open(cgroup.join("cgroup.freeze"))?;
-        let read = |name| File::open(cgroup.join(name));
-        Ok([switch, read("cgroup.events")?, read("cgroup.procs")?].map(OwnedFd::from))
+    /// Opens the files that [`Self::new`] takes, which needs privilege.
+    pub fn open(cgroup: &Cgroup) -> Result<[OwnedFd; 3]> {
+        let open = || -> io::Result<_> {
+            let switch = File::options().write(true).open(cgroup.path.join("cgroup.freeze"))?;
+            let read = |name| File::open(cgroup.path.join(name));
+            Ok([switch, read("cgroup.events")?, read("cgroup.procs")?].map(OwnedFd::from))
+        };
+        open().step("open the cgroup's freezer")
     }
 
-    /// `descriptors` are those of [`Cgroup::freezer`](crate::Cgroup::freezer).
     pub fn new(descriptors: [OwnedFd; 3]) -> Self {
         let [switch, events, processes] = descriptors.map(File::from);
         Self { switch, events, processes }

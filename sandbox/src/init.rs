@@ -147,7 +147,7 @@ fn run(
     confine::drop_capabilities()?;
     let folder = Path::new(&plan.working_folder);
     std::env::set_current_dir(folder).step(format_args!("enter {}", folder.display()))?;
-    plan.landlock.apply(plan)?;
+    plan.landlock.apply(&plan.view, &plan.devices)?;
     seccomp::apply()?;
     plan.restore_process_settings()?;
 

@@ -5,15 +5,13 @@ use std::io::Read;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
-
-use crate::recorder::lock;
 
 /// Far past any honest wait, even on a busy machine: it catches hangs and measures nothing.
 static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
@@ -175,4 +173,9 @@ fn gather(mut pipe: impl Read + Send + 'static, busy: Sender<()>) -> Arc<Mutex<V
 
 fn text_of(bytes: &Mutex<Vec<u8>>) -> String {
     String::from_utf8_lossy(&lock(bytes)).into_owned()
+}
+
+/// A panic elsewhere has failed the test already; a second one would only hide it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,14 +3,14 @@
 use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Poll, ready};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::ReadBuf;
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 
-use crate::process::wait_until;
+use crate::process::{lock, wait_until};
 
 /// Room for a burst of connections: a dropped SYN costs a second.
 const BACKLOG: u32 = 4096;
@@ -89,11 +89,6 @@ impl<R: Clone> Recorder<R> {
         wait_until("a test server to catch up", || poll(&mut queues, PollTimeout::ZERO) == Ok(0));
         self.lock().clone()
     }
-}
-
-/// A panic elsewhere has failed the test already; a second one would only hide it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) type Shared<R> = Arc<Recorder<R>>;

@@ -11,7 +11,7 @@ use http::request::Parts;
 use http_body_util::BodyExt;
 use serde_json::Value;
 
-use crate::recorder::lock;
+use crate::process::lock;
 use crate::{Host, TestNet, body, wait_until};
 
 const ORIGIN: &str = "https://hooks.example.com";

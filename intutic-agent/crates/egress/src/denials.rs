@@ -2,7 +2,10 @@
 
 use intutic_wire::Refusal;
 
-use crate::{Host, MANAGED_POLICY, Rule, address, is_among_any_host, refusal};
+use crate::{Host, Rule, address, is_among_any_host, refusal};
+
+/// How every message about the managed policy names it, before its path.
+pub const MANAGED_POLICY: &str = "the managed policy";
 
 #[derive(Clone, Debug)]
 pub(super) struct Denial {

@@ -17,11 +17,12 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use address::Reach;
 pub use background::Outgoing;
+pub use denials::MANAGED_POLICY;
 use denials::{Denial, Denier};
 pub use host::Host;
 use intutic_wire::Refusal;
 use lookups::LoopbackNames;
-pub use managed::{MANAGED_POLICY, ManagedEgress};
+pub use managed::ManagedEgress;
 pub use providers::may_ask_model;
 pub use rule::{Rule, RuleError, known_method};
 

@@ -4,11 +4,8 @@ use std::net::IpAddr;
 
 use intutic_wire::Refusal;
 
-use crate::denials::{Denial, Denier};
+use crate::denials::{Denial, Denier, MANAGED_POLICY};
 use crate::{Egress, Grant, Host, Rule, providers, refusal, spelled};
-
-/// How every message about the managed policy names it, before its path.
-pub const MANAGED_POLICY: &str = "the managed policy";
 
 /// The default stands for a machine with no managed policy.
 #[derive(Clone, Debug, Default)]

@@ -12,6 +12,7 @@ use intutic_wire::json::Document;
 use intutic_wire::words::listed;
 use serde_json::{Map, Value};
 
+use crate::id_paths::IdPaths;
 use crate::reading::{Reading, RefChange};
 use crate::remote::Remote;
 use crate::rest::is_bounded_search;
@@ -62,10 +63,6 @@ const SUBJECTS: &str = "id repositoryId pullRequestId pullRequestReviewId \
 
 type Field<'a> = query::Field<'a, &'a str>;
 type Selections<'a> = query::SelectionSet<'a, &'a str>;
-
-/// The places in a reply that have the ids of things in the remotes. Each is a list of keys.
-#[derive(Debug, Default)]
-pub struct IdPaths(Vec<Vec<String>>);
 
 /// What the fields of a selection belong to.
 #[derive(Clone, Copy, PartialEq)]
@@ -295,26 +292,5 @@ impl<'a> Walk<'a> {
             query::Value::Null => Value::Null,
             _ => Value::Bool(true),
         }
-    }
-}
-
-impl IdPaths {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(crate) fn find_in(&self, reply: &[u8]) -> Vec<String> {
-        let (reply, mut ids) = (serde_json::from_slice::<Value>(reply).unwrap_or_default(), vec![]);
-        self.0.iter().for_each(|path| collect(&reply["data"], path, &mut ids));
-        ids
-    }
-}
-
-fn collect(value: &Value, path: &[String], ids: &mut Vec<String>) {
-    match (value, path) {
-        (Value::Array(items), _) => items.iter().for_each(|item| collect(item, path, ids)),
-        (Value::Object(_), [key, rest @ ..]) => collect(&value[key], rest, ids),
-        (Value::String(id), []) => ids.push(id.clone()),
-        _ => {}
     }
 }

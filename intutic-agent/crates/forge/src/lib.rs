@@ -6,6 +6,7 @@
 
 mod branches;
 mod graphql;
+mod id_paths;
 pub mod push;
 mod reading;
 mod remote;
@@ -20,7 +21,7 @@ use http::Uri;
 use intutic_egress::Host;
 
 pub use self::branches::{BranchRules, PROTECT_RULE, PUSH_RULE};
-pub use self::graphql::IdPaths;
+pub use self::id_paths::IdPaths;
 pub use self::reading::{LOGIN_RULE, Reading, Ruling};
 pub use self::remote::{Remote, ssh_server};
 

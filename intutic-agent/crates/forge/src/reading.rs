@@ -1,7 +1,7 @@
 //! What a request to a forge would do, and what follows from that.
 
 use crate::branches::{BranchRules, PROTECT_RULE, PUSH_RULE};
-use crate::graphql::IdPaths;
+use crate::id_paths::IdPaths;
 
 pub const LOGIN_RULE: &str = "git.remotes";
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::HeaderMap;
-use intutic_actions::{Branches, WireAct};
+use intutic_actions::Branches;
 use intutic_policy::budget::{Budget, BudgetStatus, Cost, Quote, Reservation, Service};
 use intutic_policy::judge::{
-    ActionJudge, Answers, Gathered, Judgement, Lookup, Lookups, McpBatch, McpJudgement, Outcome,
-    Question, RequestBody, RequestDetails, RequestHead, RequestHold, RequestJudge, RuleCase,
-    ScannedRequest, WireJudgement, WirePass, judge_ungated, request_hold, terminated,
+    Answers, Gathered, Judgement, Lookup, Lookups, McpBatch, McpJudgement, Outcome, Question,
+    RequestBody, RequestDetails, RequestHead, RequestHold, RequestJudge, RuleCase, ScannedRequest,
+    WirePass, judge_ungated, request_hold, terminated,
 };
 use intutic_policy::{Caller, Case, Engine};
 use intutic_store::{Key, Records};
@@ -22,7 +22,6 @@ use crate::environment::{Detached, Environment};
 use crate::gauge::Gauge;
 use crate::graph::Graph;
 use crate::obstacles::Obstacles;
-use crate::processes::Image;
 use crate::spending::{Spending, Unfunded};
 
 /// Work on more new bytes than this is moved off the async workers. The slowest input, a deeply
@@ -199,28 +198,6 @@ impl Host {
                 self.graph.share_tally(&self.engine);
             }
             Some(judgement)
-        })
-    }
-
-    /// Judges a push or an upload. A person is asked only if there are `details` to show them.
-    pub fn judge_action(
-        &self,
-        (caller, image): (&Caller<'_>, Option<&Image>),
-        act: WireAct,
-        details: Option<&RequestDetails>,
-    ) -> WireJudgement {
-        self.environment.catch_up();
-        self.work(details.map_or(0, |details| details.detail.len()), || {
-            let budget = self.budget();
-            let programs = image.into_iter().chain(image.into_iter().flat_map(Image::acting_for));
-            let lineage = Vec::from_iter(programs.map(|own| &own.program));
-            let judge = ActionJudge::new(&self.engine, (caller, &lineage), act, budget);
-            judge.pass_if_counted().unwrap_or_else(|| {
-                let decide = || self.answer(|answers| judge.decide(details, answers));
-                let judgement = self.graph.in_turn(&self.engine, judge.call(), decide);
-                self.graph.post(&judge.broadcasts(&judgement.findings), self.environment.now());
-                judgement
-            })
         })
     }
 

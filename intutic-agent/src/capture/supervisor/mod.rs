@@ -18,8 +18,8 @@ use anyhow::{Context, Result, bail, ensure};
 use intutic_evidence::event::Counters;
 use intutic_sandbox::signals::{self, Signals};
 use intutic_sandbox::{
-    Appearance, Caller, Ceiling, Cgroup, Channel, Init, Network, Notice, Order, Plan, Repair,
-    open_terminal, wait_readable,
+    Appearance, Caller, Ceiling, Cgroup, Channel, Freezer, Init, Network, Notice, Order, Plan,
+    Repair, open_terminal, wait_readable,
 };
 pub(crate) use link::Link;
 use nix::sys::signal::Signal;
@@ -114,7 +114,7 @@ fn serve(session: &Session, caller: &Caller, signals: &Signals) -> Result<()> {
     let (maker, asker) = SocketMaker::new()?;
     let own = [network.listener.as_fd(), network.dns.as_fd(), programs.events()?, asker.as_fd()];
     // The terminal is the agent's too, so the caller gains nothing by it.
-    let (freezer, terminal) = (cgroup.freezer()?, open_terminal().ok().map(OwnedFd::from));
+    let (freezer, terminal) = (Freezer::open(&cgroup)?, open_terminal().ok().map(OwnedFd::from));
     let others = freezer.iter().chain(&terminal).chain(&from_init).map(AsFd::as_fd);
     let descriptors = Vec::from_iter(own.into_iter().chain(others));
     let unwitnessed = programs.unwitnessed.clone();

@@ -1,10 +1,12 @@
-//! Judges a process's actions when it connects, and waits for a person if they are held.
+//! Judges a process's actions when it connects, pushes or uploads.
 
 use std::time::Instant;
 
+use intutic_actions::WireAct;
 use intutic_policy::Caller;
 use intutic_policy::judge::{
-    Decision, Fate, ProcessJudge, ProcessJudgement, Surroundings, Traffic,
+    ActionJudge, Decision, Fate, ProcessJudge, ProcessJudgement, RequestDetails, Surroundings,
+    Traffic, WireJudgement,
 };
 use intutic_wire::Refusal;
 
@@ -53,6 +55,28 @@ impl Host {
             judgement.outcome?;
         }
         Ok(())
+    }
+
+    /// Judges a push or an upload. A person is asked only if there are `details` to show them.
+    pub fn judge_action(
+        &self,
+        (caller, image): (&Caller<'_>, Option<&Image>),
+        act: WireAct,
+        details: Option<&RequestDetails>,
+    ) -> WireJudgement {
+        self.environment.catch_up();
+        self.work(details.map_or(0, |details| details.detail.len()), || {
+            let budget = self.budget();
+            let programs = image.into_iter().chain(image.into_iter().flat_map(Image::acting_for));
+            let lineage = Vec::from_iter(programs.map(|own| &own.program));
+            let judge = ActionJudge::new(self.engine(), (caller, &lineage), act, budget);
+            judge.pass_if_counted().unwrap_or_else(|| {
+                let decide = || self.answer(|answers| judge.decide(details, answers));
+                let judgement = self.graph.in_turn(self.engine(), judge.call(), decide);
+                self.graph.post(&judge.broadcasts(&judgement.findings), self.environment.now());
+                judgement
+            })
+        })
     }
 
     /// Runs `decide` again whenever a person may have answered. If `sender` ends meanwhile, the
