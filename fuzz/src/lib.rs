@@ -3,6 +3,7 @@
 mod aws;
 mod dlp;
 mod evidence;
+mod forge;
 mod model;
 mod rules;
 mod secrets;
@@ -14,7 +15,7 @@ use intutic_wire::Protocol;
 pub type Check = fn(&[u8]);
 
 /// Each has its inputs in the folder of its name under `seeds`.
-pub const TARGETS: [(&str, Check); 20] = [
+pub const TARGETS: [(&str, Check); 21] = [
     ("anthropic", |input| model::exchange(Protocol::Anthropic, "/v1/messages", input)),
     ("aws-chunked", aws::chunked),
     ("bedrock-anthropic", |input| {
@@ -35,6 +36,7 @@ pub const TARGETS: [(&str, Check); 20] = [
     ("container", uploads::container),
     ("dlp", dlp::scan),
     ("dns", wire::dns),
+    ("forge", forge::request),
     ("gemini", |input| {
         model::exchange(Protocol::Gemini, "/v1beta/models/m:generateContent", input)
     }),
