@@ -20,6 +20,11 @@ pub fn prompt(scanner: &Scanner, text: &str) -> String {
     recorded(scanner, text, PROMPT_BYTES)
 }
 
+/// The part of `text` from which [`prompt`] makes the same record as from all of it.
+pub fn start_of_prompt(text: &str) -> &str {
+    &text[..text.ceil_char_boundary(PROMPT_BYTES * READ_FACTOR + 1)]
+}
+
 /// A program's arguments as one line.
 pub fn arguments(scanner: &Scanner, words: &[String]) -> String {
     let bytes: usize = words.iter().map(|word| word.len() + 1).sum();

@@ -62,15 +62,15 @@ impl ScannedRequest<'_> {
         let place = Id::quick(follows.map(Option::unwrap_or_default))
             .quick_child(&reply.unwrap_or_default().to_le_bytes());
         let is_opening = reply.is_none() && request.previous_response.is_none();
-        let mut prompts = self.latest_prompts();
-        prompts.retain(|text| {
+        let mut prompts = Vec::new();
+        self.each_latest_prompt(|text| {
             let anywhere = speaker.quick_child(text.as_bytes());
             let here = anywhere.quick_child(place.as_bytes());
             let seen = &mut engine.session().prompts;
             // After a compaction, Codex starts again with all the earlier prompts and no reply.
             let is_new = seen.get(if is_opening { anywhere } else { here }).is_none();
             [anywhere, here].into_iter().for_each(|id| seen.insert(id, ()));
-            is_new
+            prompts.extend(is_new.then(|| record::start_of_prompt(text).to_owned()));
         });
         let latest = &prompts[prompts.len().saturating_sub(MOST_PROMPTS)..];
         latest.iter().map(|text| record::prompt(&engine.scanner, text)).collect()
@@ -84,18 +84,18 @@ impl ScannedRequest<'_> {
         !self.is_side && !is_delegated && is_main_turn(self.head.headers)
     }
 
-    /// What the person wrote after the model's latest reply.
-    fn latest_prompts(&self) -> Vec<String> {
+    /// Gives `take` what the person wrote after the model's latest reply. The text is only lent,
+    /// since it may be as large as the request.
+    fn each_latest_prompt(&self, mut take: impl FnMut(&str)) {
         let (request, reply) = (self.request, self.outline.last_reply);
         // The text after a slash command, or after a skill's result, is what that expands to.
         let mut is_expansion = (request.calls.last())
             .is_some_and(|call| call.name == "Skill" && Some(call.message) == reply);
-        let mut prompts = Vec::new();
         for message in &request.messages[reply.map_or(0, |at| at + 1)..] {
             for text in message.texts.iter().filter(|_| message.role != Role::Assistant) {
                 let text = text.text_or_raw();
                 if let Some(queued) = queued_message(&text) {
-                    prompts.push(queued.to_owned());
+                    take(queued);
                     continue;
                 }
                 let Some(text) = own_words(&text).filter(|_| message.role == Role::User) else {
@@ -104,17 +104,16 @@ impl ScannedRequest<'_> {
                 let (own, attached) = text.split_once(ATTACHED_FILES).unzip();
                 let own = own.unwrap_or(text).trim();
                 if let Some(command) = slash_command(own) {
-                    prompts.push(command);
+                    take(&command);
                     is_expansion = true;
                 } else if !std::mem::take(&mut is_expansion) && !own.is_empty() {
-                    prompts.push(own.to_owned());
+                    take(own);
                 }
                 if attached.is_some() {
                     break;
                 }
             }
         }
-        prompts
     }
 }
 

@@ -71,3 +71,15 @@ fn no_person_wrote_a_side_request_or_a_sub_agent_s_task() {
         assert_eq!(send_as(&engine(&[], None), &[header], &[user("Hi.")]).prompts, NONE);
     }
 }
+
+#[test]
+fn huge_prompts_that_differ_only_past_the_cut_are_each_taken() {
+    let engine = engine(&[], None);
+    for end in ["one", "two"] {
+        let text = "日本語 ".repeat(20_000) + end;
+        let taken = in_session(&engine, &[user(&text)]);
+        let [taken] = &taken[..] else { panic!("{} prompts", taken.len()) };
+        let start = taken.strip_suffix("[… the rest is cut]").unwrap();
+        assert!(text.starts_with(start) && (7900..8000).contains(&start.len()), "{}", start.len());
+    }
+}
