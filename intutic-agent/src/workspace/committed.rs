@@ -94,18 +94,13 @@ impl Nested {
 
 /// The commits that the run added and that one of the `branches` still has.
 fn new_commits(history: &History, branches: Option<&Node>, store: &Store) -> HashSet<Id> {
-    let (mut pending, mut new) = (Vec::new(), HashSet::new());
+    let mut tips = Vec::new();
     if let Some(branches) = branches {
         branches.each(&mut PathBuf::new(), &mut |_, branch| {
-            pending.extend(store.text(Some(branch)).and_then(|id| Id::from_hex(id.as_bytes())));
+            tips.extend(store.text(Some(branch)).and_then(|id| Id::from_hex(id.as_bytes())));
         });
     }
-    while let Some(id) = pending.pop().filter(|_| new.len() < NEW_COMMITS) {
-        if !history.had_at_start(id) && new.insert(id) {
-            pending.extend(history.commit(id).into_iter().flat_map(|commit| commit.parents));
-        }
-    }
-    new
+    history.new_from(tips, &HashSet::new(), NEW_COMMITS)
 }
 
 /// The repository at `root`, if the snapshot has its git folder.

@@ -62,13 +62,7 @@ fn fetched(Staging { store, history, .. }: &Staging<'_>, reflogs: Option<&Node>)
             }
         });
     }
-    let mut fetched = HashSet::new();
-    while let Some(id) = pending.pop().filter(|_| fetched.len() < MAX_FETCHED) {
-        if !history.had_at_start(id) && !pushed.contains(&id) && fetched.insert(id) {
-            pending.extend(history.commit(id).into_iter().flat_map(|commit| commit.parents));
-        }
-    }
-    fetched
+    history.new_from(pending, &pushed, MAX_FETCHED)
 }
 
 /// The commit and the message of each line of a reflog.

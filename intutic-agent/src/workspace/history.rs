@@ -84,6 +84,23 @@ impl History {
         self.read(id)?.as_commit().with_context(|| format!("{id:.12} is no commit"))
     }
 
+    /// Up to `most` of the commits that are new in this run, from those in `pending` back through
+    /// their ancestors. The search stops at a commit in `known`.
+    pub(super) fn new_from(
+        &self,
+        mut pending: Vec<Id>,
+        known: &HashSet<Id>,
+        most: usize,
+    ) -> HashSet<Id> {
+        let mut new = HashSet::new();
+        while let Some(id) = pending.pop().filter(|_| new.len() < most) {
+            if !self.had_at_start(id) && !known.contains(&id) && new.insert(id) {
+                pending.extend(self.commit(id).into_iter().flat_map(|commit| commit.parents));
+            }
+        }
+        new
+    }
+
     /// Lists everything in `tree`, which lies at `folder`, sorted by path. Subtrees for which
     /// `enters` returns false are skipped.
     pub(super) fn list(

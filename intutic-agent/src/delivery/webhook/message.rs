@@ -63,7 +63,7 @@ impl About {
             session,
             workspace,
             origin,
-            needs_second_person: start.is_locked(&Lock::SelfApproval.to_string()),
+            needs_second_person: start.is_locked(Lock::SelfApproval.key()),
         }
     }
 
