@@ -11,8 +11,9 @@ use std::time::Duration;
 use nix::fcntl::{OFlag, open};
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::stat::Mode;
+use nix::sys::termios::{OutputFlags, tcgetattr};
 
-use crate::sys;
+use crate::{sys, wait_until};
 
 /// It catches hangs and measures nothing.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -73,6 +74,15 @@ impl Terminal {
             };
             self.screen += &String::from_utf8_lossy(&bytes);
         }
+    }
+
+    /// Waits until the terminal turns a newline into a carriage return and a newline.
+    #[track_caller]
+    pub fn await_line_ends(&self) {
+        wait_until("the terminal processes output", || {
+            let mode = tcgetattr(&self.keyboard).expect("an open terminal");
+            mode.output_flags.contains(OutputFlags::OPOST)
+        });
     }
 
     /// Goes through what a person does at a terminal with `intutic run`, which must start with no

@@ -13,9 +13,11 @@ use intutic_host::Journal;
 use intutic_sandbox::signals::{self, Signals};
 use intutic_sandbox::{Appearance, Ceiling, Freezer, HostSockets, wait_readable};
 use nix::sys::signal::Signal;
+use nix::sys::termios::tcgetsid;
 
 use super::plan::FileWatcher;
 use super::prompt::{Handles, Prompt};
+use super::{line_ends, stdio};
 use crate::capture::supervisor::{Link, Report, Request, SocketSource};
 use crate::support::RUN_FAILED;
 use crate::workspace::TemporaryFolder;
@@ -39,6 +41,8 @@ pub(super) struct Control<'a> {
     host_sockets: Option<HostSockets>,
     /// New files that the file watcher has not been told of yet.
     appearances: Vec<Appearance>,
+    /// Sudo relays between our terminal and one that it has made for the agent.
+    has_sudos_terminal: bool,
     pub(super) complaints: Vec<String>,
     /// The agent was ended because a protection was lost.
     pub(super) is_breached: bool,
@@ -58,6 +62,7 @@ impl<'a> Control<'a> {
             journal,
             host_sockets,
             appearances: Vec::new(),
+            has_sudos_terminal: false,
             complaints: Vec::new(),
             is_breached: false,
             unwitnessed: None,
@@ -81,6 +86,9 @@ impl<'a> Control<'a> {
                 let sockets = SocketSource::new(next()?);
                 let freezer = Freezer::new([next()?, next()?, next()?]);
                 let terminal = has_terminal.then(&mut next).transpose()?.map(File::from);
+                // Only a terminal that is not our own refuses to name its session.
+                let terminal = terminal.filter(|terminal| tcgetsid(terminal).is_err());
+                self.has_sudos_terminal = terminal.is_some();
                 self.prompt_handles = Some(Handles { freezer, terminal });
                 let work_folder = next()?.into();
                 let temporary = temporary.into_iter().map(|path| Ok((path, next()?.into())));
@@ -166,6 +174,12 @@ impl<'a> Control<'a> {
                 self.journal.record(&Event::LimitPassed { limit: limit.to_owned() });
             }
             Some(Report::Appeared(file)) => self.appearances.push(file),
+            Some(Report::Continued) => {
+                if self.has_sudos_terminal && stdio::is_in_pipeline() {
+                    // A terminal that is gone has no lines to mend.
+                    let _ = line_ends::restore();
+                }
+            }
             Some(Report::Failed(cause)) => self.complaints.push(cause),
             Some(Report::Breach(reason)) => {
                 self.complaints.push(format!("{reason}, so the agent was stopped"));

@@ -7,6 +7,7 @@ mod folder;
 mod foreground;
 mod git_setup;
 mod heartbeat;
+mod line_ends;
 mod origin;
 mod plan;
 mod prompt;

@@ -121,12 +121,19 @@ fn a_password_is_asked_once_and_the_terminal_is_the_agents() {
             terminal.expect("status=3\r\npiped\r\n4321\r\n");
             terminal.expect("ready> ");
 
-            // With its output in a pipe, sudo starts the agent in the background of its terminal.
-            terminal
-                .type_keys("intutic run -- sh -c 'echo up-$((1+1)); read a; echo got-$a' | cat\n");
+            // With its output in a pipe, sudo starts the agent in the background of its terminal,
+            // and changes the mode of ours at the first read. Lines end rightly before and after.
+            let gate = |name| format!("until [ -e {name} ]; do sleep 0.02; done");
+            let (read, end) = (gate("read"), gate("end"));
+            let agent = format!("echo up-$((1+1)); {read}; read a; echo got-$a; {end}; echo $a-$a");
+            terminal.type_keys(&format!("intutic run -- sh -c '{agent}' | cat\n"));
             terminal.expect("up-2\r\n");
+            net.write("read", "");
             terminal.type_keys("typed\n");
             terminal.expect("got-typed");
+            terminal.await_line_ends();
+            net.write("end", "");
+            terminal.expect("typed-typed\r\n");
             terminal.expect("ready> ");
             terminal.check_job_control();
         });

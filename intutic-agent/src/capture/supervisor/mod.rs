@@ -62,6 +62,8 @@ pub(crate) enum Report {
     },
     Passed(Ceiling),
     Appeared(Appearance),
+    /// The agent was stopped, and has been continued.
+    Continued,
     Diagnostic(String),
     /// The kernel's event buffer has overflowed. This is reported only once.
     EventsLost,
@@ -240,6 +242,9 @@ impl Watch<'_> {
     /// is dropped once we are continued, or it would stop the agent a second time.
     fn stop_like_agent(&self, signal: Signal) -> Result<bool> {
         let has_stopped = signals::stop_like_child(signal);
+        if has_stopped {
+            self.session.send(&Report::Continued)?;
+        }
         while has_stopped && wait_readable([self.session.as_fd()], Some(0))? == [true] {
             let request = next_request(self.session)?;
             let is_duplicate =

@@ -41,7 +41,7 @@ const ALERT: &str = "\x1b]9;intutic has a question\x07\x07";
 /// What the supervisor has opened for asking.
 pub(super) struct Handles {
     pub(super) freezer: Freezer,
-    /// The supervisor's controlling terminal.
+    /// The terminal that sudo has made for the agent, if it has made one.
     pub(super) terminal: Option<File>,
 }
 

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use intutic_sandbox::{Freezer, Frozen, WindowSize, open_terminal, wait_readable};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::stat::{SFlag, fstat};
 use nix::sys::termios::{self, FlowArg, FlushArg, LocalFlags, SetArg, Termios};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::keys::{Decoder, Input, Position};
 use super::page::fits_notice;
+use crate::run::stdio;
 
 /// How long the terminal may take to accept output or to answer a query, in milliseconds.
 const PATIENCE: u16 = 3000;
@@ -60,19 +60,15 @@ enum Drawn {
 }
 
 impl Terminal {
-    /// `supervisors` is the supervisor's controlling terminal.
-    pub(super) fn open(freezer: Freezer, supervisors: Option<File>) -> io::Result<Self> {
-        // Only a terminal that is not our own refuses to name its session.
-        let inner = supervisors.filter(|terminal| termios::tcgetsid(terminal).is_err());
+    pub(super) fn open(freezer: Freezer, inner: Option<File>) -> io::Result<Self> {
         Ok(Self { own: open_terminal()?, inner, freezer })
     }
 
     /// Returns `None` if the keyboard is another program's, as when the run is a background job.
     pub(super) fn borrow(&self) -> io::Result<Option<Screen<'_>>> {
         let is_raw = !termios::tcgetattr(&self.own)?.local_flags.contains(LocalFlags::ICANON);
-        let is_piped = fstat(io::stdout())?.st_mode & SFlag::S_IFMT.bits() == SFlag::S_IFIFO.bits();
         // In a pipeline, raw mode may be a pager's.
-        if is_raw && is_piped || self.foreground()?.is_none() {
+        if is_raw && stdio::is_in_pipeline() || self.foreground()?.is_none() {
             return Ok(None);
         }
         let device = self.inner.as_ref().filter(|_| is_raw).unwrap_or(&self.own);
