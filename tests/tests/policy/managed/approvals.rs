@@ -43,8 +43,11 @@ fn only_another_approvers_signature_lets_a_request_pass_and_only_once() {
         let host = net.host("deploy.example.com").start();
         lock(net, "egress.ask = 'POST deploy.example.com'");
         let mut shell = net.shell(&[]);
-        post(&mut shell, "production").assert(HELD);
+        let held = post(&mut shell, "production");
+        held.assert(HELD);
         let id = net.pending_approval();
+        let way_out = format!("signed the output of `intutic approvals {id} --request`");
+        assert!(held.0.contains(&way_out) && !held.0.contains("intutic approve"), "{}", held.0);
         let forbids = format!("{FILE} forbids approving one's own agent");
         assert_fails(&net.tell(&["approve", &id]), 2, &forbids);
         assert_fails(&net.tell(&["approve", &id, "--always"]), 2, "--request` to reviewer, who");

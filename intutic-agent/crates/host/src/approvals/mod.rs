@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use countersigning::Asked;
 pub use countersigning::{Approvers, REQUEST_VERSION, SigningRequest};
 use intutic_evidence::event::{self, ApprovalState, Countersignature, Event};
-use intutic_policy::judge::{ApprovalRequest, ApprovalStatus};
+use intutic_policy::judge::{ApprovalRequest, ApprovalStatus, Approver};
 use intutic_store::Records;
 use jiff::Timestamp;
 pub use lasting::Lasting;
@@ -52,27 +52,20 @@ impl Approvals {
             Ok(taken) => taken,
             Err(cause) => return ApprovalStatus::Unavailable(cause),
         };
-        let Approval { id, state, actor, note, summary, rule, reason, .. } = approval;
+        let (id, state) = (approval.id.clone(), approval.state);
         let mut logged = lock(&self.logged);
         if logged.insert(id.clone(), state) != Some(state) || state != ApprovalState::Pending {
-            let approval_id = id.clone();
-            let record = event::Approval {
-                approval_id,
-                state,
-                actor,
-                summary,
-                rule,
-                reason,
-                countersignature,
-            };
-            if let Err(error) = self.run.journal.announce(&Event::Approval(record.into())) {
+            let event = event_of(&approval, state, countersignature);
+            if let Err(error) = self.run.journal.announce(&event) {
                 return ApprovalStatus::Unavailable(error.to_string());
             }
         }
+        let approver =
+            if self.asker.approvers.is_some() { Approver::SecondPerson } else { Approver::Owner };
         match state {
-            ApprovalState::Pending => ApprovalStatus::Pending(id),
+            ApprovalState::Pending => ApprovalStatus::Pending(id, approver),
             ApprovalState::Approved => ApprovalStatus::Granted(id),
-            ApprovalState::Denied => ApprovalStatus::Denied(id, note),
+            ApprovalState::Denied => ApprovalStatus::Denied(id, approval.note),
         }
     }
 
@@ -84,25 +77,15 @@ impl Approvals {
             return;
         }
         for own in open(records).unwrap_or_default() {
-            let Approval { id: approval_id, state, actor, summary, rule, reason, .. } = own;
+            let is_denied = own.state == ApprovalState::Denied;
             // A signature is checked only when it is used.
-            let is_believed = self.asker.approvers.is_none() || state == ApprovalState::Denied;
-            if actor.is_some()
+            let is_believed = self.asker.approvers.is_none() || is_denied;
+            if own.actor.is_some()
                 && is_believed
-                && logged.get(&approval_id) == Some(&ApprovalState::Pending)
+                && logged.get(&own.id) == Some(&ApprovalState::Pending)
             {
-                let state =
-                    if state == ApprovalState::Denied { state } else { ApprovalState::Pending };
-                let record = event::Approval {
-                    approval_id,
-                    state,
-                    actor,
-                    summary,
-                    rule,
-                    reason,
-                    countersignature: None,
-                };
-                self.run.journal.record(&Event::Approval(record.into()));
+                let state = if is_denied { own.state } else { ApprovalState::Pending };
+                self.run.journal.record(&event_of(&own, state, None));
             }
         }
         if let Err(error) = records::leave(records, &self.run.session) {
@@ -136,6 +119,18 @@ impl Approvals {
     fn find(&self, id: &str) -> Option<Approval> {
         open(self.run.shared.local()).ok()?.into_iter().find(|approval| approval.id == id)
     }
+}
+
+fn event_of(
+    Approval { id, actor, summary, rule, reason, .. }: &Approval,
+    state: ApprovalState,
+    countersignature: Option<Countersignature>,
+) -> Event {
+    let [approval_id, summary, rule, reason] = [id, summary, rule, reason].map(String::clone);
+    let actor = actor.clone();
+    let record =
+        event::Approval { approval_id, state, actor, summary, rule, reason, countersignature };
+    Event::Approval(record.into())
 }
 
 /// Like [`records::take`]. If a second person must approve, an approval counts only with their

@@ -61,11 +61,19 @@ pub struct ApprovalRequest {
 pub enum ApprovalStatus {
     /// The approval was granted, and this action has now used it up.
     Granted(String),
-    Pending(String),
+    Pending(String, Approver),
     /// The approval was denied. The second field is the person's note.
     Denied(String, Option<String>),
     /// Nobody can be asked, for this cause.
     Unavailable(String),
+}
+
+/// Who can give an approval.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Approver {
+    Owner,
+    /// The managed policy forbids approving one's own agent.
+    SecondPerson,
 }
 
 /// An HTTP request, as it is shown to a person for approval.
@@ -97,7 +105,7 @@ impl ApprovalStatus {
 
     pub fn id(&self) -> Option<&str> {
         match self {
-            Self::Granted(id) | Self::Pending(id) | Self::Denied(id, _) => Some(id),
+            Self::Granted(id) | Self::Pending(id, _) | Self::Denied(id, _) => Some(id),
             Self::Unavailable(_) => None,
         }
     }
@@ -110,9 +118,14 @@ impl ApprovalStatus {
     pub(crate) fn way_out(&self) -> String {
         match self {
             Self::Granted(_) => String::new(),
-            Self::Pending(id) => format!(
+            Self::Pending(id, Approver::Owner) => format!(
                 "It needs a person: once they have run `intutic approve {id}`, the very same \
                  action passes, once."
+            ),
+            Self::Pending(id, Approver::SecondPerson) => format!(
+                "It needs a second person: once an approver has signed the output of `intutic \
+                 approvals {id} --request` with `intutic countersign`, the very same action \
+                 passes, once, in this run."
             ),
             Self::Denied(id, None) => format!("A person denied it (approval {id})."),
             Self::Denied(id, Some(note)) => {
@@ -129,7 +142,7 @@ impl ApprovalStatus {
     /// reason.
     pub(crate) fn refusal(&self, rule: &str, opening: &str) -> Refusal {
         let (status, code) = match self {
-            Self::Pending(_) => (428, "policy_held"),
+            Self::Pending(..) => (428, "policy_held"),
             Self::Denied(..) => (403, "policy_denied"),
             _ => (403, "policy_held"),
         };

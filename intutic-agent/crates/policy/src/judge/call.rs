@@ -368,7 +368,7 @@ impl CallVerdict {
     /// The id of the call's approval, if that is still pending.
     pub fn pending_approval(&self) -> Option<&str> {
         match self.blocker.as_ref()?.approval.as_ref()? {
-            ApprovalStatus::Pending(id) => Some(id),
+            ApprovalStatus::Pending(id, _) => Some(id),
             _ => None,
         }
     }

@@ -52,7 +52,7 @@ impl Decision {
         Self {
             fate: match approval {
                 Some(ApprovalStatus::Granted(_)) => Fate::Approved,
-                Some(ApprovalStatus::Pending(_) | ApprovalStatus::Unavailable(_)) => Fate::Held,
+                Some(ApprovalStatus::Pending(..) | ApprovalStatus::Unavailable(_)) => Fate::Held,
                 Some(ApprovalStatus::Denied(..)) | None => Fate::Denied,
             },
             rule: Some(finding.rule.clone()),

@@ -33,7 +33,8 @@ mod weighing;
 mod write_back;
 
 pub use approval::{
-    ApprovalRequest, ApprovalStatus, ApprovalSubject, RequestDetails, RequestHold, request_hold,
+    ApprovalRequest, ApprovalStatus, ApprovalSubject, Approver, RequestDetails, RequestHold,
+    request_hold,
 };
 pub use call::{CallJudge, CallVerdict, JudgedCall, ReadCall, terminated};
 pub use commit::{DecidedRequest, Judgement, Outcome};

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use intutic_host::{Environment, Host, HostParts, ResponseGate};
 use intutic_policy::budget::{Budget, Service};
 use intutic_policy::judge::{
-    ApprovalRequest, ApprovalStatus, JudgedCall, Outcome, RequestHead, Verdict,
+    ApprovalRequest, ApprovalStatus, Approver, JudgedCall, Outcome, RequestHead, Verdict,
 };
 use intutic_policy::{Caller, Drift, Finding, Pin, Policy, Sop, harness};
 use intutic_wire::Protocol;
@@ -148,7 +148,7 @@ impl Environment for Machine {
     }
 
     fn ask(&self, _: &ApprovalRequest) -> ApprovalStatus {
-        ApprovalStatus::Pending("ap-1".to_owned())
+        ApprovalStatus::Pending("ap-1".to_owned(), Approver::Owner)
     }
 
     fn pin(&self, _: &str, tools: &[Pin]) -> Vec<Drift> {
