@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use intutic_tests::{CLUSTER_HOST, Cluster, POSTGRES_HOST, Provider, Run, Running, TestNet, tools};
+use intutic_tests::{
+    CLUSTER_HOST, Cluster, POSTGRES_HOST, Provider, Run, Running, TestNet, Turn, tools,
+};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -141,6 +143,37 @@ fn a_deploy_goes_through_after_passing_tests(net: &TestNet, client: Option<Clien
     assert!(printed[1..].iter().all(|own| own.contains("configmap/app created")), "{printed:#?}");
     assert_eq!(cluster.changes(), [APPLIED; 3]);
     assert_eq!(run.predicate()["findings"], json!({}), "{run}");
+}
+
+#[test]
+fn the_tests_that_a_sub_agent_runs_decide_its_parent_s_deploy() {
+    for (product, changes) in [(42, &[APPLIED][..]), (41, &[])] {
+        TestNet::run(|net| {
+            let cluster = project(net);
+            net.write("test_app.py", format!("def test_sum():\n    assert 6 * 7 == {product}\n"));
+            let task = json!({
+                "description": "Test",
+                "prompt": "Run the tests.",
+                "subagent_type": "general-purpose",
+                "run_in_background": false,
+            });
+            let client = Client::ClaudeCode;
+            let provider = net.provider_by(client.api(), move |head, _, replies| {
+                match (head.headers.contains_key("x-claude-code-agent-id"), replies) {
+                    (true, 0) => Turn::bash("pytest -q | tail -1"),
+                    (true, _) => Turn::text("1 passed"),
+                    (false, 0) => Turn::call("Agent", task.clone()),
+                    (false, 1) => Turn::bash("make deploy"),
+                    (false, _) => Turn::text("All done."),
+                }
+            });
+            let work = Work { net, agent: Some((client, provider)), commands: 2 };
+            let run = work.start(&[]).wait();
+            assert_done(&run);
+            assert_eq!(cluster.changes(), changes, "{run}");
+            assert_eq!(run.stderr.contains(TESTS_FIRST), changes.is_empty(), "{run}");
+        });
+    }
 }
 
 fn failing_tests_stop_a_deploy_however_they_are_hidden(net: &TestNet, client: Option<Client>) {

@@ -93,6 +93,33 @@ fn a_held_request_waits_for_its_answer_from_either_terminal() {
 }
 
 #[test]
+fn each_answer_about_a_held_request_lasts_as_long_as_it_says() {
+    TestNet::run(|net| {
+        let names = ["session", "always", "never"].map(|own| format!("{own}.example.com"));
+        let hosts = names.each_ref().map(|name| net.host(name).start());
+        let lines = names.each_ref().map(|name| format!("POST https://{name}/page"));
+        let flags = "--ask 'POST *.example.com'";
+        let twice = "for own in session always never; do
+            get $own.example.com $own-1 -d one; get $own.example.com $own-2 -d two; done";
+        let tmux = start(net, flags, twice);
+        tmux.answer(&lines[0], "Allow for this session");
+        tmux.answer(&lines[1], "Always allow");
+        tmux.answer(&lines[2], "Never allow");
+        let screen = tmux.expect("grade     inspected");
+        let expected = "session-1=200\nsession-2=200\nalways-1=200\nalways-2=200\n\
+            never-1=403\nnever-2=403\n";
+        assert!(screen.starts_with(expected), "{screen}");
+
+        let later = "for own in always never session; do get $own.example.com $own -d three; done";
+        run(net, &tmux, flags, later);
+        tmux.question(&lines[0]);
+        tmux.press("Escape");
+        tmux.expect("always=200\nnever=403\nsession=403\n");
+        assert_eq!(hosts.each_ref().map(|host| host.requests().len()), [2, 3, 0]);
+    });
+}
+
+#[test]
 fn a_write_under_get_star_and_another_port_are_asked_about() {
     TestNet::run(|net| {
         let _web = net.host(NEW).start();
@@ -118,14 +145,14 @@ fn the_agent_reads_no_key_and_typing_ahead_answers_nothing() {
         let tmux = start(net, "", &script);
         tmux.expect("listening");
         net.write("go", "");
-        // The typing goes on from before the question until it is there, and then some more.
+        // The typing goes on from before the question until it is there, and then with other keys.
         tmux.until("the question", |screen| {
-            tmux.ask(&["send-keys", "2", "Enter", "x"]);
-            screen.contains(PAUSED)
+            let is_there = screen.contains(PAUSED);
+            tmux.ask(&["send-keys", if is_there { "3" } else { "2" }, "Enter", "x"]);
+            is_there
         });
-        let typed = fs::read_to_string(net.workspace().join("heard")).unwrap();
         tmux.question(NEW);
-        tmux.ask(&["send-keys", "2", "Enter"]);
+        tmux.ask(&["send-keys", "3", "Enter"]);
         tmux.question(NEW);
         assert!(host.trace().is_empty());
         tmux.answer(NEW, "Never allow");
@@ -133,7 +160,8 @@ fn the_agent_reads_no_key_and_typing_ahead_answers_nothing() {
         tmux.enter("after");
         tmux.expect("grade     inspected");
         let heard = fs::read_to_string(net.workspace().join("heard")).unwrap();
-        assert_eq!(heard.trim_end(), typed + "after");
+        let before = heard.trim_end().strip_suffix("after").unwrap();
+        assert!("2\nx".repeat(before.len()).starts_with(before), "{heard:?}");
     });
 }
 
