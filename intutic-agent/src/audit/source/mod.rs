@@ -68,27 +68,23 @@ impl SessionSource {
             "say who may have signed the store's sessions, with --signers FILE"
         );
         let is_piped = !key_files.key.iter().chain(&key_files.signers).all(|path| path.is_file());
-        Ok(Self {
-            state: state.clone(),
-            index: Index::at(state.index_file(store.as_ref().map(|own| &*own.address))),
-            store,
-            key_files,
-            fixed_keys: is_piped.then_some(keys),
-            always_trusts_own_key: false,
-        })
+        Ok(Self { key_files, ..Self::new(state, store, is_piped.then_some(keys)) })
     }
 
     /// A store, with keys that have been read already.
     pub(crate) fn of_store(state: &State, location: &Location, keys: &[PublicKey]) -> Result<Self> {
-        let store = Store::open(location)?;
-        Ok(Self {
+        Ok(Self::new(state, Some(Store::open(location)?), Some(keys.to_vec())))
+    }
+
+    fn new(state: &State, store: Option<Store>, fixed_keys: Option<Vec<PublicKey>>) -> Self {
+        Self {
             state: state.clone(),
-            index: Index::at(state.index_file(Some(&store.address))),
-            store: Some(store),
+            index: Index::at(state.index_file(store.as_ref().map(|own| &*own.address))),
+            store,
             key_files: TrustedKeys::default(),
-            fixed_keys: Some(keys.to_vec()),
+            fixed_keys,
             always_trusts_own_key: false,
-        })
+        }
     }
 
     /// Trusts the state folder's key on this machine's sessions even if other keys were given.
