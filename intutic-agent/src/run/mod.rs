@@ -2,6 +2,7 @@
 
 mod approvals;
 mod arguments;
+mod changes;
 mod control;
 mod folder;
 mod foreground;
@@ -15,22 +16,21 @@ mod provenance;
 mod publishing;
 mod reloading;
 mod retention;
+mod secrets;
 mod services;
 mod stdio;
 mod ticker;
-mod ungated_changes;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use intutic_dlp::Vault;
-use intutic_evidence::event::{Changes, End, Event, PROCESS_WITNESS, Start};
-use intutic_evidence::{Predicate, SigningKey};
-use intutic_proxy::aws::Aws;
+use anyhow::{Context, Result};
+use intutic_dlp::Scanner;
+use intutic_evidence::Predicate;
+use intutic_evidence::event::{End, Event, PROCESS_WITNESS, Start};
 use intutic_proxy::tls::{self, Authority};
-use intutic_proxy::{Chain, GitParts, Parts, SshAgent};
+use intutic_proxy::{Chain, GitParts, Parts};
 use intutic_sandbox::signals::Signals;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -40,20 +40,21 @@ pub(crate) use self::arguments::RunArguments;
 use self::control::Control;
 use self::folder::EvidenceFolder;
 pub(crate) use self::foreground::Foreground;
-use self::git_setup::{GitSetup, LfsHook};
+use self::git_setup::LfsHook;
 use self::heartbeat::Heartbeat;
 pub(crate) use self::plan::exposure;
 use self::plan::{Diagnosis, Layout, RunParts};
 use self::prompt::Prompt;
 use self::reloading::{Reloading, Watch};
+use self::secrets::Secrets;
 use self::services::Services;
 use crate::capture::supervisor::{Link, Request};
 use crate::config::{Config, Lock, quotable};
 use crate::delivery::Destination;
-use crate::home::{AuditSecrets, Root, Signer, State, new_session_id, run_socket};
+use crate::home::{Root, State, new_session_id, run_socket};
 use crate::support::progress::Progress;
 use crate::support::{heap, terminal};
-use crate::workspace::{Detail, Ending, LatestSnapshot, Recording, Work};
+use crate::workspace::{Detail, LatestSnapshot, Recording};
 
 pub(crate) struct Outcome {
     pub(crate) predicate: Predicate,
@@ -71,20 +72,8 @@ pub(crate) struct Outcome {
 pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Result<Outcome> {
     let (published, moved_ports) = publishing::listen(&mut config.access, &arguments.publish)?;
     let (state, session) = (State::open()?, &new_session_id());
-    let signer = Signer::find(arguments.signing_key.as_deref(), &state)?;
-    let (vault, git) = open_vault(&config, &signer.key)?;
-    let aws = Aws::find(
-        &vault,
-        |name| config.access.denies_variable(name.as_ref()),
-        config.access.write.iter().chain([&config.workspace]),
-    );
-    let audit_secrets = AuditSecrets::for_sending();
-    let literals = vault.literals().into_iter().chain(aws.literal());
-    let literals = literals.chain(audit_secrets.literals()).collect();
     let latest = LatestSnapshot::load(&state, &config.workspace);
-    let recorded = |folder: &Path| latest.entries(folder);
-    let scanner =
-        Arc::new(config.scanner(literals, Some(&signer.key), &recorded, terminal::say)?);
+    let secrets = Secrets::find(arguments, &config, &state, &latest)?;
     state.folder.pins()?;
     let graph = arguments.graph.as_deref();
     let root = Root { graph: graph.unwrap_or(session).to_owned(), node: session.clone() };
@@ -92,10 +81,8 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     for hole in &holes {
         config.managed.check(Lock::HostSockets, &format!("{hole}, which"))?;
     }
-    holes.extend(config.access.host_sockets.iter().map(|path| {
-        scanner.scrub(&format!("the host socket {} was granted", path.display())).into_owned()
-    }));
-    let (chain, ssh_agent) = (Chain::from_environment()?, ssh_agent(&config, &git)?);
+    holes.extend(granted("host socket", &config.access.host_sockets, &secrets.scanner));
+    let (chain, ssh_agent) = (Chain::from_environment()?, secrets.ssh_agent(&config)?);
     moved_ports.iter().for_each(terminal::say);
 
     // No file is created until sudo has its password, so Ctrl-C at that prompt leaves nothing
@@ -104,19 +91,20 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let signals = Signals::catch()?;
     let out = arguments.out.clone().unwrap_or_else(|| state.session_folder(session));
     let folder = EvidenceFolder::create(&out)?;
-    if let Some(Err(error)) =
-        arguments.out.as_ref().map(|_| folder.exclude_from_git(&config.workspace))
+    if arguments.out.is_some()
+        && let Err(error) = folder.exclude_from_git(&config.workspace)
     {
         terminal::say(format_args!(
             "keep the evidence out of your commits; git's info/exclude cannot be written: {error}"
         ));
     }
     let authority = Authority::new(session)?;
+    let Secrets { signer, vault, git, aws, audit, scanner } = secrets;
     let run_parts = RunParts {
         state: &state,
         evidence: folder.path(),
         signer: &signer,
-        audit_secrets: &audit_secrets,
+        audit_secrets: &audit,
         authority: &authority,
         vault: &vault,
         aws: &aws,
@@ -129,9 +117,7 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let Layout { plan, mut file_watcher, landlock, host_sockets, no_diff, isolation, temporary } =
         Layout::new(arguments, &config, &run_parts)?;
     let devices = BTreeSet::from_iter(plan.devices.iter().map(|(node, _)| node));
-    holes.extend(devices.into_iter().map(|node| {
-        scanner.scrub(&format!("the device {} was granted", node.display())).into_owned()
-    }));
+    holes.extend(granted("device", devices, &scanner));
     // Capabilities belong to a thread, as the signal mask does, so they are dropped while no other
     // thread has any.
     intutic_sandbox::drop_capabilities()?;
@@ -216,24 +202,11 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     let lfs_remark = lfs_hook.and_then(|hook| hook.close());
     let changes = file_watcher.close(&work_folder, &recording.scratch_folder(), &scanner);
     let detail = Detail { scanner: &scanner, diffs_off: config.oversight.diffs_off };
-    let Ending { diff, changed, work, patch_sha256, since_tests, rows } =
-        recording.end(&temporary, !changes.kept_out.is_empty(), detail, &signals);
-    let Work { at_start, by_run, commits } = work;
-    let (diff, error) = plan::recorded(diff.or(no_diff.map(Err)), &scanner);
-    let ungated = is_gated
-        .then(|| ungated_changes::ungated(&changed, &host.engine().accounted(), &scanner))
-        .flatten();
-    journal.record(&Event::Changes(Box::new(Changes {
-        diff,
-        at_start: plan::recorded(at_start.map(Ok), &scanner).0,
-        by_run,
-        commits,
-        error,
-        ungated,
-        patch_sha256,
-        since_tests: plan::scrubbed(since_tests, &scanner),
-        ..changes
-    })));
+    let mut ending = recording.end(&temporary, !changes.kept_out.is_empty(), detail, &signals);
+    let rows = std::mem::take(&mut ending.rows);
+    let accounted = is_gated.then(|| host.engine().accounted());
+    let changes = changes::complete(changes, ending, no_diff, accounted.as_ref(), &scanner);
+    journal.record(&Event::Changes(Box::new(changes)));
     let unsealed = || {
         // An unsealed run prints no summary, so say here where the agent's work is.
         rows.iter().flat_map(|(_, lines)| lines).for_each(terminal::say);
@@ -262,31 +235,14 @@ pub(crate) fn run_session(arguments: &RunArguments, mut config: Config) -> Resul
     })
 }
 
-fn ssh_agent(config: &Config, git: &GitSetup) -> Result<Option<SshAgent>> {
-    let (is_always_open, signing_key) = (config.access.ssh_agent, git.signing_key());
-    match std::env::var_os("SSH_AUTH_SOCK").filter(|socket| !socket.is_empty()).map(PathBuf::from) {
-        None if is_always_open => {
-            bail!("there is no ssh-agent to sign with; start one, and `ssh-add` your key")
-        }
-        None if signing_key.is_none() => Ok(None),
-        socket => Ok(Some(SshAgent { socket, is_always_open, signing_key })),
-    }
-}
-
-fn open_vault(config: &Config, key: &SigningKey) -> Result<(Vault, GitSetup)> {
-    let salt = key.derive_secret("stand-ins");
-    let vault = Vault::new(config.bindings.clone(), &salt)?;
-    let git = GitSetup::find(config, &vault);
-    let vault = vault.with_saved(plan::bindings(config), &salt).with_lent(git.bindings(), &salt)?;
-    let named = std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from);
-    // The login is read once, at the start, before the agent could replace it with someone else's.
-    if vault.guards_logins()
-        && let Some(folder) = named.or_else(|| Some(std::env::home_dir()?.join(".claude")))
-        && let Ok(login) = std::fs::read(folder.join(".credentials.json"))
-    {
-        vault.accept_login(&login);
-    }
-    Ok((vault, git))
+/// Describes each of `paths` as a hole in the sandbox.
+fn granted(
+    kind: &str,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    scanner: &Scanner,
+) -> Vec<String> {
+    let line = |path: &Path| format!("the {kind} {} was granted", path.display());
+    paths.into_iter().map(|path| scanner.scrub(&line(path.as_ref())).into_owned()).collect()
 }
 
 /// Without capabilities, uid 0 is bound by file permissions like any other user.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use intutic_dlp::Scanner;
-use intutic_evidence::event::{ChangedFiles, Changes, Diff, Digests, SinceTest};
+use intutic_evidence::event::{Changes, Digests};
 use intutic_sandbox::{Appearance, Guards, Repair, View};
 
 use super::agent_files::AgentFiles;
@@ -199,30 +199,5 @@ impl FileWatcher {
 
     fn name(&self, path: &Path) -> String {
         path.strip_prefix(self.scope.place(&self.workspace)).unwrap_or(path).display().to_string()
-    }
-}
-
-/// Scrubs secrets from the names of the files that changed after test runs.
-pub(in crate::run) fn scrubbed(mut tests: Vec<SinceTest>, scanner: &Scanner) -> Vec<SinceTest> {
-    for SinceTest { changed: ChangedFiles { files, error, .. }, .. } in &mut tests {
-        let texts = files.iter_mut().chain(error);
-        texts.for_each(|text| *text = scanner.scrub_and_cut(text, MAX_NAME_BYTES));
-    }
-    tests
-}
-
-/// Splits the result into the evidence's `diff` and `error`, with secrets scrubbed from both.
-pub(in crate::run) fn recorded(
-    diff: Option<Result<Diff, String>>,
-    scanner: &Scanner,
-) -> (Option<Diff>, Option<String>) {
-    let scrub = |text: &str| scanner.scrub_and_cut(text, MAX_NAME_BYTES);
-    match diff {
-        Some(Ok(mut diff)) => {
-            let lists = [&mut diff.files, &mut diff.nested_repositories, &mut diff.inexact];
-            lists.into_iter().flatten().for_each(|name| *name = scrub(name));
-            (Some(diff), None)
-        }
-        other => (None, other.and_then(Result::err).map(|cause| scrub(&cause))),
     }
 }

@@ -15,6 +15,6 @@ mod settings_secrets;
 
 pub(super) use confinement::Diagnosis;
 pub(crate) use exposure::exposure;
-pub(super) use file_watcher::{FileWatcher, LISTED, MAX_NAME_BYTES, recorded, scrubbed};
+pub(super) use file_watcher::{FileWatcher, LISTED, MAX_NAME_BYTES};
 pub(super) use layout::{Layout, RunParts};
 pub(super) use settings_secrets::bindings;
