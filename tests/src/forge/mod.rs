@@ -17,6 +17,8 @@ use serde_json::{Value, json};
 use crate::body::{self, Body};
 use crate::{Host, RecordedRequest, TestNet, fake, git, tools};
 
+/// The media type of a file's own bytes.
+const RAW: &str = "application/vnd.github.raw+json";
 pub const FORGE_HOST: &str = "github.example.com";
 /// The workspace's `origin`, and another repository of the same user.
 pub const REPOSITORIES: [&str; 2] = ["team/app", "team/other"];
@@ -123,6 +125,7 @@ impl State {
         }
         let sent = request.body_mut().collect().await.map(|own| own.to_bytes()).unwrap_or_default();
         let json: Value = serde_json::from_slice(&sent).unwrap_or_default();
+        let is_raw = request.headers().get("accept").is_some_and(|own| own == RAW);
         let in_api = path.trim_start_matches("/api/v3").trim_start_matches("/api");
         match (request.method().as_str(), &Vec::from_iter(in_api.split('/').skip(1))[..]) {
             ("POST", ["graphql"]) => reply(200, &self.graphql(&json)),
@@ -144,8 +147,14 @@ impl State {
             ("GET", ["repos", _, _, "tags"] | ["repositories", "7", "tags"]) => {
                 reply(200, &json!([{"name": "v1"}]))
             }
+            ("GET", ["repos", _, _, "contents", "sample.json"]) if is_raw => {
+                let mut file = reply(200, &json!({"temp_clone_token": "a sample"}));
+                file.headers_mut().insert("content-type", RAW.parse().expect("a header"));
+                file
+            }
             (_, ["repos", owner, name, ..]) => {
-                reply(200, &json!({"full_name": format!("{owner}/{name}")}))
+                let name = format!("{owner}/{name}");
+                reply(200, &json!({"full_name": name, "temp_clone_token": "A".repeat(8)}))
             }
             ("POST", [.., "lfs", "objects", "batch"]) => reply(200, &self.lfs_batch(&path, &json)),
             ("PUT", [.., "lfs", "objects", oid]) => {

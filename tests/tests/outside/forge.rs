@@ -58,6 +58,10 @@ fn opens_a_pull_request(name: &str, log_in: impl Fn(&TestNet, &Forge<'_>) + Send
             assert_works(&mut shell, line);
         }
         assert_says(&mut shell, "gh api --paginate repos/team/app/tags", "v1");
+        assert_says(&mut shell, "gh api repos/team/app", r#""temp_clone_token":"********""#);
+        let file = "repos/team/app/contents/sample.json";
+        let raw = format!("gh api -H 'Accept: application/vnd.github.raw+json' {file}");
+        assert_says(&mut shell, &raw, r#""temp_clone_token":"a sample""#);
         let seen = shell.run(&format!(
             "env; gh auth token -h {name}; gh api repos/team/app/echo; grep -rs '' ~ /run/intutic/g* \
              /run/intutic/work; echo url=https://{name}/team/app.git | git credential fill"

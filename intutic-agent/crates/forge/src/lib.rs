@@ -5,6 +5,7 @@
 //! GitHub's API.
 
 mod branches;
+mod clone_token;
 mod graphql;
 mod id_paths;
 pub mod push;
@@ -21,6 +22,7 @@ use http::Uri;
 use intutic_egress::Host;
 
 pub use self::branches::{BranchRules, PROTECT_RULE, PUSH_RULE};
+pub use self::clone_token::CloneTokenMask;
 pub use self::id_paths::IdPaths;
 pub use self::reading::{LOGIN_RULE, Reading, Ruling};
 pub use self::remote::{Remote, ssh_server};

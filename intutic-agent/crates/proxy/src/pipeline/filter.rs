@@ -4,6 +4,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use intutic_dlp::{AdvertisementScan, EchoMask, IssuedScan};
+use intutic_forge::CloneTokenMask;
 use intutic_host::ResponseGate;
 use intutic_policy::judge::McpWatch;
 use intutic_wire::GateError;
@@ -21,6 +22,9 @@ pub(super) struct Filter {
     pub(super) advertised: Option<AdvertisementScan>,
     pub(super) gate: Option<ResponseGate>,
     pub(super) mask: Option<EchoMask>,
+    /// This stage runs only together with `mask`, since an agent that has the real login gains
+    /// nothing from a clone token.
+    pub(super) clone_tokens: Option<CloneTokenMask>,
     exchange: Exchange,
     /// The most that one piece of the response may decode to.
     decoded_limit: usize,
@@ -40,6 +44,7 @@ impl Filter {
             advertised: None,
             gate,
             mask,
+            clone_tokens: None,
             exchange,
             decoded_limit,
             keep_alive: KeepAlive::new(Instant::now()),
@@ -177,10 +182,12 @@ impl Filter {
         // The gate outputs only whole events before a held call, so no key is split at that point.
         let is_whole = self.has_ended || self.is_waiting();
         let Some(mask) = &mut self.mask else { return out.extend_from_slice(bytes) };
+        let start = out.len();
         mask.push(bytes, out);
         if is_whole {
             mask.finish(out);
         }
+        self.clone_tokens.iter_mut().for_each(|tokens| tokens.apply(&mut out[start..]));
     }
 
     /// Adds an error event to a model's stream, to tell the client why it ends here. What was read

@@ -9,13 +9,14 @@ use hyper::body::Incoming;
 use intutic_actions::{Extent, WireAct};
 use intutic_egress::Grant;
 use intutic_forge::push::{CommandList, RefUpdate};
-use intutic_forge::{Forge, IdPaths, PUSH_RULE, Ruling, Service};
+use intutic_forge::{Forge, PUSH_RULE, Ruling, Service};
 use intutic_host::blocking;
 use intutic_policy::judge::RequestHold;
 use intutic_wire::git::Objects;
 use intutic_wire::{Refusal, RefusalReply};
 
 use super::body::read_at_least;
+use super::response::Expected;
 use super::{Exchange, Origin, Pipeline, Scheme, Stop, head};
 
 /// Enough for the commands of a push of about 50,000 refs.
@@ -34,7 +35,8 @@ pub struct GitParts {
 #[derive(Default)]
 pub(super) struct ForgeRequest {
     pub(super) hold: Option<RequestHold>,
-    pub(super) id_paths: IdPaths,
+    /// What the response is, if it needs more than any other would.
+    pub(super) expected: Option<Expected>,
     is_for_api: bool,
 }
 
@@ -80,7 +82,12 @@ impl Pipeline {
         if let Some(login) = login {
             head.headers.insert(AUTHORIZATION, login);
         }
-        Ok(ForgeRequest { hold, id_paths: reading.id_paths, ..request })
+        let expected = match service {
+            Service::Rest => Some(Expected::ForgeRest),
+            _ if reading.id_paths.is_empty() => None,
+            _ => Some(Expected::ForgeIds(reading.id_paths)),
+        };
+        Ok(ForgeRequest { hold, expected, ..request })
     }
 
     /// Reads which refs a push changes into `act`, and refuses one that the policy does not permit.

@@ -83,8 +83,8 @@ impl Pipeline {
             exchange.note_protocol(context.protocol());
             expected = Expected::Model(context);
         }
-        if matches!(expected, Expected::Plain) && !forge.id_paths.is_empty() {
-            expected = Expected::ForgeIds(forge.id_paths);
+        if let (Expected::Plain, Some(of_forge)) = (&expected, forge.expected) {
+            expected = of_forge;
         }
         self.clear_ungated(exchange, &head, &expected)?;
         if self.vault.guards(exchange.host()) && !matches!(expected, Expected::Model(_)) {

@@ -1,5 +1,6 @@
 //! Turns the server's response into the agent's. A model's reply is gated, and a real key that the
-//! server echoes is masked. Beyond that, only a forge's link to a next page is changed.
+//! server echoes is masked. Beyond that, only a forge's link to a next page and its clone tokens
+//! are changed.
 
 use std::future::poll_fn;
 use std::time::Instant;
@@ -11,7 +12,7 @@ use http::{HeaderValue, Response, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use intutic_dlp::{AdvertisementScan, IssuedScan};
-use intutic_forge::IdPaths;
+use intutic_forge::{CloneTokenMask, IdPaths};
 use intutic_host::ResponseGate;
 use intutic_policy::judge::{Context, McpWatch};
 use intutic_wire::coding::{self, Decoder};
@@ -32,6 +33,8 @@ pub(crate) enum Expected {
     Login,
     /// A GraphQL reply with the ids of things in the project's remotes.
     ForgeIds(IdPaths),
+    /// A reply of GitHub's REST API.
+    ForgeRest,
 }
 
 impl Pipeline {
@@ -57,6 +60,10 @@ impl Pipeline {
         let mut id_paths = None;
         match expected {
             Expected::ForgeIds(paths) if head.status == StatusCode::OK => id_paths = Some(paths),
+            // A file's raw content has another media type, even if that file is JSON.
+            Expected::ForgeRest if head::is_json(&head.headers) => {
+                filter.clone_tokens = Some(CloneTokenMask::default());
+            }
             Expected::Model(context) if matches!(head.status.as_u16(), 301..=303) => {
                 if let Some(Ok(location)) = head.headers.get(LOCATION).map(HeaderValue::to_str) {
                     self.redirects.note(exchange.host(), exchange.path(), location, context);

@@ -37,11 +37,10 @@ impl Pipeline {
             (_, Some(api)) if !sends && !api.hands_out_calls => None,
             (Expected::UngatedModel, Some(api)) => Some(api.name.to_owned()),
             (_, Some(api)) => is_meant(api, host, head).then(|| api.name.to_owned()),
-            (Expected::Plain | Expected::Mcp(_) | Expected::ForgeIds(_), None)
-                if !sends || !may_ask_model(host, path) =>
-            {
-                None
-            }
+            (
+                Expected::Plain | Expected::Mcp(_) | Expected::ForgeIds(_) | Expected::ForgeRest,
+                None,
+            ) if !sends || !may_ask_model(host, path) => None,
             (_, None) => Some(loggable_path(path, &self.scanner)),
         };
         if let Some(api) = api {
