@@ -233,6 +233,32 @@ fn the_screen_comes_back_as_it_was() {
 }
 
 #[test]
+fn the_agent_still_gets_the_reports_that_it_had_asked_the_terminal_for() {
+    for enter in ["", r"\033[?1049h"] {
+        TestNet::run(|net| {
+            let _host = net.host(NEW).start();
+            // The status report at the end shows that nothing more is on its way.
+            let script = format!(
+                r#"stty raw -echo
+                reports() {{ printf '\033[5n'; bash -c 'read -rd n all; echo "$all"' >$1; }}
+                ask() {{ printf '\033[7;9H\033[6n\033[c\033[6n'; }}
+                printf '{enter}'; ask; reports usual
+                ask; get {NEW} it >result; reports late
+                get {NEW} it >result; reports unasked; printf '\033[?1049l'; stty sane"#
+            );
+            let tmux = start(net, "", &script);
+            tmux.answer(NEW, "Allow once");
+            tmux.answer(NEW, "Allow once");
+            tmux.expect("grade     inspected");
+            let [usual, late, unasked] = ["usual", "late", "unasked"]
+                .map(|name| fs::read_to_string(net.workspace().join(name)).unwrap());
+            assert!(usual.starts_with("\x1b[7;9R\x1b[?"), "{usual:?}");
+            assert_eq!((late, &*unasked), (usual, "\x1b[0\n"));
+        });
+    }
+}
+
+#[test]
 fn a_question_waits_in_a_small_window_and_is_not_allowed_unread() {
     TestNet::run(|net| {
         let host = net.host(NEW).start();

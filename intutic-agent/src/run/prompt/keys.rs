@@ -22,11 +22,30 @@ pub(super) enum Key {
 /// A row and a column, counted from 1.
 pub(super) type Position = (u16, u16);
 
+/// The queries that every terminal answers, and for whose reports a program therefore waits. One of
+/// them usually follows any query that a terminal may ignore.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Query {
+    Cursor,
+    DeviceAttributes,
+}
+
+impl Query {
+    pub(super) fn text(self) -> &'static str {
+        match self {
+            Self::Cursor => "\x1b[6n",
+            Self::DeviceAttributes => "\x1b[c",
+        }
+    }
+}
+
 #[derive(Default, Debug, PartialEq, Eq)]
 pub(super) struct Input {
     pub(super) keys: Vec<Key>,
     /// The last report of the cursor's position.
     pub(super) cursor: Option<Position>,
+    /// The queries that this input answers, in order.
+    pub(super) answered: Vec<Query>,
 }
 
 #[derive(Default)]
@@ -83,8 +102,12 @@ impl Perform for Input {
             key_of(if has_control { code & 0x1f } else { code })
         };
         match action {
+            b'c' if markers == b"?" => self.answered.push(Query::DeviceAttributes),
             _ if !markers.is_empty() || part(1, 1) == Some(RELEASE) => {}
-            b'R' => self.cursor = part(0, 0).zip(part(1, 0)),
+            b'R' => {
+                self.cursor = part(0, 0).zip(part(1, 0));
+                self.answered.push(Query::Cursor);
+            }
             b'A' => self.keys.push(Key::Up),
             b'B' => self.keys.push(Key::Down),
             b'u' => self.keys.push(with_modifiers(part(0, 0))),
@@ -122,6 +145,7 @@ mod tests {
         let reports = "\x1b[?62;2c\x1b[0n\x1b[?1u\x1b[?2;2$y\x1b]l2\r\x1b\\\x1bP1$r2\r\x1b\\\
             \x1b_Gi=2;OK\x1b\\\x1b[I\x1b[<0;2;2M\x1b[8;24;80t\x1b[3;9R";
         let input = Decoder::default().decode(reports.as_bytes());
-        assert_eq!(input, Input { keys: Vec::new(), cursor: Some((3, 9)) });
+        let answered = vec![Query::DeviceAttributes, Query::Cursor];
+        assert_eq!(input, Input { keys: Vec::new(), cursor: Some((3, 9)), answered });
     }
 }

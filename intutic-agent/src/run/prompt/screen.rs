@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{self, FlowArg, FlushArg, LocalFlags, SetArg, Termios};
 use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
-use super::keys::{Decoder, Input, Position};
+use super::keys::{Decoder, Input, Position, Query};
 use super::page::fits_notice;
 use crate::run::stdio;
 
@@ -21,6 +21,8 @@ use crate::run::stdio;
 const PATIENCE: u16 = 3000;
 /// An answer to one of the agent's queries may precede ours, so the last within this time counts.
 const SETTLING: u16 = 30;
+/// Enough reads to empty a terminal's input buffers.
+const MAX_STALE_READS: usize = 64;
 /// How long a full-screen agent has to notice that the window is narrower.
 const REDRAWING: Duration = Duration::from_secs(1);
 
@@ -30,7 +32,6 @@ const WAKE: &str = "\x18\x1b\\\x1b[4i\x1b<\x1b[?2026l";
 const CLEAR: &str = "\x1b[0m\x1b(B\x0f\x1b[?6l\x1b[?69l\x1b[2J";
 const ENTER_ALTERNATE: &str = "\x1b[?1049h";
 const LEAVE_ALTERNATE: &str = "\x1b[?1049l";
-const REPORT_CURSOR: &str = "\x1b[6n";
 /// A place where no program is likely to have left the cursor.
 const PROBE: Position = (3, 37);
 
@@ -45,6 +46,9 @@ pub(super) struct Screen<'a> {
     terminal: &'a Terminal,
     device: &'a File,
     decoder: Decoder,
+    /// The queries whose reports we have read. The last `own_queries` about the cursor were ours.
+    answered: Vec<Query>,
+    own_queries: usize,
     mode: Termios,
     foreground: Pid,
     drawn: Drawn,
@@ -74,10 +78,17 @@ impl Terminal {
         let device = self.inner.as_ref().filter(|_| is_raw).unwrap_or(&self.own);
         let frozen = Some(self.freezer.freeze()?);
         let Some(foreground) = self.foreground()? else { return Ok(None) };
-        let (decoder, mode, drawn) =
-            (Decoder::default(), termios::tcgetattr(device)?, Drawn::Nothing);
-        let mut screen =
-            Screen { terminal: self, device, decoder, mode, foreground, drawn, frozen };
+        let mut screen = Screen {
+            terminal: self,
+            device,
+            decoder: Decoder::default(),
+            answered: Vec::new(),
+            own_queries: 0,
+            mode: termios::tcgetattr(device)?,
+            foreground,
+            drawn: Drawn::Nothing,
+            frozen,
+        };
         if !fits_notice(screen.size()?) {
             return Err(io::Error::other("the window is too small"));
         }
@@ -98,7 +109,10 @@ impl Screen<'_> {
         termios::cfmakeraw(&mut raw);
         termios::tcsetattr(self.device, SetArg::TCSANOW, &raw)?;
         termios::tcflow(self.device, FlowArg::TCOON)?;
-        termios::tcflush(self.device, FlushArg::TCIFLUSH)?;
+        // Earlier input is read and not flushed, since it may have reports for the agent.
+        for _ in 0..MAX_STALE_READS {
+            self.read(0)?;
+        }
         let cursor = self.write_and_confirm(WAKE)?;
 
         // Few terminals will say which screen is in use. But leaving the alternate screen puts the
@@ -132,7 +146,8 @@ impl Screen<'_> {
 
     /// Returns the cursor's position once the terminal has shown `text`. Keys are discarded.
     pub(super) fn write_and_confirm(&mut self, text: &str) -> io::Result<Position> {
-        self.write(&[text, REPORT_CURSOR].concat())?;
+        self.write(&[text, Query::Cursor.text()].concat())?;
+        self.own_queries += 1;
         let (deadline, mut cursor) =
             (Instant::now() + Duration::from_millis(PATIENCE.into()), None);
         while Instant::now() < deadline {
@@ -153,8 +168,23 @@ impl Screen<'_> {
         match self.device.read(&mut bytes) {
             Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
             Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Input::default()),
-            length => Ok(self.decoder.decode(&bytes[..length?])),
+            length => {
+                let input = self.decoder.decode(&bytes[..length?]);
+                self.answered.extend(&input.answered);
+                Ok(input)
+            }
         }
+    }
+
+    /// Asks the terminal again what the agent had asked just before it was frozen. We have read
+    /// those reports, and without them an agent such as Codex waits for ever.
+    fn repeat_agents_queries(&mut self) -> io::Result<()> {
+        for _ in 0..self.own_queries {
+            if let Some(at) = self.answered.iter().rposition(|query| *query == Query::Cursor) {
+                self.answered.remove(at);
+            }
+        }
+        self.write(&String::from_iter(self.answered.iter().map(|query| query.text())))
     }
 
     /// Thaws the agent, and has it draw its screen again. Programs do that when their window
@@ -180,6 +210,7 @@ impl Drop for Screen<'_> {
         let _ = termios::tcflush(self.device, FlushArg::TCIFLUSH);
         let _ = termios::tcsetattr(self.device, SetArg::TCSANOW, &self.mode);
         let _ = tcsetpgrp(&self.terminal.own, self.foreground);
+        let _ = self.repeat_agents_queries();
         if matches!(self.drawn, Drawn::OverAgent(_)) {
             let _ = self.thaw_and_redraw();
         }
