@@ -15,11 +15,11 @@ use intutic_sandbox::{Appearance, Ceiling, Freezer, HostSockets, wait_readable};
 use nix::sys::signal::Signal;
 use nix::sys::termios::tcgetsid;
 
+use super::line_ends;
 use super::plan::FileWatcher;
 use super::prompt::{Handles, Prompt};
-use super::{line_ends, stdio};
 use crate::capture::supervisor::{Link, Report, Request, SocketSource};
-use crate::support::RUN_FAILED;
+use crate::support::{RUN_FAILED, files};
 use crate::workspace::TemporaryFolder;
 
 /// How often to look for lost guards and new host sockets, in milliseconds.
@@ -175,7 +175,7 @@ impl<'a> Control<'a> {
             }
             Some(Report::Appeared(file)) => self.appearances.push(file),
             Some(Report::Continued) => {
-                if self.has_sudos_terminal && stdio::is_in_pipeline() {
+                if self.has_sudos_terminal && files::is_piped(std::io::stdout()) {
                     // A terminal that is gone has no lines to mend.
                     let _ = line_ends::restore();
                 }

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use nix::sys::socket::{SockType, UnixAddr, getpeername, getsockopt, sockopt};
-use nix::sys::stat::{SFlag, fstat};
+use nix::sys::stat::SFlag;
+
+use crate::support::files;
 
 static STREAMS: LazyLock<(Stdin, Stdout, Stderr)> =
     LazyLock::new(|| (io::stdin(), io::stdout(), io::stderr()));
@@ -15,21 +17,12 @@ pub(super) fn descriptors() -> [BorrowedFd<'static>; 3] {
     [STREAMS.0.as_fd(), STREAMS.1.as_fd(), STREAMS.2.as_fd()]
 }
 
-/// Whether another program reads our output. Some shells make their pipes from sockets.
-pub(super) fn is_in_pipeline() -> bool {
-    matches!(kind(STREAMS.1.as_fd()), Ok(SFlag::S_IFIFO | SFlag::S_IFSOCK))
-}
-
-fn kind(stream: BorrowedFd<'_>) -> nix::Result<SFlag> {
-    Ok(SFlag::from_bits_truncate(fstat(stream)?.st_mode) & SFlag::S_IFMT)
-}
-
 /// Describes each stream that is a socket through which traffic could bypass the proxy. A connected
 /// Unix stream does not count, since many programs use one as a pipe.
 pub(super) fn holes() -> Result<Vec<String>> {
     let mut holes = Vec::new();
     for (name, stream) in ["input", "output", "error"].into_iter().zip(descriptors()) {
-        let kind = kind(stream)?;
+        let kind = files::kind(stream)?;
         ensure!(
             kind != SFlag::S_IFDIR,
             "standard {name} is a folder, through which the agent could leave the sandbox"

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 pub(crate) use intutic_host::files::{read, read_opened};
 use nix::fcntl::{OFlag, openat};
-use nix::sys::stat::Mode;
+use nix::sys::stat::{Mode, SFlag, fstat};
 
 /// The most entries that [`below`] visits, and how many levels it descends.
 const MAX_FILES: usize = 4096;
@@ -111,6 +112,16 @@ pub(crate) fn remove_tree(root: &Path) -> io::Result<()> {
         }
         fs::remove_dir_all(root)
     })
+}
+
+/// The type of an open file, such as `S_IFDIR`.
+pub(crate) fn kind(file: impl AsFd) -> nix::Result<SFlag> {
+    Ok(SFlag::from_bits_truncate(fstat(file)?.st_mode) & SFlag::S_IFMT)
+}
+
+/// Whether `stream` leads to another program. Some shells make their pipes from sockets.
+pub(crate) fn is_piped(stream: impl AsFd) -> bool {
+    matches!(kind(stream), Ok(SFlag::S_IFIFO | SFlag::S_IFSOCK))
 }
 
 #[cfg(test)]

@@ -9,11 +9,11 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail};
 use intutic_sandbox::{Caller, Channel, wait_readable};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::{SFlag, fstat};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, geteuid};
 
 use super::{Report, Request};
+use crate::support::files;
 
 /// How often to check whether sudo has exited, in milliseconds.
 const CHILD_CHECK_INTERVAL: u16 = 50;
@@ -97,10 +97,12 @@ fn spawn(socket: &str) -> Result<Child> {
 /// socket, so that sudo cannot read them first. Sudo still gets a dummy pipe in a pipeline, or it
 /// would take the terminal from the other commands.
 fn stream_for_sudo(stream: impl AsFd + IsTerminal) -> Stdio {
-    match fstat(&stream).map(|file| SFlag::from_bits_truncate(file.st_mode) & SFlag::S_IFMT) {
-        _ if stream.is_terminal() => Stdio::inherit(),
-        Ok(SFlag::S_IFIFO | SFlag::S_IFSOCK) => Stdio::piped(),
-        _ => Stdio::null(),
+    if stream.is_terminal() {
+        Stdio::inherit()
+    } else if files::is_piped(stream) {
+        Stdio::piped()
+    } else {
+        Stdio::null()
     }
 }
 

@@ -15,7 +15,7 @@ use nix::unistd::{Pid, getpgrp, tcgetpgrp, tcsetpgrp};
 
 use super::keys::{Decoder, Input, Position, Query};
 use super::page::fits_notice;
-use crate::run::stdio;
+use crate::support::files;
 
 /// How long the terminal may take to accept output or to answer a query, in milliseconds.
 const PATIENCE: u16 = 3000;
@@ -72,7 +72,7 @@ impl Terminal {
     pub(super) fn borrow(&self) -> io::Result<Option<Screen<'_>>> {
         let is_raw = !termios::tcgetattr(&self.own)?.local_flags.contains(LocalFlags::ICANON);
         // In a pipeline, raw mode may be a pager's.
-        if is_raw && stdio::is_in_pipeline() || self.foreground()?.is_none() {
+        if is_raw && files::is_piped(io::stdout()) || self.foreground()?.is_none() {
             return Ok(None);
         }
         let device = self.inner.as_ref().filter(|_| is_raw).unwrap_or(&self.own);
