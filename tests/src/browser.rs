@@ -136,6 +136,14 @@ impl Browser {
         self.click_at(&place, &json!({}));
     }
 
+    /// Follows a link of the console's header, and waits until the earlier view has gone. That view
+    /// may have the same elements, and the links are drawn anew when it goes.
+    #[track_caller]
+    pub fn go_to_tab(&mut self, name: &str) {
+        self.click("nav a", name);
+        self.find("nav a[aria-current]", name);
+    }
+
     /// `changes` replaces fields of the mouse events, such as `clickCount`.
     pub fn click_at(&mut self, (x, y): &(Value, Value), changes: &Value) {
         for kind in ["mousePressed", "mouseReleased"] {

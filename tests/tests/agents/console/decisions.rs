@@ -17,7 +17,7 @@ pub(super) fn check(net: &TestNet, browser: &mut Browser) {
     let ids = TARGETS.map(|target| hold(net, &mut shell, target));
     browser.find("td .badge.live", "live");
 
-    browser.click("nav a", "governance");
+    browser.go_to_tab("governance");
     a_double_click_approves_one_card(net, browser, &ids);
     a_card_that_slides_takes_no_click_and_no_held_key(net, browser, &ids);
     assert_eq!(browser.texts(".over:not([hidden])"), [""; 0]);
@@ -157,7 +157,7 @@ fn a_failed_save_does_not_look_saved(net: &TestNet, browser: &mut Browser) {
         assert_eq!(browser.texts(".modes [aria-pressed=true] b"), ["test_gated"]);
     });
 
-    browser.click("nav a", "findings");
+    browser.go_to_tab("findings");
     let pressed = ".finding:first-child [aria-pressed=true]";
     while_read_only(net, &latest_file(net, "findings"), || {
         browser.click(".finding button", "False");
@@ -186,7 +186,7 @@ fn the_trail_and_the_findings_go_on_past_a_page(net: &TestNet, browser: &mut Bro
         }
         fs::write(path, text).unwrap();
 
-        browser.click("nav a", tab);
+        browser.go_to_tab(tab);
         let starts_with = |browser: &mut Browser, number: u32| {
             browser.wait_for(&format!("document.querySelector('{shown}')?.textContent == {number}"))
         };

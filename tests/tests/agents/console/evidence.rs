@@ -86,7 +86,7 @@ fn wait_for_rows(browser: &mut Browser, wanted: &[&Recorded]) {
 }
 
 fn search(browser: &mut Browser, words: &str) {
-    browser.click("nav a", "search");
+    browser.go_to_tab("search");
     browser.find(".empty", "makes nothing up");
     browser.type_in(".query input", words);
     browser.press_enter(false);
@@ -94,7 +94,7 @@ fn search(browser: &mut Browser, words: &str) {
 
 fn the_list_counts_filters_and_goes_on(sessions: &Sessions, browser: &mut Browser) {
     let Sessions { denied, relayed, long, other } = sessions;
-    browser.click("nav a", "sessions");
+    browser.go_to_tab("sessions");
     browser.find(&denied.row("a"), "Tidy the build folder");
     let problems = [denied, relayed, long].map(|own| browser.texts(&own.row("td:last-child")));
     assert_eq!(problems, [["1"], ["1"], ["0"]]);
@@ -168,7 +168,7 @@ fn tampering_shows_at_once_and_grounds_nothing(sessions: &Sessions, browser: &mu
     browser.find(".caveat", &format!("session {} was not searched (damaged)", long.id));
     assert_eq!(browser.texts(".passage"), [""; 0]);
 
-    browser.click("nav a", "sessions");
+    browser.go_to_tab("sessions");
     browser.find(&denied.row(".badge.good"), "inspected");
     browser.find(&relayed.row(".badge.good"), "verified");
     denied.edit(r#"/workspace""#, r#"/nowhere""#);

@@ -80,7 +80,7 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
             &["curl", "-s", "https://docs.example.com/"],
         );
         browser.open(&console.url);
-        browser.click("nav a", "governance");
+        browser.go_to_tab("governance");
         browser.find(".empty", "Nothing waits");
         assert!(!browser.value("location.href").to_string().contains(&console.token));
 
@@ -114,7 +114,7 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
             "{run}"
         );
 
-        browser.click("nav a", "sessions");
+        browser.go_to_tab("sessions");
         browser.find("tr:last-child .badge.good", "verified");
         photograph(&mut browser, "sessions", 900);
         browser.find("td .where", "root on ");
@@ -141,13 +141,13 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
             json!(["turn", "call", "process", "process", "connection", "request", "action"])
         );
 
-        browser.click("nav a", "findings");
+        browser.go_to_tab("findings");
         browser.find(".finding pre", "[REDACTED_SECRET]");
         browser.click(".finding button", "False");
         browser.find(".rate", "100%");
         photograph(&mut browser, "findings", 1400);
 
-        browser.click("nav a", "search");
+        browser.go_to_tab("search");
         browser.type_in("form input", "deploy");
         browser.click("form button", "Search");
         browser.find(".passage", "src/retry.py:1-3");
@@ -156,7 +156,7 @@ fn a_real_deploy_is_approved_on_the_page_and_runs_and_another_is_denied_and_neve
         browser.click("form button", "Search");
         browser.find(".verdict", "grounded: false");
 
-        browser.click("nav a", "governance");
+        browser.go_to_tab("governance");
         browser.click(".modes button", "read_only");
         browser.find(".trail tr", "autonomy read_only");
         assert_eq!(browser.faults, [""; 0]);
@@ -215,10 +215,10 @@ fn agent_text_stays_text_on_every_page_and_in_the_report_which_also_shows_damage
             ("governance", ".approval pre"),
             ("governance", ".trail td"),
         ] {
-            browser.click("nav a", tab);
+            browser.go_to_tab(tab);
             assert_only_text(&mut browser, selector);
         }
-        browser.click("nav a", "search");
+        browser.go_to_tab("search");
         browser.type_in("form input", "onerror");
         browser.click("form button", "Search");
         assert_only_text(&mut browser, ".passage");
